@@ -20,7 +20,7 @@ from typing import Any
 
 from harness_core.backbones.prices import Price
 from harness_core.corpus.corpus import Corpus
-from harness_core.corpus.retriever import Retriever
+from harness_core.corpus.retrievers.retriever import Retriever
 from harness_core.corpus.source import CorpusSource
 from harness_core.corpus.tokens import count_tokens
 from harness_core.harnesses.longharness.harness import LongHarness

@@ -18,8 +18,8 @@ from pathlib import Path
 from typing import Any
 
 from runner.config.source import ConfigSource
-from runner.grid import compose_grid
-from runner.plan import PlannedCell, PlannedEpisode, make_plan
+from runner.planning.grid import compose_grid
+from runner.planning.plan import PlannedCell, PlannedEpisode, make_plan
 from runner.storage.files import new_part, write_rows
 from runner.storage.writer import writing
 

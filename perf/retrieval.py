@@ -28,8 +28,8 @@ SHORT_QUERIES = [f"{topic} {year}" for topic in TOPICS for year in range(1940, 2
 
 def build(corpus: Path) -> dict[str, object]:
     """As the peer does, it leaves the imports out of the wall time."""
-    import harness_core.corpus.indexing  # noqa: F401
-    from harness_core.corpus.retriever import Retriever
+    import harness_core.corpus.retrievers.bm25.indexing  # noqa: F401
+    from harness_core.corpus.retrievers.retriever import Retriever
     from harness_core.corpus.source import CorpusSource
 
     started = time.perf_counter()

@@ -12,12 +12,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from statistics import fmean, stdev
 
-from evaluators.benchmarks.aa_lcr import AALCR
+from evaluators.benchmarks.aa_lcr.benchmark import AALCR
 from evaluators.benchmarks.benchmark import Item
-from evaluators.benchmarks.longbench import LongBenchV2
-from evaluators.benchmarks.revisions import Revisions
+from evaluators.benchmarks.longbench.benchmark import LongBenchV2
+from evaluators.benchmarks.revisions.benchmark import Revisions
 from harness_core.corpus.corpus import Corpus
-from harness_core.corpus.retriever import Retriever
+from harness_core.corpus.retrievers.retriever import Retriever
 
 CHINESE = "\u4e00-\u9fff"
 WORD = re.compile(rf"[{CHINESE}]{{2}}|[A-Za-z_]\w{{3,}}|\d[\d,.]*\d", re.ASCII)

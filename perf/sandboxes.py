@@ -9,8 +9,8 @@ import statistics
 import time
 from collections.abc import Awaitable, Callable
 
-from harness_core.sandboxes.bubblewrap import Bubblewrap
-from harness_core.sandboxes.docker import Docker
+from harness_core.sandboxes.bubblewrap.backend import Bubblewrap
+from harness_core.sandboxes.docker.backend import Docker
 from harness_core.sandboxes.sandbox import Environment, SandboxBackend
 
 FILL = "for n in {1..100}; do mkdir $n; head -c 10000 /dev/urandom | tee $n/{1..100} >/dev/null; done"

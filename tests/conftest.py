@@ -4,7 +4,7 @@ from dataclasses import dataclass
 import pytest
 from hypothesis import settings
 
-from runner.cli import main
+from runner.cli.main import main
 from tests.support.agent_clis import hide_other_clis
 from tests.support.containers import docker, open_folder  # noqa: F401 (fixtures)
 from tests.support.desktops import fake_docker  # noqa: F401 (a fixture)

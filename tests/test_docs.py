@@ -15,10 +15,10 @@ from pathlib import Path
 import pytest
 import yaml
 
-from evaluators.benchmarks.revisions import Revisions
-from runner.cli import main
+from evaluators.benchmarks.revisions.benchmark import Revisions
+from runner.cli.main import main
 from runner.config.source import ConfigSource
-from runner.grid import compose_grid
+from runner.planning.grid import compose_grid
 from tests.support import manual
 from tests.support.agent_clis import require_clis
 from tests.support.desktops import screen_backend
@@ -85,7 +85,7 @@ class Reader:
 
     def harnessgrid(self, name, *rest):
         parser = argparse.ArgumentParser()
-        importlib.import_module(f"runner.commands.{name}").add_arguments(parser)
+        importlib.import_module(f"runner.cli.commands.{name}").add_arguments(parser)
         arguments = parser.parse_intermixed_args(rest)
         if name in ("run", "plan", "doctor", "search"):
             cells = compose_grid(ConfigSource.from_arguments(arguments)).cells

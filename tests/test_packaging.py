@@ -15,7 +15,7 @@ from tests.support.machine import ROOT
 from tests.support.network import in_own_network
 from tests.support.sweeps import rows, solver, write_benchmark
 
-PACKAGES = ("conf", "evaluators", "harness_core", "runner")
+PACKAGES = ("conf", "evaluators", "harness_core", "harnessgrid", "runner")
 NAMESAKES = ("runner.py", "evaluators/__init__.py", "harness_core.py", "conf/harnessgrid.yaml", "yaml.py")
 
 
@@ -41,7 +41,7 @@ def install(wheel, folder):
 
 def test_the_wheel_holds_every_file_of_the_packages_and_no_other(wheel):
     files = {
-        path.relative_to(ROOT).as_posix()
+        ("runner/" if package == "conf" else "") + path.relative_to(ROOT).as_posix()
         for package in PACKAGES
         for path in (ROOT / package).rglob("*")
         if path.is_file() and not {"__pycache__", ".DS_Store"} & set(path.parts)

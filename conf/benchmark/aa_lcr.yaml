@@ -1,2 +1,2 @@
 # AA-LCR 1.1: 100 questions on sets of long documents; needs a judge
-_target_: evaluators.benchmarks.aa_lcr.AALCR
+_target_: evaluators.benchmarks.aa_lcr.benchmark.AALCR

@@ -1,2 +1,2 @@
 # Your own questions file and folder of documents: set benchmark.questions and benchmark.corpus
-_target_: evaluators.benchmarks.custom.Custom
+_target_: evaluators.benchmarks.custom.benchmark.Custom

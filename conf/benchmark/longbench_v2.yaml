@@ -1,2 +1,2 @@
 # LongBench v2: the 108 Long multiple-choice questions; benchmark.length picks others
-_target_: evaluators.benchmarks.longbench.LongBenchV2
+_target_: evaluators.benchmarks.longbench.benchmark.LongBenchV2

@@ -1,2 +1,2 @@
 # Generated reports whose later issues revise earlier figures; needs no download
-_target_: evaluators.benchmarks.revisions.Revisions
+_target_: evaluators.benchmarks.revisions.benchmark.Revisions

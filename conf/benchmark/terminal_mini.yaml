@@ -1,2 +1,2 @@
 # Four small terminal tasks that ship with harnessgrid; no image, no network
-_target_: evaluators.benchmarks.terminal_bench.TerminalMini
+_target_: evaluators.benchmarks.harbor.benchmark.TerminalMini

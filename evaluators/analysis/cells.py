@@ -19,7 +19,7 @@ _KEY = r"[A-Za-z_][\w.]*"
 
 
 @dataclass(frozen=True, eq=False)
-class Cell:
+class StoredCell:
     """A row of `cells/`."""
 
     cell_id: str
@@ -68,13 +68,13 @@ class Cell:
         return ", ".join([self.benchmark, *(f"{key}={shown(self.value(key))}" for key in keys)])
 
 
-def read_cells(*stores: Store) -> list[Cell]:
+def read_cells(*stores: Store) -> list[StoredCell]:
     """In the order of first planning. A cell that is in several stores is one, with the caveats of all."""
-    cells: dict[str, Cell] = {}
+    cells: dict[str, StoredCell] = {}
     for store in stores:
         for row in store.table("cells").to_pylist():
             parsed = {name: orjson.loads(row[name]) for name in ("settings", "config")}
-            first = cells.get(row["cell_id"]) or Cell(**row | parsed)
+            first = cells.get(row["cell_id"]) or StoredCell(**row | parsed)
             cells[first.cell_id] = replace(
                 first,
                 unofficial=list(dict.fromkeys(first.unofficial + row["unofficial"])),
@@ -104,7 +104,7 @@ def named_keys(selector: str) -> set[str]:
     return {key for key, _ in _split([selector])}
 
 
-def select(cells: Sequence[Cell], terms: Iterable[str]) -> list[Cell]:
+def select(cells: Sequence[StoredCell], terms: Iterable[str]) -> list[StoredCell]:
     """`harness=react,codex,budget.turns=25` is either harness, at 25 turns. Values may be globs.
 
     Raises `BadInput` if any value matches no cell.
@@ -127,7 +127,7 @@ def select(cells: Sequence[Cell], terms: Iterable[str]) -> list[Cell]:
     return chosen
 
 
-def _check_key(key: str, cells: Sequence[Cell]) -> None:
+def _check_key(key: str, cells: Sequence[StoredCell]) -> None:
     known = {*LABELS, "budget", "cell"}
     for cell in cells:
         known.update(cell.settings)
@@ -159,7 +159,7 @@ def _matches(value: str, wanted: str) -> bool:
         return fnmatchcase(value, wanted)
 
 
-def telling_keys(cells: Sequence[Cell]) -> list[str]:
+def telling_keys(cells: Sequence[StoredCell]) -> list[str]:
     """The settings that must stand beside the labels, since one label covers several of their values."""
     keys = []
     for key in ["budget", *sorted({key for cell in cells for key in cell.settings} - {*LABELS, "budget"})]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from evaluators.analysis.cells import NOT_APPLICABLE, Cell, named_keys, select, telling_keys
+from evaluators.analysis.cells import NOT_APPLICABLE, StoredCell, named_keys, select, telling_keys
 from evaluators.analysis.results import Results
 from evaluators.analysis.standing import task_scores
 from evaluators.analysis.statistics import Difference, holm, paired_difference
@@ -70,7 +70,7 @@ def pair_up(first: Sequence[Results], second: Sequence[Results], free: Collectio
     return list(pairs.values())
 
 
-def _other_differences(a: Cell, b: Cell, free: Collection[str]) -> list[str]:
+def _other_differences(a: StoredCell, b: StoredCell, free: Collection[str]) -> list[str]:
     """The labels and settings in which they differ, beside the `free` ones."""
     keys = []
     for key in dict.fromkeys(["backbone", "harness", *a.settings, *b.settings]):

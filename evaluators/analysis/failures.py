@@ -7,7 +7,7 @@ from enum import StrEnum
 
 import numpy as np
 
-from evaluators.analysis.cells import Cell
+from evaluators.analysis.cells import StoredCell
 from evaluators.analysis.results import SUPERSEDED, Results, read_tasks
 from evaluators.scoring.grader import Key
 from evaluators.scoring.grading import decode_key
@@ -17,7 +17,7 @@ from harness_core.outcomes import Outcome
 from harness_core.trace.events import Kind
 
 
-class Failure(StrEnum):
+class FailureKind(StrEnum):
     NEVER_RETRIEVED = "never_retrieved"
     UNREAD = "retrieved_but_unread"
     READ_BUT_WRONG = "read_but_wrong"
@@ -30,23 +30,23 @@ class Failure(StrEnum):
 
 
 _BY_OUTCOME = {
-    Outcome.BUDGET_EXHAUSTED: Failure.OUT_OF_BUDGET,
-    Outcome.TIMEOUT: Failure.OUT_OF_BUDGET,
-    Outcome.CONTEXT_OVERFLOW: Failure.OVERFLOW,
-    Outcome.NO_ANSWER: Failure.NO_ANSWER,
+    Outcome.BUDGET_EXHAUSTED: FailureKind.OUT_OF_BUDGET,
+    Outcome.TIMEOUT: FailureKind.OUT_OF_BUDGET,
+    Outcome.CONTEXT_OVERFLOW: FailureKind.OVERFLOW,
+    Outcome.NO_ANSWER: FailureKind.NO_ANSWER,
 }
 # A superseded figure is often within 5% too, and is the better explanation.
-_BY_METRIC = {SUPERSEDED: Failure.SUPERSEDED, "within_5pct": Failure.WITHIN_5PCT}
+_BY_METRIC = {SUPERSEDED: FailureKind.SUPERSEDED, "within_5pct": FailureKind.WITHIN_5PCT}
 
 # For each cell, by episode id.
-Failures = dict[Cell, dict[str, Failure]]
+Failures = dict[StoredCell, dict[str, FailureKind]]
 
 
 def failure_kinds(stores: Sequence[Store], results: Sequence[Results]) -> Failures:
     """Of each episode that lacks the full score in its grader's first metric."""
     kinds: Failures = {each.cell: {} for each in results}
     # By store and episode id. Two cells can share an episode.
-    undecided: dict[int, dict[str, list[tuple[Cell, int]]]] = defaultdict(lambda: defaultdict(list))
+    undecided: dict[int, dict[str, list[tuple[StoredCell, int]]]] = defaultdict(lambda: defaultdict(list))
     for each in results:
         if not (metrics := each.grading.metrics):
             continue
@@ -58,7 +58,7 @@ def failure_kinds(stores: Sequence[Store], results: Sequence[Results]) -> Failur
             kind = _BY_OUTCOME.get(outcomes[row]) or next(
                 (kind for kind, sign in signs if sign[row] == 1), None
             )
-            kinds[each.cell][ids[row]] = kind or Failure.UNKNOWN
+            kinds[each.cell][ids[row]] = kind or FailureKind.UNKNOWN
             if kind is None:
                 undecided[places[row]][ids[row]].append((each.cell, tasks[row]))
     keys = read_tasks(stores, ["key"])["key"].to_pylist()
@@ -70,24 +70,24 @@ def failure_kinds(stores: Sequence[Store], results: Sequence[Results]) -> Failur
     return kinds
 
 
-def _from_trace(trace: Trace, key: Key, has_shell: bool) -> Failure:
+def _from_trace(trace: Trace, key: Key, has_shell: bool) -> FailureKind:
     """By the needed rows where the key quotes them, and else by whole documents."""
     retrieved, read, texts = _what_was_seen(trace)
     context = next((note.data for note in trace.notes if note.name == "context"), {})
     if context.get("holds") == "whole documents":
-        return Failure.READ_BUT_WRONG
+        return FailureKind.READ_BUT_WRONG
     if key.evidence:
         unread = {document for document, quote in key.evidence if not _is_quoted(quote, texts)}
     elif key.sources and context.get("holds") != "both ends":
         unread = set(key.sources) - read - {hit[0] for hit in context.get("hits", ())}
     else:
-        return Failure.UNKNOWN
+        return FailureKind.UNKNOWN
     if not unread:
-        return Failure.READ_BUT_WRONG
+        return FailureKind.READ_BUT_WRONG
     if has_shell:
         # A script can use a row without printing it.
-        return Failure.UNKNOWN
-    return Failure.UNREAD if unread <= retrieved | read else Failure.NEVER_RETRIEVED
+        return FailureKind.UNKNOWN
+    return FailureKind.UNREAD if unread <= retrieved | read else FailureKind.NEVER_RETRIEVED
 
 
 def _what_was_seen(trace: Trace) -> tuple[set[str], set[str], list[str]]:

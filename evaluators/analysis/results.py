@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from evaluators.analysis.cells import Cell
+from evaluators.analysis.cells import StoredCell
 from evaluators.store import Store
 from harness_core.errors import BadInput, nearest
 from harness_core.outcomes import FINAL_OUTCOMES
@@ -40,7 +40,7 @@ class ChosenGrader:
 class Results:
     """One cell's planned episodes, a row each, in the order of task and repeat."""
 
-    cell: Cell
+    cell: StoredCell
     grading: ChosenGrader
     # Beside columns of `planned/`, `episodes/` and `tasks/`: `store` (an index), `task` and `cluster`
     # (numbers that all cells share), `scored`, `missing` (why it is not), and `metric:NAME`.
@@ -95,7 +95,7 @@ class Results:
 
 def read_results(
     stores: Sequence[Store],
-    cells: Sequence[Cell],
+    cells: Sequence[StoredCell],
     *,
     grader: str | None = None,
     episodes: Mapping[str, Collection[str]] | None = None,
@@ -155,7 +155,7 @@ def read_tasks(stores: Sequence[Store], columns: Sequence[str]) -> pa.Table:
 
 
 def _choose_graders(
-    stores: Sequence[Store], cells: Sequence[Cell], wanted: str | None
+    stores: Sequence[Store], cells: Sequence[StoredCell], wanted: str | None
 ) -> dict[str, ChosenGrader]:
     table = pa.concat_tables(store.table("graders") for store in stores)
     table = table.sort_by([("used_at", "ascending"), ("grader_id", "ascending")]).drop_columns("used_at")

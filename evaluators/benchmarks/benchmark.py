@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from evaluators.scoring.grader import Grader, Key
+from harness_core.harnesses.harness import Uses
 from harness_core.sandboxes.sandbox import Environment, Mount, Sandbox, SandboxBackend
 from harness_core.settings import Component
 from harness_core.task import Task, World
@@ -93,7 +94,7 @@ class Benchmark(Component):
     def check_machine(self) -> None:
         """Raises `BadInput` if this machine lacks something that its tasks need. `plan` does not call it."""
 
-    def check_task(self, item: Item, backend: SandboxBackend, uses: frozenset[str]) -> None:
+    def check_task(self, item: Item, backend: SandboxBackend, uses: Uses) -> None:
         """Raises `BadInput` if a harness with these `uses` could not finish it. `plan` does not call it."""
 
     def check_sandbox(self, backend: SandboxBackend) -> None:

@@ -3,9 +3,9 @@
 from typing import ClassVar
 
 from evaluators.benchmarks.benchmark import Dataset, Item
+from evaluators.benchmarks.custom.question_files import read_rows
+from evaluators.benchmarks.custom.question_rows import KeyReader, categories, optional, with_ids
 from evaluators.benchmarks.hub import HubBenchmark
-from evaluators.benchmarks.question_files import read_rows
-from evaluators.benchmarks.question_rows import KeyReader, categories, optional, with_ids
 from evaluators.scoring.final_answer import SHORT_ANSWER_FORMAT
 from evaluators.scoring.grader import Grader
 from evaluators.scoring.numeric import NumericGrader, Tolerance

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from evaluators.analysis.cells import LABELS, NOT_APPLICABLE, Cell, named_keys, select, telling_keys
+from evaluators.analysis.cells import LABELS, NOT_APPLICABLE, StoredCell, named_keys, select, telling_keys
 from evaluators.analysis.comparison import Comparison, compare, pair_up
 from evaluators.analysis.results import SUPERSEDED, Results, split_by_category
 from evaluators.analysis.standing import Score, Standing, standing
@@ -30,7 +30,7 @@ class Row:
     published: dict[str, list[Published]]
 
     @property
-    def cell(self) -> Cell:
+    def cell(self) -> StoredCell:
         return self.standing.results.cell
 
 
@@ -87,7 +87,7 @@ class Board:
         }
 
 
-def setting_values(cell: Cell, keys: Sequence[str]) -> dict[str, Any]:
+def setting_values(cell: StoredCell, keys: Sequence[str]) -> dict[str, Any]:
     return {key: None if (value := cell.value(key)) == NOT_APPLICABLE else value for key in keys}
 
 
@@ -140,7 +140,10 @@ def make_board(
 
 
 def _against_baselines(
-    parts: Sequence[tuple[str | None, Results]], baselines: set[Cell], selector: str, keys: Sequence[str]
+    parts: Sequence[tuple[str | None, Results]],
+    baselines: set[StoredCell],
+    selector: str,
+    keys: Sequence[str],
 ) -> Mapping[Results, dict[str, Comparison]]:
     free = named_keys(selector)
     pairs: dict[Results, Results] = {}
@@ -160,7 +163,7 @@ def _against_baselines(
     return found
 
 
-def _published_for(cell: Cell, published: Sequence[Published]) -> dict[str, list[Published]]:
+def _published_for(cell: StoredCell, published: Sequence[Published]) -> dict[str, list[Published]]:
     found = defaultdict(list)
     for figure in dict.fromkeys(published):
         if all(getattr(figure, label) == cell.value(label) for label in LABELS):

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any
 
-from evaluators.analysis.failures import Failure, Failures
+from evaluators.analysis.failures import FailureKind, Failures
 from evaluators.reports.board import Board, Row
 from evaluators.reports.leaderboard import Column, by_benchmark, count_columns, name_columns, tabulate
 from evaluators.reports.tables import Table
@@ -15,11 +15,11 @@ FAILURE_NOTES = (
 )
 
 
-def kind_name(kind: Failure) -> str:
+def kind_name(kind: FailureKind) -> str:
     return kind.replace("_", " ").replace("5pct", "5%")
 
 
-def failures_of(row: Row, kinds: Failures) -> dict[str, Failure]:
+def failures_of(row: Row, kinds: Failures) -> dict[str, FailureKind]:
     """By episode id. A row may be one category of its cell."""
     own = kinds[row.cell]
     return {episode: own[episode] for episode in row.standing.results.column("episode_id") if episode in own}
@@ -32,7 +32,7 @@ def failure_records(board: Board, kinds: Failures) -> list[dict[str, Any]]:
         counts = Counter(episodes.values())
         records.append(
             board.labels(row)
-            | {"wrong": len(episodes), **{kind.value: counts[kind] for kind in Failure}}
+            | {"wrong": len(episodes), **{kind.value: counts[kind] for kind in FailureKind}}
             | {"episodes": episodes}
         )
     return records
@@ -41,13 +41,13 @@ def failure_records(board: Board, kinds: Failures) -> list[dict[str, Any]]:
 def failure_tables(board: Board, kinds: Failures) -> list[Table]:
     counts = {row: Counter(failures_of(row, kinds).values()) for row in board.rows}
 
-    def column(kind: Failure) -> Column:
+    def column(kind: FailureKind) -> Column:
         return kind_name(kind), lambda row: str(counts[row][kind])
 
     tables = []
     for title, rows in by_benchmark(board).items():
         names = name_columns(board, rows)
         columns = [*names, *count_columns(rows, marked=True), ("wrong", lambda row: str(counts[row].total()))]
-        columns += [column(kind) for kind in Failure if any(counts[row][kind] for row in rows)]
+        columns += [column(kind) for kind in FailureKind if any(counts[row][kind] for row in rows)]
         tables.append(tabulate(f"Why it failed: {title}", columns, rows, len(names)))
     return tables

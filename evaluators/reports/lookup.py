@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow.compute as pc
 
-from evaluators.analysis.cells import Cell, read_cells, select, telling_keys
+from evaluators.analysis.cells import StoredCell, read_cells, select, telling_keys
 from evaluators.analysis.results import GRADE_REASON, read_results
 from evaluators.reports.tables import one_line
 from evaluators.store import Store
@@ -22,7 +22,7 @@ _REPEAT = re.compile(r"(?:^|[,\s])repeat=(\d{1,9})(?=$|[,\s])")
 @dataclass(frozen=True)
 class FoundEpisode:
     id: str
-    cell: Cell
+    cell: StoredCell
     # The settings that tell its cell from the store's others.
     telling_keys: list[str]
     # Its row of `Results`, with `answer`, `reason`, `citations`, `searches` and the like.
@@ -75,7 +75,7 @@ def _planned_as(store: Store, name: str) -> list[dict[str, Any]]:
     return found
 
 
-def _read(store: Store, episode_id: str, cell: Cell, keys: list[str]) -> FoundEpisode:
+def _read(store: Store, episode_id: str, cell: StoredCell, keys: list[str]) -> FoundEpisode:
     columns = ("answer", "reason", "citations", "searches", "read_tokens", "attempts", GRADE_REASON)
     (results,) = read_results([store], [cell], episodes={cell.cell_id: [episode_id]}, columns=columns)
     (row,) = results.rows.to_pylist()

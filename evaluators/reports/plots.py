@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
-from evaluators.analysis.failures import Failure, Failures
+from evaluators.analysis.failures import FailureKind, Failures
 from evaluators.reports import figures
 from evaluators.reports.board import Row
 from evaluators.reports.failures import failures_of, kind_name
@@ -161,10 +161,10 @@ def _failure_kinds(rows: Mapping[Row, str], kinds: Failures) -> Figure:
     counts = {row: Counter(failures_of(row, kinds).values()) for row in rows}
     shares = {
         kind_name(kind): [100 * counts[row][kind] / row.standing.scored for row in rows]
-        for kind in Failure
+        for kind in FailureKind
         if any(own[kind] for own in counts.values())
     }
-    _stack(figure, axes, shares, dict(zip(map(kind_name, Failure), _COLOURS, strict=True)))
+    _stack(figure, axes, shares, dict(zip(map(kind_name, FailureKind), _COLOURS, strict=True)))
     axes.set(xlabel="% of scored episodes", xlim=(0, 100))
     return figure
 

@@ -15,7 +15,7 @@ import orjson
 from tqdm import tqdm
 
 from evaluators.analysis.cells import row_keys
-from evaluators.analysis.failures import Failure, Failures, failure_kinds
+from evaluators.analysis.failures import FailureKind, Failures, failure_kinds
 from evaluators.analysis.results import GRADE_REASON, read_tasks
 from evaluators.reports.board import Board, Row
 from evaluators.reports.failures import FAILURE_NOTES, failure_tables, kind_name
@@ -56,7 +56,7 @@ class Report:
         tasks = read_tasks(self.stores, ["question", "answer"]).to_pylist()
         data = {
             "grids": [self._grid(title, rows, tasks, kinds, places) for title, rows in benchmarks.items()],
-            "kinds": [kind_name(kind) for kind in Failure],
+            "kinds": [kind_name(kind) for kind in FailureKind],
             "traceFolder": quote(side_folder.name),
         }
         pages = jinja2.Environment(

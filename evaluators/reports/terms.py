@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from evaluators.analysis.cells import Cell, shown
+from evaluators.analysis.cells import StoredCell, shown
 from evaluators.analysis.results import Results
 from evaluators.reports import figures
 from evaluators.reports.board import Board, Row, setting_values
@@ -92,7 +92,7 @@ def _own_limits(rows: Sequence[Row]) -> list[str]:
     return list(dict.fromkeys(notes))
 
 
-def _harness_limits(cell: Cell) -> dict[str, Any]:
+def _harness_limits(cell: StoredCell) -> dict[str, Any]:
     """Those among its settings: LongHorizon's rounds and each role's budget, or direct's prompt."""
     limits = {}
     for name, value in cell.config.get("harness", {}).items():

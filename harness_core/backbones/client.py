@@ -12,7 +12,7 @@ import orjson
 
 from harness_core.backbones.backbone import Backbone, Connection
 from harness_core.backbones.failures import Failure, blame_the_setting, classify
-from harness_core.backbones.gate import Claim, Gate, Permit, Report, Result
+from harness_core.backbones.gate import CallReport, Gate, Permit, Reserve, Result
 from harness_core.backbones.library import complete
 from harness_core.backbones.wire import from_wire, to_wire
 from harness_core.messages import Message, Reply, ToolSchema, Usage
@@ -71,11 +71,11 @@ class ModelClient:
         """The reply event. Raises `Ended` if the provider cannot be brought to answer."""
         backbone = request.backbone
         highest_cost = request.highest_cost()
-        claim = Claim(backbone.endpoint, highest_cost, request.most_input_tokens)
+        reserve = Reserve(backbone.endpoint, highest_cost, request.most_input_tokens)
         failures = 0
         replies_before = None
         while True:
-            permit = await self._gate.admit(claim)
+            permit = await self._gate.admit(reserve)
             event, failure = await self._send(request, permit, highest_cost)
             if failure is None or failure.result in _ENDINGS:
                 return event
@@ -93,17 +93,17 @@ class ModelClient:
         self, request: Request, permit: Permit, highest_cost: float
     ) -> tuple[Event, Failure | None]:
         call = self._journal.next_call()
-        report = Report(permit.ticket, Result.STOPPED)
+        report = CallReport(permit.ticket, Result.STOPPED)
         try:
             event = request.unanswered(Kind.REQUEST, highest_cost)
             event.call = call
             self._journal.append(event)
-            report = Report(permit.ticket, Result.STOPPED, highest_cost)
+            report = CallReport(permit.ticket, Result.STOPPED, highest_cost)
             started = time.monotonic()
             event, failure = await self._complete(request, permit)
             event.call, event.seconds = call, time.monotonic() - started
             self._journal.append(event)
-            report = Report(
+            report = CallReport(
                 permit.ticket,
                 failure.result if failure else Result.REPLIED,
                 event.charged_usd,

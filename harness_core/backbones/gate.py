@@ -28,7 +28,7 @@ class Result(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Claim:
+class Reserve:
     """The most that a request can use."""
 
     endpoint: str
@@ -46,7 +46,7 @@ class Permit:
 
 
 @dataclass(frozen=True, slots=True)
-class Report:
+class CallReport:
     ticket: int
     result: Result
     cost_usd: float = 0.0
@@ -56,8 +56,8 @@ class Report:
 
 
 class Gate(Protocol):
-    async def admit(self, claim: Claim) -> Permit:
+    async def admit(self, reserve: Reserve) -> Permit:
         """Waits for the endpoint to have room. Raises `Ended` at the cost cap, or if it was given up."""
 
-    def report(self, report: Report) -> None:
+    def report(self, report: CallReport) -> None:
         """Called exactly once for each permit."""

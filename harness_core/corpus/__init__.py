@@ -1,0 +1,1 @@
+"""A benchmark's documents, as harnesses search and read them."""

@@ -10,13 +10,13 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from harness_core.cache import cached
+from harness_core.corpus.documents.formats import CONVERTERS
 from harness_core.corpus.excerpt import Excerpt
-from harness_core.corpus.formats import CONVERTERS
-from harness_core.corpus.index import Index, Numbers
-from harness_core.corpus.query import QUOTED, Query, QueryParser
-from harness_core.corpus.ranking import DEFAULT_HITS, Ranker
 from harness_core.corpus.reading import read_lines
-from harness_core.corpus.snippets import Snippets
+from harness_core.corpus.retrievers.bm25.index import Index, Numbers
+from harness_core.corpus.retrievers.bm25.query import QUOTED, Query, QueryParser
+from harness_core.corpus.retrievers.bm25.ranking import DEFAULT_HITS, Ranker
+from harness_core.corpus.retrievers.bm25.snippets import Snippets
 from harness_core.errors import nearest
 from harness_core.tools import Refused
 

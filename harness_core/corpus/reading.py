@@ -1,9 +1,9 @@
 """Reading lines of a document within a number of tokens."""
 
 from harness_core.corpus.excerpt import Excerpt
-from harness_core.corpus.index import Index
-from harness_core.corpus.layout import character_start, without_filler
-from harness_core.corpus.periods import PER_YEAR, WHOLE_YEAR
+from harness_core.corpus.retrievers.bm25.index import Index
+from harness_core.corpus.retrievers.bm25.layout import character_start, without_filler
+from harness_core.corpus.retrievers.bm25.periods import PER_YEAR, WHOLE_YEAR
 from harness_core.corpus.tokens import MOST_BYTES_PER_TOKEN, count_tokens, first_tokens
 from harness_core.tools import Refused
 

@@ -8,8 +8,8 @@ from pydantic import Field
 
 from harness_core.corpus.excerpt import Excerpt
 from harness_core.episode import Episode
-from harness_core.harnesses.calculator import run_python
 from harness_core.tools import Arguments, Refused, Tool
+from harness_core.tools.calculator import run_python
 
 
 class Search(Arguments):

@@ -21,7 +21,7 @@ from harness_core.corpus.tokens import (
 )
 from harness_core.episode import Episode
 from harness_core.errors import BadInput
-from harness_core.harnesses.harness import Harness
+from harness_core.harnesses.harness import Harness, Use, Uses
 from harness_core.harnesses.loop import prose_of
 from harness_core.messages import Message
 from harness_core.prompts import Prompt, template
@@ -79,8 +79,9 @@ class Direct(Harness):
     def most_turns(self, budget: Budget, world: World) -> int:
         return 1
 
-    def uses(self, world: World) -> frozenset[str]:
-        return frozenset({"context_window", "task_seconds", *["retriever"] * (self.too_long == "retrieve")})
+    def uses(self, world: World) -> Uses:
+        retriever: list[Use] = ["retriever"] if self.too_long == "retrieve" else []
+        return Uses({"context_window", "task_seconds", *retriever})
 
     def check(self, backbone: Backbone, world: World) -> None:
         self._room(backbone)

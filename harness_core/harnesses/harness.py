@@ -6,7 +6,7 @@ import inspect
 from abc import abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from harness_core.backbones.backbone import Backbone
 from harness_core.budget import Budget
@@ -21,9 +21,15 @@ if TYPE_CHECKING:
     from harness_core.sandboxes.sandbox import Mount
 
 _OUR_PACKAGES = ("harness_core", "evaluators")
-# What `uses` can name: budget keys, the retriever and the backbone's window.
-EVERYWHERE = frozenset({"turns", "announce_last_turn", "total_tokens", "task_seconds"})
-ON_A_CORPUS = frozenset({"searches", "read_tokens", "tokens_per_read", "retriever"})
+# What can change a harness's result: keys of the budget, the backbone's window, the retriever, a sandbox
+# on a corpus benchmark, and the task's own solution.
+Use = Literal[
+    "turns", "searches", "read_tokens", "tokens_per_read", "tool_calls", "announce_last_turn",
+    "total_tokens", "task_seconds", "context_window", "retriever", "sandbox", "solution",
+]  # fmt: skip
+Uses = frozenset[Use]
+EVERYWHERE = Uses({"turns", "announce_last_turn", "total_tokens", "task_seconds"})
+ON_A_CORPUS = Uses({"searches", "read_tokens", "tokens_per_read", "retriever"})
 
 
 class Harness(Component):
@@ -47,12 +53,12 @@ class Harness(Component):
         """A pair of harness and benchmark for which this is false is skipped."""
         return world in self.worlds
 
-    def uses(self, world: World) -> frozenset[str]:
+    def uses(self, world: World) -> Uses:
         """What can change this harness's result. Sweeping anything else does not multiply its cells.
 
         "sandbox" asks for one on a corpus benchmark: a shell with Python and ripgrep.
         """
-        return EVERYWHERE | {"context_window"} | (ON_A_CORPUS if world == "corpus" else frozenset())
+        return EVERYWHERE | Uses({"context_window"}) | (ON_A_CORPUS if world == "corpus" else Uses())
 
     def can_resume(self, world: World) -> bool:
         """Whether an interrupted attempt can be replayed, which it cannot if its world is gone."""

@@ -10,7 +10,7 @@ from harness_core.outcomes import Ended, Outcome
 from harness_core.tools import Finish, Refused, Shown, Tool
 
 ValueT = TypeVar("ValueT")
-Ask = Callable[[list[Message], Sequence[ToolSchema]], Awaitable[Reply]]
+AskModel = Callable[[list[Message], Sequence[ToolSchema]], Awaitable[Reply]]
 
 REMINDER = "Your reply called no tool. Call a tool to go on, or call {finish} if you are done."
 LAST_TURN = "This is your last turn. Call {finish} now with the best that you have."
@@ -24,7 +24,7 @@ async def run_tool_loop(
     from_prose: Callable[[str], ValueT],
     *,
     finish: str = "submit",
-    ask: Ask | None = None,
+    ask: AskModel | None = None,
 ) -> ValueT:
     """Asks the model and runs its calls in order, adding both to `history`, until a tool returns `Finish`.
 

@@ -5,28 +5,17 @@ from typing import Any, NoReturn
 
 from harness_core.episode import Episode
 from harness_core.harnesses.corpus_tools import corpus_tools
-from harness_core.harnesses.harness import Agent
+from harness_core.harnesses.harness import Agent, Uses
 from harness_core.harnesses.loop import run_tool_loop
 from harness_core.harnesses.sandbox_tools import sandbox_tools
 from harness_core.messages import Message
 from harness_core.outcomes import Ended, Outcome
 from harness_core.prompts import Prompt
 from harness_core.task import Answer, World
-from harness_core.tools import Arguments, Finish, Refused, Tool
+from harness_core.tools import Tool
+from harness_core.tools.submit import Submit, submit
 
 _SYSTEM = Prompt(__file__, "react.md")
-
-
-class Submit(Arguments):
-    """Give the final answer, bare, and stop."""
-
-    answer: str
-
-
-async def submit(arguments: Submit) -> Finish[Answer]:
-    if not arguments.answer.strip():
-        raise Refused("The answer is empty. Submit your best answer.")
-    return Finish(Answer(arguments.answer.strip()))
 
 
 def question_message(episode: Episode) -> Message:
@@ -37,7 +26,7 @@ class React(Agent):
     worlds = frozenset({"corpus", "shell", "desktop"})
     prompts = (_SYSTEM,)
 
-    def uses(self, world: World) -> frozenset[str]:
+    def uses(self, world: World) -> Uses:
         return super().uses(world) - {"context_window"}
 
     async def run(self, episode: Episode) -> Answer:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Literal, Self
 
 from harness_core.outcomes import Ended, Outcome
-from harness_core.sandboxes.desktop import Screen
+from harness_core.sandboxes.screen.desktop import Screen
 from harness_core.settings import Component, UserPath
 
 # The most that is brought from a sandbox into memory, as one file or one folder.

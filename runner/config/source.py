@@ -7,7 +7,9 @@ from typing import Self
 
 from harness_core.errors import BadInput
 
-OUR_CONFIG = Path(__file__).parents[2] / "conf"
+# The wheel holds the groups inside this package. A checkout has them at its top.
+_PACKAGED = Path(__file__).parents[1] / "conf"
+OUR_CONFIG = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[2] / "conf"
 # Each group, and the folder that holds its options.
 GROUPS = {
     "backbone": "backbone",

@@ -19,7 +19,7 @@ from harness_core.errors import BadInput
 from harness_core.secrets import redact
 from harness_core.trace.events import FORMAT_VERSION
 from harness_core.trace.schemas import SCHEMAS
-from runner.plan import LoadedBenchmark, Plan, PlannedCell
+from runner.planning.plan import LoadedBenchmark, Plan, PlannedCell
 from runner.storage.files import DRAFTS, new_part, replacing, write_rows
 from runner.storage.shelf import episode_shelf, grade_shelf
 

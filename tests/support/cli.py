@@ -7,7 +7,7 @@ import sys
 from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
-from runner.cli import main
+from runner.cli.main import main
 
 COMMAND = str(Path(sys.executable).with_name("harnessgrid"))
 

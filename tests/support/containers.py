@@ -18,7 +18,7 @@ from pathlib import Path
 
 import pytest
 
-from harness_core.sandboxes.docker import Docker
+from harness_core.sandboxes.docker.backend import Docker
 from tests.support.machine import lacking, require_program
 
 BASE_IMAGE = "localhost/harnessgrid-test:base"

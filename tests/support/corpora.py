@@ -1,7 +1,7 @@
 """Small indexed corpora."""
 
 from harness_core.corpus.corpus import Corpus
-from harness_core.corpus.retriever import Retriever
+from harness_core.corpus.retrievers.retriever import Retriever
 from harness_core.corpus.source import CorpusSource
 
 

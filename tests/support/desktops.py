@@ -17,7 +17,7 @@ import six
 import Xlib
 from aiohttp import web
 
-from harness_core.sandboxes.bubblewrap import Bubblewrap
+from harness_core.sandboxes.bubblewrap.backend import Bubblewrap
 from harness_core.sandboxes.sandbox import Environment, Mount
 from tests.support.machine import lacking, require_program
 

@@ -23,7 +23,7 @@ class OpenGate:
         self.reports = []
         self._tickets = itertools.count()
 
-    async def admit(self, claim):
+    async def admit(self, reserve):
         return Permit(next(self._tickets))
 
     def report(self, report):

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 
 from evaluators.store import FORMAT_FILE, Store
 from harness_core.corpus.corpus import Corpus
-from harness_core.corpus.retriever import Retriever
+from harness_core.corpus.retrievers.retriever import Retriever
 from harness_core.corpus.source import CorpusSource
 from harness_core.outcomes import Ended, Outcome
 from harness_core.task import Answer

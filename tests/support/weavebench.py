@@ -1,6 +1,6 @@
 """Scripted parts for WeaveBench: a verdict, and the steps that solve our two tasks."""
 
-from evaluators.scoring.weavebench_score import Dimensions
+from evaluators.benchmarks.weavebench.score import Dimensions
 
 _SUM_PARCELS = (
     """awk -F, '$3 == "coast" {kg[$2] += $4} END {for (s in kg) if (kg[s] > 480) print s, kg[s]}'"""

@@ -12,17 +12,17 @@ from typing import Any, ClassVar
 from pydantic import model_validator
 
 from harness_core.backbones.backbone import Backbone
-from harness_core.backbones.gateway.bridges import Json
-from harness_core.backbones.gateway.server import Gateway
 from harness_core.episode import Episode
 from harness_core.errors import BadInput
 from harness_core.harnesses.agent_clis import process
 from harness_core.harnesses.agent_clis.metered_work import MeteredWork
 from harness_core.harnesses.agent_clis.process import Exit, Launch
 from harness_core.harnesses.agent_clis.program import Installed, Program
-from harness_core.harnesses.harness import EVERYWHERE, Agent
+from harness_core.harnesses.gateway.bridges import Json
+from harness_core.harnesses.gateway.server import Gateway
+from harness_core.harnesses.harness import EVERYWHERE, Agent, Uses
 from harness_core.harnesses.loop import REMINDER, prose_of
-from harness_core.harnesses.react import Submit, question_message, submit
+from harness_core.harnesses.react import question_message
 from harness_core.harnesses.sandbox_tools import desktop_tools
 from harness_core.messages import Reply
 from harness_core.outcomes import Ended, Outcome
@@ -30,6 +30,7 @@ from harness_core.prompts import Prompt
 from harness_core.sandboxes.sandbox import Mount, Sandbox
 from harness_core.task import Answer, World
 from harness_core.tools import Finish, Tool
+from harness_core.tools.submit import Submit, submit
 
 DOCUMENTS = "/documents"
 # For a CLI's own timeouts, which must outlast any outage. JavaScript's timers go no further.
@@ -85,7 +86,7 @@ class AgentCli(Agent):
     def failure(self, last_event: Json) -> Ended | None:
         """`None` if the event says that it completed its work."""
 
-    def uses(self, world: World) -> frozenset[str]:
+    def uses(self, world: World) -> Uses:
         return EVERYWHERE | {"tool_calls", "context_window", "sandbox"}
 
     def check_machine(self) -> None:

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 import orjson
 
-from harness_core.backbones.gateway.bridges import Json
+from harness_core.harnesses.gateway.bridges import Json
 from harness_core.outcomes import Ended, Outcome
 from harness_core.sandboxes.sandbox import Sandbox
 

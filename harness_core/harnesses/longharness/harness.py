@@ -5,10 +5,10 @@ from functools import partial
 from typing import ClassVar
 
 from harness_core.episode import Episode
-from harness_core.harnesses.harness import Harness
+from harness_core.harnesses.harness import Harness, Uses
 from harness_core.harnesses.longharness.controller import STATE, Controller
 from harness_core.harnesses.longharness.features import Features
-from harness_core.harnesses.loop import Ask, run_tool_loop
+from harness_core.harnesses.loop import AskModel, run_tool_loop
 from harness_core.harnesses.react import question_message
 from harness_core.messages import Message, Reply, ToolSchema
 from harness_core.outcomes import Ended, Outcome
@@ -21,14 +21,14 @@ SYSTEM = Prompt(__file__, "system.md")
 class LongHarness(Features, Harness):
     prompts: ClassVar[tuple[Prompt, ...]] = (SYSTEM, STATE)
 
-    def uses(self, world: World) -> frozenset[str]:
+    def uses(self, world: World) -> Uses:
         return super().uses(world) - {"context_window"}
 
     async def run(self, episode: Episode) -> Answer:
         controller = Controller(episode, self)
         return await self.converse(controller, partial(ask, controller))
 
-    async def converse(self, controller: Controller, ask: Ask) -> Answer:
+    async def converse(self, controller: Controller, ask: AskModel) -> Answer:
         episode = controller.episode
         history = [Message("system", self.instructions(episode)), question_message(episode)]
         return await run_tool_loop(episode, history, controller.tools(), controller.answer_in_prose, ask=ask)

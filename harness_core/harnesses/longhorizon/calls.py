@@ -75,7 +75,7 @@ class ReadAudit(Arguments):
     audit: int
 
 
-class Report(Arguments):
+class HandInAudit(Arguments):
     """Hand in your audit, and stop."""
 
     findings: Text = Field(description="What you checked, what you saw, and what is still wrong or missing")

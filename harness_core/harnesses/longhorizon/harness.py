@@ -7,8 +7,8 @@ from pydantic import PositiveInt
 from harness_core.backbones.backbone import Backbone
 from harness_core.budget import Budget
 from harness_core.episode import Episode
-from harness_core.harnesses.harness import ON_A_CORPUS, Harness
-from harness_core.harnesses.longhorizon.roles import Executor, Overseer, Role
+from harness_core.harnesses.harness import ON_A_CORPUS, Harness, Uses
+from harness_core.harnesses.longhorizon.roles import ExecutorRole, Overseer, Role
 from harness_core.harnesses.longhorizon.rounds import PROMPTS, Rounds
 from harness_core.sandboxes.sandbox import Mount
 from harness_core.task import Answer, World
@@ -21,7 +21,7 @@ class LongHorizon(Harness):
     # This many rounds in a row without progress end the episode. `None` lets it use all its rounds.
     patience: PositiveInt | None = 3
     manager: Overseer = Overseer()
-    executor: Executor = Executor()
+    executor: ExecutorRole = ExecutorRole()
     auditor: Overseer = Overseer()
 
     async def run(self, episode: Episode) -> Answer:
@@ -33,7 +33,7 @@ class LongHorizon(Harness):
     def works_in(self, world: World) -> bool:
         return all(role.agent.works_in(seen) for role, seen in self._worlds(world))
 
-    def uses(self, world: World) -> frozenset[str]:
+    def uses(self, world: World) -> Uses:
         return self.executor.uses(world) | self.auditor.uses(world) | (self.manager.uses(world) - ON_A_CORPUS)
 
     def can_resume(self, world: World) -> bool:

@@ -9,7 +9,7 @@ from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, field_validator
 from harness_core.backbones.backbone import Backbone
 from harness_core.budget import Budget
 from harness_core.episode import Episode
-from harness_core.harnesses.harness import Agent, Harness
+from harness_core.harnesses.harness import Agent, Harness, Uses
 from harness_core.harnesses.react import React
 from harness_core.outcomes import Ended, Outcome
 from harness_core.settings import Settings
@@ -59,7 +59,7 @@ class Role(Settings):
     def identity(self) -> dict[str, Any]:
         return super().identity() | {"agent": self.agent.identity()}  # A default agent's prompts count too.
 
-    def uses(self, world: World) -> frozenset[str]:
+    def uses(self, world: World) -> Uses:
         return self.agent.uses(world) - self.budget.own_limits.keys()
 
     def view(self, episode: Episode, name: str, **changes: Any) -> Episode:
@@ -101,5 +101,5 @@ class Overseer(Role):
         return agent
 
 
-class Executor(Role):
+class ExecutorRole(Role):
     budget: ExecutorBudget = ExecutorBudget()

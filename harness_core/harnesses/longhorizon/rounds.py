@@ -154,16 +154,16 @@ class Rounds:
         """An executor that was stopped may have changed anything, so its round is audited too."""
         role = self.settings.auditor
 
-        async def report(call: calls.Report) -> Finish[calls.Report]:
+        async def report(call: calls.HandInAudit) -> Finish[calls.HandInAudit]:
             self.state.check_report(call)
             return Finish(call)
 
-        async def work(episode: Episode) -> calls.Report:
+        async def work(episode: Episode) -> calls.HandInAudit:
             instructions = _AUDITOR.render(
                 episode=episode, inspection=inspection, seconds=role.budget.seconds
             )
-            tools = [Tool("report", calls.Report, report)]
-            result: calls.Report = await role.agent.work(
+            tools = [Tool("report", calls.HandInAudit, report)]
+            result: calls.HandInAudit = await role.agent.work(
                 episode, instructions, tools, "report", world_tools=True
             )
             return result
@@ -193,7 +193,7 @@ class Rounds:
         )
         self._note_state()
 
-    def _count_progress(self, contract: calls.Contract, report: calls.Report) -> None:
+    def _count_progress(self, contract: calls.Contract, report: calls.HandInAudit) -> None:
         """Progress is a record verified, or a goal met, for the first time."""
         self._achieved.update(
             f"verified {each}" for each in report.verified if each not in self.state.verified_by

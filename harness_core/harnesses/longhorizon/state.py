@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from harness_core.harnesses.longhorizon.calls import (
     Contract,
     Decide,
+    HandInAudit,
     RecordKind,
-    Report,
     Status,
     StatusChange,
 )
@@ -37,7 +37,7 @@ class Audit:
     # Why the executor stopped without a report, if it did.
     executor_failure: str | None
     # `None` if the audit is void.
-    report: Report | None
+    report: HandInAudit | None
     void_reason: str | None = None
 
 
@@ -55,7 +55,7 @@ class State:
         return [record for record in self.records.values() if record.kind == "requirement"]
 
     @property
-    def last_report(self) -> Report | None:
+    def last_report(self) -> HandInAudit | None:
         return self.audits[max(self.audits)].report if self.audits else None
 
     def after(self, call: Decide) -> "State":
@@ -90,7 +90,7 @@ class State:
             return f"done needs every requirement completed, and these are not: {', '.join(still_open)}."
         return None
 
-    def check_report(self, report: Report) -> None:
+    def check_report(self, report: HandInAudit) -> None:
         for record_id in (*report.verified, *report.refuted):
             self._record(record_id)
         if both := sorted(set(report.verified) & set(report.refuted)):

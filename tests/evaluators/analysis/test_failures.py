@@ -5,9 +5,9 @@ import json
 import pytest
 
 from evaluators.analysis.cells import read_cells
-from evaluators.analysis.failures import Failure, failure_kinds
+from evaluators.analysis.failures import FailureKind, failure_kinds
 from evaluators.analysis.results import read_results
-from evaluators.benchmarks.revisions import Revisions
+from evaluators.benchmarks.revisions.benchmark import Revisions
 from evaluators.scoring.grader import Key
 from harness_core.harnesses.direct import Direct
 from harness_core.harnesses.react import React
@@ -41,19 +41,19 @@ def kind_of(folder, key):
 @pytest.mark.parametrize(
     ("key", "script", "kind"),
     [
-        (BY_ROW, [FINDS_MARCH, READ_MARCH], Failure.NEVER_RETRIEVED),
-        (BY_ROW, [FINDS_APRIL, READ_MARCH], Failure.UNREAD),
-        (BY_ROW, [READS_ITS_TITLE], Failure.UNREAD),
-        (BY_ROW, [call("read", document="nothing.txt")], Failure.NEVER_RETRIEVED),
+        (BY_ROW, [FINDS_MARCH, READ_MARCH], FailureKind.NEVER_RETRIEVED),
+        (BY_ROW, [FINDS_APRIL, READ_MARCH], FailureKind.UNREAD),
+        (BY_ROW, [READS_ITS_TITLE], FailureKind.UNREAD),
+        (BY_ROW, [call("read", document="nothing.txt")], FailureKind.NEVER_RETRIEVED),
         (
             BY_ROW,
             [calls(("search", {"query": "January"}), ("read", {"document": "april.txt"}))],
-            Failure.READ_BUT_WRONG,
+            FailureKind.READ_BUT_WRONG,
         ),
-        (BY_DOCUMENT, [READ_MARCH], Failure.NEVER_RETRIEVED),
-        (BY_DOCUMENT, [FINDS_APRIL], Failure.UNREAD),
-        (BY_DOCUMENT, [READ_APRIL], Failure.READ_BUT_WRONG),
-        (Key("4400"), [READ_APRIL], Failure.UNKNOWN),
+        (BY_DOCUMENT, [READ_MARCH], FailureKind.NEVER_RETRIEVED),
+        (BY_DOCUMENT, [FINDS_APRIL], FailureKind.UNREAD),
+        (BY_DOCUMENT, [READ_APRIL], FailureKind.READ_BUT_WRONG),
+        (Key("4400"), [READ_APRIL], FailureKind.UNKNOWN),
     ],
 )
 async def test_how_far_an_agent_got(tmp_path, key, script, kind):
@@ -63,7 +63,7 @@ async def test_how_far_an_agent_got(tmp_path, key, script, kind):
 
 async def test_a_single_call_has_read_what_its_prompt_held(tmp_path):
     await play(Direct(name="direct"), tmp_path, [say("7")], backbone_settings={"context_window": 8000})
-    assert kind_of(tmp_path, BY_DOCUMENT) == Failure.READ_BUT_WRONG
+    assert kind_of(tmp_path, BY_DOCUMENT) == FailureKind.READ_BUT_WRONG
 
 
 def test_an_agent_cli_has_read_what_it_printed_and_an_unseen_row_proves_nothing(tmp_path, cli, endpoint):
@@ -85,7 +85,7 @@ def test_an_agent_cli_has_read_what_it_printed_and_an_unseen_row_proves_nothing(
     task_of = {row["episode_id"]: row["task_id"] for row in rows(tmp_path)}
     found = json.loads(cli("leaderboard", tmp_path, "--table", "failures", "--format", "json").out)
     assert [{task_of[episode]: kind for episode, kind in row["episodes"].items()} for row in found] == [
-        {printing.task.id: Failure.READ_BUT_WRONG, silent.task.id: Failure.UNKNOWN}
+        {printing.task.id: FailureKind.READ_BUT_WRONG, silent.task.id: FailureKind.UNKNOWN}
     ] * 2
 
 
@@ -94,8 +94,8 @@ def test_endings_and_answers_come_first_and_missing_episodes_have_no_kind(tmp_pa
     results = ["budget_exhausted", "timeout", "context_overflow", "no_answer", near | {"superseded": 1}, near]
     builder = StoreBuilder(tmp_path).benchmark("quiz", 10, metrics=("exact_match", "within_5pct"))
     assert kinds_in(builder.cell("react", [*results, 0, 1, "provider_error", None])) == [
-        *(Failure.OUT_OF_BUDGET, Failure.OUT_OF_BUDGET, Failure.OVERFLOW, Failure.NO_ANSWER),
-        *(Failure.SUPERSEDED, Failure.WITHIN_5PCT, Failure.UNKNOWN),
+        *(FailureKind.OUT_OF_BUDGET, FailureKind.OUT_OF_BUDGET, FailureKind.OVERFLOW, FailureKind.NO_ANSWER),
+        *(FailureKind.SUPERSEDED, FailureKind.WITHIN_5PCT, FailureKind.UNKNOWN),
     ]
 
 
@@ -104,4 +104,4 @@ async def test_a_single_call_never_retrieved_what_did_not_fit(tmp_path, key):
     filler = {f"figure{number}.txt": "What was the figure? It was high.\n" * 20 for number in range(30)}
     corpus, window = corpus_of(tmp_path, REPORTS | filler), {"context_window": 2000}
     await play(Direct(name="direct"), tmp_path, [say("7")], corpus=corpus, backbone_settings=window)
-    assert kind_of(tmp_path, key) == Failure.NEVER_RETRIEVED
+    assert kind_of(tmp_path, key) == FailureKind.NEVER_RETRIEVED

@@ -3,7 +3,7 @@ import json
 import pytest
 from pydantic import ValidationError
 
-from evaluators.benchmarks.custom import Custom
+from evaluators.benchmarks.custom.benchmark import Custom
 from evaluators.scoring.grader import Key
 from harness_core.errors import BadInput
 from tests.support.machine import shared_data

@@ -10,10 +10,10 @@ from pathlib import Path
 import pandas
 import pytest
 
-from evaluators.benchmarks.osworld import OSWorld
+from evaluators.benchmarks.osworld.benchmark import OSWorld
 from harness_core.errors import BadInput
 from harness_core.outcomes import Ended, Outcome
-from harness_core.sandboxes.desktop_vm import DesktopVm
+from harness_core.sandboxes.desktop_vm.backend import DesktopVm
 from tests.support.cli import harnessgrid, leaderboard, run
 from tests.support.desktops import StandInVm, judged_by, screen_backend
 from tests.support.endpoint import Endpoint, Error, call, say, tool_results

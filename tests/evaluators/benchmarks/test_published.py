@@ -8,9 +8,9 @@ import zipfile
 
 import pytest
 
-from evaluators.benchmarks import longbench
-from evaluators.benchmarks.aa_lcr import AALCR
-from evaluators.benchmarks.longbench import LongBenchV2
+from evaluators.benchmarks.aa_lcr.benchmark import AALCR
+from evaluators.benchmarks.longbench import benchmark as longbench
+from evaluators.benchmarks.longbench.benchmark import LongBenchV2
 from evaluators.benchmarks.officeqa import OfficeQAProV2
 from harness_core.corpus.tokens import count_tokens
 from harness_core.errors import BadInput

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evaluators.benchmarks.question_files import read_rows
+from evaluators.benchmarks.custom.question_files import read_rows
 from harness_core.errors import BadInput
 
 EXPECTED = [("007", "Café, or not?", "1,200"), ("b", "Which; code?", "007")]

@@ -7,7 +7,7 @@ from collections import defaultdict
 import pytest
 from pydantic import ValidationError
 
-from evaluators.benchmarks.revisions import Revisions
+from evaluators.benchmarks.revisions.benchmark import Revisions
 from harness_core.errors import BadInput
 
 KINDS = ["lookup", "revised_lookup", "difference", "sum", "mean", "geometric_mean"]

@@ -5,13 +5,13 @@ from contextlib import nullcontext
 import psutil
 import pytest
 
-from evaluators.benchmarks.oracle import Oracle
-from evaluators.benchmarks.terminal_bench import TerminalBench, TerminalMini
-from evaluators.benchmarks.terminal_bench_release import release_folder
+from evaluators.benchmarks.harbor.benchmark import TerminalBench, TerminalMini
+from evaluators.benchmarks.harbor.oracle import Oracle
+from evaluators.benchmarks.harbor.release import release_folder
 from evaluators.scoring.grader import Key, Submission, Ungraded
 from harness_core.errors import BadInput
 from harness_core.outcomes import Ended, Outcome
-from harness_core.sandboxes.bubblewrap import Bubblewrap
+from harness_core.sandboxes.bubblewrap.backend import Bubblewrap
 from tests.support.containers import BASE_IMAGE
 from tests.support.endpoint import Endpoint
 from tests.support.episodes import backbone_at, open_episode

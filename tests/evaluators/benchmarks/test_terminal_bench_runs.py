@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from evaluators.benchmarks.terminal_bench import TerminalMini
+from evaluators.benchmarks.harbor.benchmark import TerminalMini
 from evaluators.store import Store
 from tests.support import cli
 from tests.support.endpoint import call, tool_names, tool_results

@@ -5,13 +5,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evaluators.benchmarks import weavebench_workspace
-from evaluators.benchmarks.weavebench import WeaveBench, WeaveBenchSample
-from evaluators.benchmarks.weavebench_task_file import parse_task_file
+from evaluators.benchmarks.weavebench import workspace as weavebench_workspace
+from evaluators.benchmarks.weavebench.benchmark import WeaveBench, WeaveBenchSample
+from evaluators.benchmarks.weavebench.task_file import parse_task_file
 from harness_core.errors import BadInput
 from harness_core.outcomes import Ended, Outcome
 from harness_core.sandboxes import folders
-from harness_core.sandboxes.desktop_vm import DesktopVm
+from harness_core.sandboxes.desktop_vm.backend import DesktopVm
 from tests.support.desktops import StandInVm, screen_backend
 from tests.support.episodes import backbone_at, open_episode
 from tests.support.machine import shared_data

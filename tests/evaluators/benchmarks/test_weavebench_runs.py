@@ -7,7 +7,7 @@ import pandas
 import pytest
 from PIL import Image
 
-from evaluators.benchmarks.weavebench import WeaveBenchSample
+from evaluators.benchmarks.weavebench.benchmark import WeaveBenchSample
 from tests.support import longhorizon
 from tests.support.cli import harnessgrid, leaderboard, run
 from tests.support.desktops import judged_by, screen_backend

@@ -4,7 +4,7 @@ import pytest
 
 from evaluators.reports.published import parse_published
 from runner.config.source import ConfigSource
-from runner.grid import compose_grid
+from runner.planning.grid import compose_grid
 from tests.support.cli import harnessgrid
 
 

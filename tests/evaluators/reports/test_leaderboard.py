@@ -229,7 +229,7 @@ def test_a_later_run_of_other_tasks_leaves_a_cell_unofficial(tmp_path, cli, comm
     require_program("bwrap")
     for name in ("plain", "gpu"):
         shutil.copytree(
-            ROOT / "evaluators/benchmarks/terminal-mini/restore-backup", tmp_path / "tasks" / name
+            ROOT / "evaluators/benchmarks/harbor/terminal-mini/restore-backup", tmp_path / "tasks" / name
         )
     task = tmp_path / "tasks/gpu/task.toml"
     task.write_text(task.read_text().replace("[environment]", "[environment]\ngpus = 1"))

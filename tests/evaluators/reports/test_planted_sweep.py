@@ -6,8 +6,8 @@ from collections import Counter
 
 import pytest
 
-from evaluators.benchmarks.revisions import Revisions
-from runner.cli import main
+from evaluators.benchmarks.revisions.benchmark import Revisions
+from runner.cli.main import main
 from tests.support.cli import run
 from tests.support.endpoint import Endpoint, Error, call, say, tool_names
 

@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 
 from harness_core.corpus import source as sources
 from harness_core.corpus.corpus import Corpus
-from harness_core.corpus.html_text import html_to_text
-from harness_core.corpus.retriever import Retriever
+from harness_core.corpus.documents.html_text import html_to_text
+from harness_core.corpus.retrievers.retriever import Retriever
 from harness_core.corpus.source import CorpusSource
 from harness_core.errors import BadInput
 from tests.support.corpora import corpus_of, write_files
@@ -204,7 +204,7 @@ def test_the_text_folder_holds_the_documents_alone(tmp_path):
 def test_runs_that_start_together_get_one_whole_index(tmp_path):
     write_files(tmp_path, {f"{number}.txt": f"together {number}" for number in range(100, 150)})
     script = (
-        "import pathlib, sys\nfrom harness_core.corpus.retriever import *\n"
+        "import pathlib, sys\nfrom harness_core.corpus.retrievers.retriever import *\n"
         "print(Retriever(name='bm25').build(CorpusSource.of_folder(pathlib.Path(sys.argv[1]))))"
     )
     run = subprocess.Popen([sys.executable, "-c", script, tmp_path], stdout=subprocess.PIPE, text=True)

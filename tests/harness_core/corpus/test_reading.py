@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harness_core.corpus.layout import passages
-from harness_core.corpus.periods import PER_YEAR, date_of_name, periods_in
+from harness_core.corpus.retrievers.bm25.layout import passages
+from harness_core.corpus.retrievers.bm25.periods import PER_YEAR, date_of_name, periods_in
 from harness_core.corpus.tokens import count_tokens, extra_digit_tokens
 from harness_core.tools import Refused
 from tests.support.corpora import corpus_of

@@ -10,12 +10,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harness_core.corpus import indexing, outline, scores
 from harness_core.corpus.corpus import Corpus
-from harness_core.corpus.index import Arrays
-from harness_core.corpus.retriever import Retriever
+from harness_core.corpus.retrievers.bm25 import indexing, outline, scores
+from harness_core.corpus.retrievers.bm25.index import Arrays
+from harness_core.corpus.retrievers.bm25.terms import terms_of
+from harness_core.corpus.retrievers.retriever import Retriever
 from harness_core.corpus.source import CorpusSource
-from harness_core.corpus.terms import terms_of
 from harness_core.tools import Refused
 from tests.support.corpora import corpus_of, write_files
 from tests.support.machine import shared_data

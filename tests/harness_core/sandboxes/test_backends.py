@@ -12,7 +12,7 @@ import uuid
 import psutil
 import pytest
 
-from harness_core.sandboxes.bubblewrap import Bubblewrap
+from harness_core.sandboxes.bubblewrap.backend import Bubblewrap
 from harness_core.sandboxes.folders import download, upload
 from harness_core.sandboxes.sandbox import Completed, Environment, Mount, TooLarge
 from tests.support.machine import require_program

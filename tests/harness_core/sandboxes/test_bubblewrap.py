@@ -8,7 +8,7 @@ import pytest
 
 from harness_core.errors import BadInput
 from harness_core.outcomes import Ended
-from harness_core.sandboxes.bubblewrap import Bubblewrap
+from harness_core.sandboxes.bubblewrap.backend import Bubblewrap
 from harness_core.sandboxes.sandbox import Completed, Environment, Mount
 from tests.support.containers import AS_NOBODY
 from tests.support.machine import require_program
@@ -16,7 +16,7 @@ from tests.support.machine import require_program
 # In a network of its own, where 192.0.2.1 stands for the internet.
 ONLINE = """
 import asyncio, socket, subprocess
-from harness_core.sandboxes.bubblewrap import Bubblewrap
+from harness_core.sandboxes.bubblewrap.backend import Bubblewrap
 from harness_core.sandboxes.sandbox import Environment
 
 subprocess.run("ip link set lo up && ip address add 192.0.2.1/32 dev lo", shell=True, check=True)

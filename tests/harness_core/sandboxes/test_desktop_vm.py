@@ -9,10 +9,12 @@ from aiohttp import web
 
 from harness_core.errors import BadInput
 from harness_core.outcomes import Ended, Outcome
-from harness_core.sandboxes import desktop_vm, vm_client, vm_sandbox
-from harness_core.sandboxes.desktop_check import check_desktop
-from harness_core.sandboxes.desktop_vm import DesktopVm
+from harness_core.sandboxes.desktop_vm import backend as desktop_vm
+from harness_core.sandboxes.desktop_vm import client as vm_client
+from harness_core.sandboxes.desktop_vm import sandbox as vm_sandbox
+from harness_core.sandboxes.desktop_vm.backend import DesktopVm
 from harness_core.sandboxes.sandbox import Environment, Machine, Mount
+from harness_core.sandboxes.screen.check import check_desktop
 from tests.support.desktops import StandInVm, screen_backend
 from tests.support.endpoint import Endpoint
 

@@ -4,7 +4,7 @@ import pytest
 
 from harness_core.errors import BadInput
 from harness_core.outcomes import Ended
-from harness_core.sandboxes.docker import Docker
+from harness_core.sandboxes.docker.backend import Docker
 from harness_core.sandboxes.sandbox import Environment
 from tests.support.containers import BASE_IMAGE
 from tests.support.machine import require_program

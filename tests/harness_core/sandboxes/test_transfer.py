@@ -11,12 +11,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness_core.sandboxes.bubblewrap import Bubblewrap
+from harness_core.sandboxes.bubblewrap.backend import Bubblewrap
+from harness_core.sandboxes.desktop_vm.watched import watched
 from harness_core.sandboxes.folders import unpack
 from harness_core.sandboxes.output import Ends, shortened
 from harness_core.sandboxes.sandbox import Environment, TooLarge
 from harness_core.sandboxes.shell import Channel
-from harness_core.sandboxes.watched import watched
 from tests.support.machine import require_program
 
 NAMES = st.lists(st.sampled_from(["a", "b", "..", ".", "\udcff", "x" * 300]), min_size=1, max_size=3).map(

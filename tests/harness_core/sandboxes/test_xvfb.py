@@ -7,9 +7,9 @@ import pytest
 from PIL import Image
 
 from harness_core.errors import BadInput
-from harness_core.sandboxes.desktop import Desktop, Move
-from harness_core.sandboxes.desktop_check import check_desktop
 from harness_core.sandboxes.sandbox import Environment
+from harness_core.sandboxes.screen.check import check_desktop
+from harness_core.sandboxes.screen.desktop import Desktop, Move
 from tests.support.containers import import_image
 
 

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harness_core.corpus.corpus import Corpus
-from harness_core.corpus.retriever import Retriever
+from harness_core.corpus.retrievers.retriever import Retriever
 from harness_core.corpus.source import CorpusSource
 from harness_core.harnesses.react import React
 from harness_core.task import Answer, Task

@@ -3,7 +3,7 @@ import pytest
 from harness_core.errors import BadInput
 from runner.config.library import resolved, verbatim
 from runner.config.source import GROUPS, ConfigSource
-from runner.grid import compose_grid
+from runner.planning.grid import compose_grid
 
 SERVER = ["backbone=openai_compatible", "backbone.model=m", "backbone.base_url=http://127.0.0.1:9/v1"]
 

@@ -3,6 +3,7 @@
 from functools import partial
 
 from harness_core.episode import Episode
+from harness_core.harnesses.harness import Uses
 from harness_core.harnesses.longharness.harness import LongHarness, ask
 from harness_core.harnesses.longharness.verified.checks import Checks
 from harness_core.harnesses.longharness.verified.context import RECAP, BoundedContext
@@ -17,7 +18,7 @@ class VerifiedLongHarness(Checks, LongHarness):
     version = 2
     prompts = (*LongHarness.prompts, _CHECKS, RECAP)
 
-    def uses(self, world: World) -> frozenset[str]:
+    def uses(self, world: World) -> Uses:
         return super().uses(world) | ({"context_window"} if self.bound_context else set())
 
     async def run(self, episode: Episode) -> Answer:

@@ -11,7 +11,7 @@ from harness_core.harnesses.agent_clis.agent_cli import AgentCli
 from harness_core.harnesses.agent_clis.process import Launch
 from harness_core.harnesses.agent_clis.program import Program
 from harness_core.outcomes import Ended, Outcome
-from harness_core.sandboxes.bubblewrap import Bubblewrap
+from harness_core.sandboxes.bubblewrap.backend import Bubblewrap
 from harness_core.sandboxes.sandbox import Environment
 from tests.support.endpoint import say
 from tests.support.episodes import backbone_at, open_episode

@@ -17,7 +17,7 @@ from harness_core.harnesses.agent_clis.codex import Codex
 from harness_core.harnesses.agent_clis.process import HOME
 from harness_core.harnesses.longhorizon.harness import LongHorizon
 from harness_core.outcomes import Ended, Outcome
-from harness_core.sandboxes.bubblewrap import Bubblewrap
+from harness_core.sandboxes.bubblewrap.backend import Bubblewrap
 from harness_core.sandboxes.sandbox import Environment, Mount
 from harness_core.task import Task
 from harness_core.trace.events import Kind

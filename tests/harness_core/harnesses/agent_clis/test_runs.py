@@ -68,7 +68,7 @@ def test_one_grid_one_meter_and_no_key_in_reach(tmp_path, endpoint, question):
 
 
 def test_a_terminal_task_and_an_outage_in_the_middle_of_it(tmp_path, endpoint):
-    solution = ROOT / "evaluators/benchmarks/terminal-mini/restore-backup/solution/solve.sh"
+    solution = ROOT / "evaluators/benchmarks/harbor/terminal-mini/restore-backup/solution/solve.sh"
     solve = running(f"bash <<'END'\n{solution.read_text()}END")
     overrides = CLIS, "benchmark=terminal_mini", "tasks=[restore-backup]", "backbone.tries=1"
 

@@ -1,10 +1,10 @@
-from evaluators.benchmarks.revisions import Revisions
+from evaluators.benchmarks.revisions.benchmark import Revisions
 from tests.support.cli import leaderboard, run
 from tests.support.endpoint import call, tool_names, tool_results
 from tests.support.longhorizon import done, execute, failed, passed
 from tests.support.machine import ROOT, require_program
 
-SOLUTION = ROOT / "evaluators/benchmarks/terminal-mini/restore-backup/solution/solve.sh"
+SOLUTION = ROOT / "evaluators/benchmarks/harbor/terminal-mini/restore-backup/solution/solve.sh"
 
 
 def test_it_runs_to_a_leaderboard_on_revisions(tmp_path, endpoint):

@@ -6,9 +6,9 @@ import pytest
 from harness_core.harnesses.longhorizon.harness import LongHorizon
 from harness_core.harnesses.react import React
 from harness_core.outcomes import Ended, Outcome
-from harness_core.sandboxes.bubblewrap import Bubblewrap
+from harness_core.sandboxes.bubblewrap.backend import Bubblewrap
+from harness_core.sandboxes.desktop_vm.watched import watched
 from harness_core.sandboxes.sandbox import Environment
-from harness_core.sandboxes.watched import watched
 from harness_core.task import Task
 from tests.support.endpoint import call, tool_results
 from tests.support.episodes import backbone_at, open_episode

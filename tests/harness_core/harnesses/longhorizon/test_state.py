@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from harness_core.harnesses.longhorizon.calls import Contract, Decide, Report, decide_arguments
+from harness_core.harnesses.longhorizon.calls import Contract, Decide, HandInAudit, decide_arguments
 from harness_core.harnesses.longhorizon.state import MOST_OTHER_RECORDS, Audit, State
 from harness_core.tools import Refused
 
@@ -28,7 +28,7 @@ def started():
 
 
 def audit(state, *verified, complete=False, **fields):
-    report = Report(
+    report = HandInAudit(
         findings="Seen.", verified=verified, contract_met=True, task_complete=complete, answer="42", **fields
     )
     state.check_report(report)

@@ -1,0 +1,1 @@
+"""AA-LCR, with its prompt for one call."""

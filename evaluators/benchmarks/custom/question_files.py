@@ -1,0 +1,296 @@
+"""Reads questions from CSV, TSV, JSON Lines, JSON and Parquet, as people and spreadsheets save them."""
+
+import csv
+import io
+import json
+import math
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime, time
+from decimal import Decimal
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import webencodings
+
+from harness_core.errors import BadInput
+
+# Other names that these columns go by. One is used only where the column's own name is absent.
+_ALIASES = {
+    "id": ("uid", "qid", "question_id", "task_id"),
+    "question": ("questions", "question_text", "query", "prompt", "input"),
+    "answer": (
+        *("answers", "target", "ground_truth", "expected", "expected_answer"),
+        *("correct_answer", "gold_answer", "reference_answer"),
+    ),
+}
+_SEPARATORS = ",\t;|"
+_MOST_TITLE_LINES = 50
+_MOST_DIGITS = 300
+_BETWEEN_RECORDS = re.compile(r"[\s,\ufeff]*")
+_NOT_IN_A_NAME = re.compile(r"[\W_]+")
+_SPLIT_NUMBER = re.compile(r"\d\0\d{3}(?!\d)")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+@dataclass(frozen=True)
+class QuestionRow:
+    path: Path
+    # Where a person finds it, such as "row 7".
+    place: str
+    # By column name in lower case, with `_` between words.
+    cells: dict[str, Any]
+    # In a CSV file, what stands between cells.
+    separator: str | None = None
+
+    def text(self, column: str) -> str:
+        """Empty if the cell is."""
+        if _SURROGATE.search(text := as_text(self.cells.get(column))):
+            raise self.error(f"'{column}' holds half of a \\u escape pair, which is no character.")
+        return text
+
+    def required(self, column: str) -> str:
+        if not (text := self.text(column)):
+            raise self.error(f"'{column}' is empty.")
+        return text
+
+    def error(self, problem: str) -> BadInput:
+        return BadInput(f"{self.path}, {self.place}: {problem}")
+
+
+def read_rows(path: Path) -> list[QuestionRow]:
+    """Every row that is not empty. The file has a `question` and an `answer` column."""
+    readers = {
+        **dict.fromkeys((".csv", ".tsv", ".tab", ".txt"), _delimited_rows),
+        **dict.fromkeys((".json", ".jsonl", ".ndjson"), _json_rows),
+        **dict.fromkeys((".parquet", ".pq"), _parquet_rows),
+    }
+    if not (read := readers.get(path.suffix.lower())):
+        raise BadInput(f"{path}: save the questions as .csv, .tsv, .jsonl, .json or .parquet.")
+    try:
+        rows = [row for row in read(path) if any(map(as_text, row.cells.values()))]
+    except OSError as error:
+        raise BadInput(f"{path} cannot be read: {error.strerror or error}.") from error
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise BadInput(
+            f"{path}, line {line}: this is not UTF-8. Save the file as UTF-8 (in Excel, 'CSV UTF-8')."
+        ) from None
+    if not rows:
+        raise BadInput(f"{path} holds no questions.")
+    return rows
+
+
+def as_text(value: Any) -> str:
+    """A number keeps its digits and gets no exponent, which graders would read as a second number."""
+    match value:
+        case str():
+            return value.replace("\N{NO-BREAK SPACE}", " ").strip()
+        case None:
+            return ""
+        case bool():
+            return str(value).lower()
+        case float():
+            return "" if math.isnan(value) else as_text(Decimal(repr(value)).normalize())
+        case Decimal() if abs(value.adjusted()) < _MOST_DIGITS:
+            return f"{value:f}"
+        case bytes():
+            return as_text(value.decode())
+        case datetime() if value.time() == time():
+            return str(value.date())
+        case list():
+            return f"[{', '.join(map(as_text, value))}]" if value else ""
+    return str(value)
+
+
+def _read_text(path: Path) -> str:
+    """UTF-8, or the UTF-16 that a byte order mark declares. A code page could only be guessed."""
+    text, _ = webencodings.decode(path.read_bytes(), "utf-8", errors="strict")
+    return io.StringIO(text, newline=None).read()
+
+
+def _plain_name(heading: str) -> str:
+    return _NOT_IN_A_NAME.sub("_", unicodedata.normalize("NFKC", heading).lower()).strip("_")
+
+
+def _candidates(column: str, names: Sequence[str]) -> list[str]:
+    return [column] if column in names else [alias for alias in _ALIASES[column] if alias in names]
+
+
+def _column_names(headings: Iterable[str], where: str) -> list[str]:
+    names = [_plain_name(heading) for heading in headings]
+    if twice := [name for name, count in Counter(names).items() if name and count > 1]:
+        raise BadInput(f"{where}: the column '{twice[0]}' occurs twice.")
+    for column in _ALIASES:
+        found = _candidates(column, names)
+        if len(found) > 1:
+            raise BadInput(
+                f"{where}: '{found[0]}' or '{found[1]}' may be the {column}. Rename one '{column}'."
+            )
+        if found:
+            names[names.index(found[0])] = column
+        elif column != "id":
+            present = ", ".join(name[:30] for name in names[:20] if name) or "none"
+            raise BadInput(f"{where}: there is no column '{column}'. Columns found: {present}.")
+    return names
+
+
+def _delimited_rows(path: Path) -> Iterator[QuestionRow]:
+    text = _read_text(path)
+    if "\0" in text:
+        raise BadInput(f"{path} holds null bytes, so it is not UTF-8 text. Save it as 'CSV UTF-8'.")
+    # The limit is the whole process's, and by default refuses a cell of 131,072 characters.
+    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
+    lines = io.StringIO(text).readlines()
+    titles, separator = _find_header(lines)
+    records = _records(path, lines, titles, separator)
+    number, _, headings = next(records, (0, "", []))
+    if not number:
+        return
+    names = _column_names(headings, f"{path}, row {number}")
+    named = max(index for index, name in enumerate(names) if name) + 1
+    body = [(place, cells) for _, place, cells in records if any(cell.strip() for cell in cells)]
+    body = [(place, cells) for place, cells in body if cells != headings]
+    # Some writers end every row with a separator, but `1,200` without quotes also adds a cell.
+    width = max(len(names), min((len(cells) for _, cells in body), default=0))
+    # Where rows may leave out their last cells, it can do so without passing the header's width.
+    fewest = min([len(names), *(len(cells) for _, cells in body)])
+    answer = names.index("answer")
+    for place, cells in body:
+        row = QuestionRow(
+            path, place, {name: cell for name, cell in zip(names, cells, strict=False) if name}, separator
+        )
+        if len(cells) > width or any(cell.strip() for cell in cells[named:]):
+            raise row.error(
+                f"it has {len(cells)} cells, and the header names {named}. "
+                f"Put quotes around any cell that holds {separator!r}."
+            )
+        halves = cells[answer : answer + 2]
+        if separator == "," and len(cells) > fewest and _SPLIT_NUMBER.search("\0".join(halves)):
+            raise row.error(
+                f"it has {len(cells)} cells where others have {fewest}, so {','.join(halves)} may be one "
+                "answer. Put quotes around it, or give every row all its cells."
+            )
+        if len(cells) < named and cells is body[-1][1] and not text.endswith("\n"):
+            raise row.error(
+                "the file ends in the middle of this row. If it is whole, end it with a line break."
+            )
+        yield row
+
+
+def _find_header(lines: Sequence[str]) -> tuple[int, str]:
+    """How many lines stand above the header, and the separator. The first of the likeliest is taken."""
+
+    def likeness(option: tuple[int, str]) -> tuple[int, int]:
+        start, separator = option
+        reader = csv.reader(islice(lines, start, start + 5), delimiter=separator, skipinitialspace=True)
+        names = [_plain_name(cell) for cell in next(reader)]
+        known = sum(bool(_candidates(column, names)) for column in ("question", "answer"))
+        # Without both columns, the choice only decides which row the error names.
+        return (known, 0) if known == 2 else (known if len(names) > 1 else 0, sum(map(bool, names[:2])))
+
+    options = [(start, mark) for start in range(min(len(lines), _MOST_TITLE_LINES)) for mark in _SEPARATORS]
+    return max(options, key=likeness, default=(0, ","))
+
+
+def _records(
+    path: Path, lines: Sequence[str], titles: int, separator: str
+) -> Iterator[tuple[int, str, list[str]]]:
+    """Rows are numbered as a spreadsheet shows them. An editor's line is added where it differs."""
+    reader = csv.reader(islice(lines, titles, None), delimiter=separator, skipinitialspace=True, strict=True)
+    line = titles + 1
+    try:
+        for number, cells in enumerate(reader, titles + 1):
+            yield number, f"row {number}" if line == number else f"row {number} (line {line})", cells
+            line = titles + reader.line_num + 1
+    except csv.Error as error:
+        raise BadInput(
+            f"{path}, line {line}: a quoted cell is not closed properly ({error}). "
+            'Put quotes around the whole cell, and write a quote inside it as "".'
+        ) from None
+
+
+def _json_rows(path: Path) -> Iterator[QuestionRow]:
+    """A list and one record to a line are both read, whatever the file's suffix."""
+    values = list(_json_values(path))
+    if len(values) == 1:
+        values = [(f"entry {number}", entry) for number, entry in enumerate(_entries(values[0][1]), 1)]
+    names: dict[tuple[str, ...], list[str]] = {}
+    for place, record in values:
+        if record is None or record == {}:
+            continue
+        if not isinstance(record, dict):
+            raise BadInput(f'{path}, {place}: expected an object such as {{"question": ..., "answer": ...}}.')
+        if (keys := tuple(record)) not in names:
+            names[keys] = _column_names(keys, f"{path}, {place}")
+        yield QuestionRow(path, place, dict(zip(names[keys], record.values(), strict=True)))
+
+
+def _json_values(path: Path) -> Iterator[tuple[str, Any]]:
+    text = _read_text(path)
+    decoder = json.JSONDecoder(parse_float=Decimal, object_pairs_hook=_without_repeated_keys)
+    end, counted, line = 0, 0, 1
+    while (gap := _BETWEEN_RECORDS.match(text, end)) and gap.end() < len(text):
+        line, counted = line + text.count("\n", counted, gap.end()), gap.end()
+        try:
+            value, end = decoder.raw_decode(text, gap.end())
+        except json.JSONDecodeError as error:
+            raise BadInput(
+                f"{path}, line {error.lineno}, column {error.colno}: this is not valid JSON ({error.msg})."
+            ) from None
+        except (ValueError, ArithmeticError, RecursionError) as error:
+            raise BadInput(f"{path}, in the JSON that starts on line {line}: {error}.") from None
+        yield f"line {line}", value
+
+
+def _without_repeated_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(record := dict(pairs)) < len(pairs):
+        raise ValueError(f"the key '{Counter(key for key, _ in pairs).most_common(1)[0][0]}' occurs twice")
+    return record
+
+
+def _entries(value: Any) -> list[Any]:
+    """The records of a JSON document: a list, a list under one key, records by id, or pandas' columns."""
+    if not isinstance(value, dict):
+        return value if isinstance(value, list) else [value]
+    parts = list(value.values())
+    if all(map(_is_question, parts)):
+        has_ids = any(_candidates("id", [*map(_plain_name, part)]) for part in parts)
+        return parts if has_ids else [{"id": name, **part} for name, part in value.items()]
+    lists = [part for part in parts if isinstance(part, list) and any(map(_is_question, part))]
+    if len(lists) == 1:
+        return lists[0]
+    if _is_question(value) and not lists and all(isinstance(part, list | dict) for part in parts):
+        columns = [dict(enumerate(part)) if isinstance(part, list) else part for part in parts]
+        if all(column.keys() == columns[0].keys() for column in columns):
+            return [dict(zip(value, (cells[key] for cells in columns), strict=True)) for key in columns[0]]
+    return [value]
+
+
+def _is_question(value: Any) -> bool:
+    return isinstance(value, dict) and bool(_candidates("question", [*map(_plain_name, value)]))
+
+
+def _parquet_rows(path: Path) -> Iterator[QuestionRow]:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    try:
+        with path.open("rb") as file:
+            table = pq.ParquetFile(file).read()
+        # By way of text, a single-precision 0.1 stays 0.1.
+        columns = [
+            (
+                column.cast(pa.string()).cast(pa.float64()) if column.type == pa.float32() else column
+            ).to_pylist()
+            for column in table.columns
+        ]
+    except (pa.ArrowException, ValueError) as error:
+        raise BadInput(f"{path} cannot be read as Parquet: {error}") from None
+    names = _column_names(table.column_names, str(path))
+    for number, cells in enumerate(zip(*columns, strict=True), 1):
+        yield QuestionRow(path, f"row {number}", dict(zip(names, cells, strict=True)))

@@ -1,0 +1,232 @@
+"""Terminal-Bench, and any other folder of Harbor tasks: the official order, under the official limits."""
+
+import asyncio
+import tempfile
+import time
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, ClassVar
+
+from evaluators.benchmarks.benchmark import Benchmark, Collected, Dataset, Item
+from evaluators.benchmarks.harbor.oracle import offer_solution
+from evaluators.benchmarks.harbor.release import COMMIT, release_folder
+from evaluators.benchmarks.harbor.task_format import (
+    HarborTask,
+    Healthcheck,
+    StepTable,
+    fill_variables,
+    read_task,
+)
+from evaluators.benchmarks.harbor.verifier import RewardGrader, verify
+from harness_core.digests import digest
+from harness_core.episode import Episode
+from harness_core.errors import BadInput
+from harness_core.harnesses.harness import Uses
+from harness_core.outcomes import Ended, Outcome
+from harness_core.sandboxes.folders import folder_digest, upload
+from harness_core.sandboxes.sandbox import ROOT, STEP_SECONDS, Completed, Mount, Sandbox, SandboxBackend
+from harness_core.secrets import redact
+from harness_core.settings import UserPath
+from harness_core.task import Task, World
+
+_FORMAT = "The machine's state when you finish is what counts. Your final answer is only a short note."
+_MAKE_LOGS = "mkdir -p -m 777 /logs/agent /logs/verifier /logs/artifacts"
+
+
+class TerminalBench(Benchmark):
+    incidental = Benchmark.incidental | {"data_dir"}
+    world: ClassVar[World] = "shell"
+
+    default_budget: str = "task_time"
+    default_sandbox: str | None = "docker"
+    # One task's folder, a folder of them, or a clone with a folder tasks/. By default 2.1 is downloaded.
+    data_dir: UserPath | None = None
+
+    def load(self) -> Dataset:
+        items = [_item(folder) for folder in _task_folders(self.data_dir or release_folder())]
+        checksums = {item.task.id: item.content for item in items}
+        return Dataset(items, checksums if self.data_dir else {"revision": COMMIT})
+
+    def make_grader(self) -> RewardGrader:
+        return RewardGrader()
+
+    def check_task(self, item: Item, backend: SandboxBackend, uses: Uses) -> None:
+        task: HarborTask = item.private["task"]
+        scripts, tables = [("tests", "test.sh")], [task.file.environment.env]
+        if "solution" in uses:
+            scripts.append(("solution", "solve.sh"))
+            tables.append(task.file.solution.env)
+        for step in task.steps:
+            for folder, name in scripts:
+                if not (script := task.script(step, folder, name)):
+                    raise BadInput(f"it has no {folder}/{name}.")
+                if script.read_bytes().partition(b"\n")[0].endswith(b"\r"):
+                    raise BadInput(f"{script} has Windows line endings, which bash cannot run.")
+            tables.append(step.verifier.env)
+        for table in tables:
+            fill_variables(table, backend.pass_env)
+
+    @asynccontextmanager
+    async def open_sandbox(
+        self, item: Item, backend: SandboxBackend, mounts: Sequence[Mount]
+    ) -> AsyncIterator[Sandbox]:
+        task: HarborTask = item.private["task"]
+        variables = fill_variables(task.file.environment.env, backend.pass_env)
+        backend = backend.hiding(task.folder, task.folder.parent)
+        async with backend.open(replace(task.environment, variables=variables), mounts) as sandbox:
+            sandbox.opened_by = backend
+            await sandbox.run(_MAKE_LOGS, seconds=STEP_SECONDS, user=ROOT)
+            if (task.folder / "environment").is_dir() and not task.has_dockerfile:
+                await upload(sandbox, task.folder / "environment", sandbox.workdir, user=ROOT)
+            await _wait_until_healthy(sandbox, task.file.environment.healthcheck)
+            yield sandbox
+
+    async def prepare(self, item: Item, episode: Episode, phase: int) -> None:
+        task: HarborTask = item.private["task"]
+        sandbox, step = episode.sandbox, task.steps[phase]
+        assert sandbox is not None
+        await _set_up_step(sandbox, task, phase)
+        episode.task = _task(task, phase)
+        offer_solution(sandbox, partial(_solve, task, step))
+
+    async def collect(
+        self, item: Item, episode: Episode, phase: int, earlier: dict[str, Any], artifacts: Path
+    ) -> Collected:
+        task: HarborTask = item.private["task"]
+        sandbox, step = episode.sandbox, task.steps[phase]
+        assert sandbox is not None
+        rewards, failure = await self._verdict(item, sandbox, phase, artifacts / step.name)
+        may_go_on = all(name in rewards and rewards[name] >= least for name, least in step.min_reward.items())
+        data = {
+            "rewards": [*earlier.get("rewards", ()), rewards],
+            "strategy": task.file.multi_step_reward_strategy,
+            "broken_verifier": failure,
+        }
+        return Collected(data, has_next_phase=may_go_on and not failure and phase + 1 < len(task.steps))
+
+    async def _verdict(
+        self, item: Item, sandbox: Sandbox, phase: int, artifacts: Path
+    ) -> tuple[dict[str, float], str | None]:
+        """The rewards, and how the verifier failed if the agent made it fail.
+
+        Missing data is run again, so an agent that broke its verifier would gain a try. It has, if the
+        verifier fails both before and after it gives a verdict on an untouched machine.
+        """
+        task: HarborTask = item.private["task"]
+        try:
+            return await verify(sandbox, task, task.steps[phase], artifacts), None
+        except Ended:
+            if not (await sandbox.is_running() and await self._has_verdict(item, sandbox.opened_by, phase)):
+                raise
+        try:
+            return await verify(sandbox, task, task.steps[phase], artifacts), None
+        except Ended as failure:
+            if not await sandbox.is_running():
+                raise
+            return {"reward": 0}, redact(failure.reason)
+
+    async def _has_verdict(self, item: Item, backend: SandboxBackend, phase: int) -> bool:
+        """Whether the verifier gives one on a machine that no agent has touched."""
+        task: HarborTask = item.private["task"]
+        with suppress(Ended), tempfile.TemporaryDirectory() as unwanted:
+            async with self.open_sandbox(item, backend, ()) as untouched:
+                for each in range(phase + 1):
+                    await _set_up_step(untouched, task, each)
+                await verify(untouched, task, task.steps[phase], Path(unwanted))
+                return True
+        return False
+
+
+class TerminalMini(TerminalBench):
+    """Four small tasks that ship with harnessgrid, and need no image and no network."""
+
+    default_sandbox: str | None = None
+    data_dir: UserPath | None = Path(__file__).with_name("terminal-mini")
+
+
+def _task_folders(folder: Path) -> list[Path]:
+    if not folder.is_dir():
+        raise BadInput(f"benchmark.data_dir: there is no folder {folder}.")
+    for pattern in ("task.toml", "*/task.toml", "tasks/*/task.toml"):
+        if files := sorted(folder.resolve().glob(pattern)):
+            return [file.parent for file in files]
+    older = " Its tasks are in the format of Terminal-Bench 1." * any(folder.glob("*/task.yaml"))
+    raise BadInput(
+        f"benchmark.data_dir: {folder} holds no task folder, that is, none with a task.toml.{older}"
+    )
+
+
+def _item(folder: Path) -> Item:
+    try:
+        task = read_task(folder)
+    except BadInput as error:
+        return Item(Task(folder.name, ""), problem=str(error))
+    file = task.file
+    inputs = {path.name: folder_digest(path) for path in (folder / "environment", folder / "tests")}
+    for step in file.steps:
+        place = folder / "steps" / step.name
+        inputs |= {f"{step.name}/{name}": folder_digest(place / name) for name in ("tests", "workdir")}
+    # Variables stand here as the file has them, so no host's value enters an id.
+    settings = file.model_dump(mode="json", exclude_defaults=True, exclude={"metadata", "solution"})
+    solutions = [folder_digest(place) for step in task.steps for place in task.folders(step, "solution")]
+    unsupported = task.unsupported()
+    return Item(
+        _task(task, 0),
+        environment=task.environment,
+        content=digest([settings, inputs, task.instructions]),
+        solution=digest([solutions, file.solution.env]),
+        categories={
+            key: str(file.metadata[key]) for key in ("difficulty", "category") if key in file.metadata
+        },
+        private={"task": task},
+        problem=unsupported and f"it needs {unsupported}, which harnessgrid does not give.",
+    )
+
+
+def _task(task: HarborTask, phase: int) -> Task:
+    return Task(task.folder.name, task.instructions[phase], _FORMAT, task.steps[phase].agent.timeout_sec)
+
+
+async def _set_up_step(sandbox: Sandbox, task: HarborTask, phase: int) -> None:
+    step = task.steps[phase]
+    if phase:
+        forget = f"rm -rf /tests /solution /logs/verifier; {_MAKE_LOGS}"
+        await sandbox.run(forget, seconds=STEP_SECONDS, user=ROOT)
+    if not step.name:
+        return
+    files = task.folder / "steps" / step.name / "workdir"
+    if files.is_dir():
+        await upload(sandbox, files, sandbox.workdir, user=ROOT)
+    if (files / "setup.sh").is_file():
+        done = await sandbox.run("bash setup.sh", seconds=STEP_SECONDS)
+        if done.exit_code != 0:
+            raise Ended(Outcome.SANDBOX_ERROR, f"the step's setup.sh failed: {done.output[-400:]}")
+    await _wait_until_healthy(sandbox, step.healthcheck)
+
+
+async def _wait_until_healthy(sandbox: Sandbox, check: Healthcheck | None) -> None:
+    if check is None:
+        return
+    started, failures = time.monotonic(), 0
+    while True:
+        is_starting = time.monotonic() - started < check.start_period_sec
+        done = await sandbox.run(check.command, seconds=check.timeout_sec)
+        if done.exit_code == 0:
+            return
+        failures += not is_starting
+        if failures >= max(check.retries, 1):
+            raise Ended(Outcome.SANDBOX_ERROR, f"the task's health check failed: {done.output[-400:]}")
+        await asyncio.sleep(check.start_interval_sec if is_starting else check.interval_sec)
+
+
+async def _solve(task: HarborTask, step: StepTable, sandbox: Sandbox) -> Completed:
+    if not (script := task.script(step, "solution", "solve.sh")):
+        raise Ended(Outcome.SANDBOX_ERROR, "the task has no solution/solve.sh")
+    await upload(sandbox, script.parent, "/solution", user=ROOT)
+    variables = fill_variables(task.file.solution.env, sandbox.opened_by.pass_env)
+    return await sandbox.run(
+        "/solution/solve.sh", variables={"DEBIAN_FRONTEND": "noninteractive", **variables}
+    )

@@ -1,0 +1,40 @@
+"""The harness that runs a task's own solution, to show that the task and its sandbox are sound."""
+
+from collections.abc import Awaitable, Callable
+from weakref import WeakKeyDictionary
+
+from harness_core.backbones.backbone import Backbone
+from harness_core.episode import Episode
+from harness_core.harnesses.harness import Harness, Uses
+from harness_core.outcomes import Ended, Outcome
+from harness_core.sandboxes.output import shortened
+from harness_core.sandboxes.sandbox import Completed, Sandbox
+from harness_core.task import Answer, World
+
+_KEPT_BYTES = 16_000
+Solve = Callable[[Sandbox], Awaitable[Completed]]
+
+# Kept here and not in the episode, which every harness gets: harness_core cannot import this module.
+_solutions: WeakKeyDictionary[Sandbox, Solve] = WeakKeyDictionary()
+
+
+def offer_solution(sandbox: Sandbox, solve: Solve) -> None:
+    """For a benchmark's `prepare`. Nothing of the solution may enter the sandbox until `solve` is called."""
+    _solutions[sandbox] = solve
+
+
+class Oracle(Harness):
+    worlds = frozenset({"shell"})
+
+    def backbones(self, backbone: Backbone) -> list[Backbone]:
+        return []
+
+    def uses(self, world: World) -> Uses:
+        return frozenset({"task_seconds", "solution"})
+
+    async def run(self, episode: Episode) -> Answer:
+        if episode.sandbox is None or episode.sandbox not in _solutions:
+            raise Ended(Outcome.SANDBOX_ERROR, "this benchmark has no solutions for the oracle to run")
+        done = await _solutions[episode.sandbox](episode.sandbox)
+        episode.note("solution", exit_code=done.exit_code, output=shortened(done.output, _KEPT_BYTES))
+        return Answer(f"The task's solution exited with status {done.exit_code}.")

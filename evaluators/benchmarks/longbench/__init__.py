@@ -1,0 +1,1 @@
+"""LongBench v2, with its prompt for one call."""

@@ -1,0 +1,1 @@
+"""OSWorld 2.0, through the user's checkout of it."""

@@ -1,0 +1,251 @@
+"""OSWorld 2.0. Its tasks are gated Python code, so the user's checkout sets them up and evaluates them."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, Self
+from urllib.parse import urlsplit
+
+import orjson
+from pydantic import NonNegativeFloat
+
+from evaluators.benchmarks.benchmark import Benchmark, Collected, Dataset, Item
+from evaluators.benchmarks.osworld.checkout import Bridge, Checkout
+from evaluators.benchmarks.osworld.judge import NO_JUDGE, ask_judge
+from evaluators.scoring.grader import Grade, Grader, Submission
+from harness_core.backbones.backbone import Backbone
+from harness_core.digests import digest, file_checksum
+from harness_core.episode import Episode, Used
+from harness_core.errors import BadInput
+from harness_core.harnesses.harness import Uses
+from harness_core.outcomes import Ended, Outcome
+from harness_core.prompts import Prompt
+from harness_core.sandboxes.desktop_vm.backend import DesktopVm
+from harness_core.sandboxes.desktop_vm.sandbox import VmSandbox
+from harness_core.sandboxes.sandbox import (
+    ROOT,
+    STEP_SECONDS,
+    Environment,
+    Machine,
+    Mount,
+    Sandbox,
+    SandboxBackend,
+)
+from harness_core.settings import UserPath
+from harness_core.task import Task
+
+_RULES = Prompt(__file__, "rules.md")
+_TASK_LIST = "evaluation_examples/test_v2.json"
+_TASK_FOLDER = "evaluation_examples/task_class"
+# Where the checkout's own Docker provider keeps it.
+_DISK = "docker_vm_data/osworld-v2-ubuntu-x86.qcow2"
+_PASSWORD = "osworld-public-evaluation"
+_DISK_GB = 32
+_FULL_SCORE = 0.999
+# OSWorld's FAIL action, in a form that every harness has.
+_GAVE_UP = "/tmp/task-is-impossible"
+_NOBODY_ANSWERS = "The user has nothing to add. Go on with what you know, and ask no more."
+_GET_THE_TASKS = (
+    "Accept the terms of xlangai/osworld_v2_tasks and xlangai/osworld_v2_assets_gated on Hugging Face, set "
+    "HF_TOKEN, and run `uv run scripts/tools/download_osworld_v2_tasks.py` in the checkout."
+)
+_SHELL = (
+    "On OSWorld, harnesses have a shell as well as the screen, which its official protocol does not give."
+)
+
+_bridges: dict[Sandbox, Bridge] = {}
+
+
+class OSWorldGrader(Grader):
+    @property
+    def label(self) -> str:
+        return "OSWorld's evaluators"
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        return ("binary", "partial")
+
+    def grade(self, submission: Submission) -> Grade:
+        scores = [phase["score"] for phase in submission.collected["phases"]]
+        total = round(min(max(sum(scores), 0.0), 1.0), 4)
+        reason = " + ".join(f"{score:g}" for score in scores)
+        return Grade({"binary": float(total >= _FULL_SCORE), "partial": total}, reason)
+
+
+class OSWorld(Benchmark):
+    incidental = Benchmark.incidental | {"data_dir", "python", "vm_disk", "settle_seconds"}
+    world = "desktop"
+    gated = True
+
+    default_budget: str = "osworld"
+    default_sandbox: str | None = "desktop_vm"
+    # The checkout. By default its Python is in .venv, and the disk in docker_vm_data.
+    data_dir: UserPath | None = None
+    python: UserPath | None = None
+    vm_disk: UserPath | None = None
+    # Whether the tasks that ask for it use the proxy that is set up in the checkout.
+    proxy: bool = False
+    # The official runner's wait between setting a task up and starting the agent.
+    settle_seconds: NonNegativeFloat = 60
+    # The run's `judge`. Its evaluators and simulated user need a live VM, so it is called within episodes.
+    judge: Backbone | None = None
+
+    def with_judges(self, judges: Sequence[Backbone]) -> Self:
+        if len(judges) > 1 or any(judge.sees_images is False for judge in judges):
+            raise BadInput(f"{self.name} takes one judge in a run, which must see images.")
+        return self.model_copy(update={"judge": judges[0]}) if judges else self
+
+    @property
+    def backbones(self) -> list[Backbone]:
+        return [self.judge] if self.judge else []
+
+    @cached_property
+    def checkout(self) -> Checkout:
+        if not self.data_dir or not (self.data_dir / _TASK_LIST).is_file():
+            raise BadInput(
+                "Access: set benchmark.data_dir to a checkout of github.com/xlang-ai/OSWorld-V2 at the tag "
+                f"v2026.06.24, which has {_TASK_LIST}, and run `uv sync` there. {_GET_THE_TASKS}"
+            )
+        python = self.python or self.data_dir / ".venv/bin/python"
+        problems = []
+        if not (python.is_file() and os.access(python, os.X_OK)):
+            problems.append(
+                f"Python: there is no {python}. Run `uv sync` in the checkout, or set benchmark.python."
+            )
+        if not any((self.data_dir / _TASK_FOLDER).glob("task_*.py")):
+            problems.append(f"Access: {self.data_dir / _TASK_FOLDER} holds no tasks. {_GET_THE_TASKS}")
+        if problems:
+            raise BadInput("\n".join(problems))
+        return Checkout(self.data_dir, python)
+
+    def load(self) -> Dataset:
+        folder = self.checkout.folder
+        try:
+            names = [str(name) for name in orjson.loads((folder / _TASK_LIST).read_bytes())["tasks"]]
+        except (ValueError, LookupError, TypeError):
+            raise BadInput(f"{folder / _TASK_LIST} is not OSWorld 2.0's list of tasks.") from None
+        # The code that all tasks share can change any score.
+        shared = [*(folder / "desktop_env").rglob("*.py"), *(folder / _TASK_FOLDER).rglob("*.py")]
+        own = set(map(self._file, names))
+        code = digest(
+            {str(path.relative_to(folder)): file_checksum(path) for path in shared if path not in own}
+        )
+        items = asyncio.run(self._items(names, code))
+        notes = [_SHELL]
+        if self.judge:
+            notes.append(
+                f"OSWorld's evaluators and simulated user called {self.judge.name}, as the role 'judge'."
+            )
+        if not self.proxy and (count := sum(bool(item.private.get("proxy")) for item in items)):
+            notes.append(f"{count} of OSWorld's tasks ask for a web proxy, and have none (benchmark.proxy).")
+        return Dataset(items, {"evaluation code": code}, tuple(notes))
+
+    def make_grader(self) -> OSWorldGrader:
+        return OSWorldGrader()
+
+    def check_machine(self) -> None:
+        async def imports() -> None:
+            async with self.checkout.bridge() as bridge:
+                await bridge.call("import_itself")
+
+        try:
+            asyncio.run(imports())
+        except Ended as ended:
+            raise BadInput(f"{ended.reason}. Run `uv sync` in the checkout.") from None
+
+    def check_task(self, item: Item, backend: SandboxBackend, uses: Uses) -> None:
+        if item.private["judged"] and not self.judge:
+            raise BadInput(NO_JUDGE)
+
+    def check_sandbox(self, backend: SandboxBackend) -> None:
+        if not isinstance(backend, DesktopVm):
+            raise BadInput("OSWorld's tasks work in its own VM alone. Use sandbox=desktop_vm.")
+        backend.check_disk(self._machine())
+
+    @asynccontextmanager
+    async def open_sandbox(
+        self, item: Item, backend: SandboxBackend, mounts: Sequence[Mount]
+    ) -> AsyncIterator[Sandbox]:
+        async with super().open_sandbox(item, backend, mounts) as sandbox, self.checkout.bridge() as bridge:
+            _bridges[sandbox] = bridge
+            try:
+                yield sandbox
+            finally:
+                del _bridges[sandbox]
+
+    async def prepare(self, item: Item, episode: Episode, phase: int) -> None:
+        sandbox = episode.sandbox
+        assert isinstance(sandbox, VmSandbox)
+        bridge = _bridges[sandbox]
+        await sandbox.run(f"rm -rf {_GAVE_UP}", seconds=STEP_SECONDS, user=ROOT)
+        if phase == 0:
+            bridge.ask_model = partial(ask_judge, episode, self.judge)
+            url = urlsplit(sandbox.client.url)
+            address = [url.hostname, url.port, *(sandbox.ports[use] for use in ("chromium", "vnc", "vlc"))]
+            await bridge.call(
+                "start",
+                path=str(self._file(item.task.id)),
+                address=":".join(map(str, address)),
+                password=sandbox.password,
+                # Evaluators keep the files that they fetch here, so episodes must not share it.
+                cache=str(episode.attempt.scratch / "osworld"),
+                proxy=self.proxy,
+            )
+            await asyncio.sleep(self.settle_seconds)
+        else:
+            await bridge.call("set_up", phase=phase)
+        episode.task = replace(item.task, question=item.private["instructions"][phase])
+        episode.used = Used()
+        episode.ask_user = partial(_ask, bridge)
+
+    async def collect(
+        self, item: Item, episode: Episode, phase: int, earlier: dict[str, Any], artifacts: Path
+    ) -> Collected:
+        assert episode.sandbox is not None
+        marker = await episode.sandbox.run(f"test -e {_GAVE_UP}", seconds=STEP_SECONDS)
+        result = await _bridges[episode.sandbox].call("evaluate", phase=phase, gave_up=marker.exit_code == 0)
+        if not isinstance(result["score"], float):
+            raise Ended(Outcome.SANDBOX_ERROR, f"OSWorld's evaluator gave the score {result['score']}")
+        return Collected({"phases": [*earlier.get("phases", []), result]}, result.pop("goes_on"))
+
+    async def _items(self, names: list[str], shared: str) -> list[Item]:
+        async with self.checkout.bridge() as bridge:
+            return [await self._item(bridge, name, shared) for name in names]
+
+    async def _item(self, bridge: Bridge, name: str, shared: str) -> Item:
+        if not (file := self._file(name)).is_file():
+            return Item(Task(name, ""), problem=f"there is no {file.name} in the checkout")
+        try:
+            facts = await bridge.call("describe", path=str(file))
+        except Ended as ended:
+            return Item(Task(name, ""), problem=ended.reason)
+        if str(facts["platform"]).lower().startswith("win"):
+            return Item(Task(name, ""), problem="it needs a Windows VM")
+        machine = replace(self._machine(), disk_gb=int(facts["volume_size"] or _DISK_GB))
+        rules = _RULES.render(password=_PASSWORD, gave_up=_GAVE_UP, date=facts["date"])
+        judge = self.judge.identity() if self.judge and facts["judged"] else None
+        return Item(
+            Task(name, facts["instructions"][0], rules),
+            environment=Environment(desktop=True, network=True, cpus=4, memory_mb=4096, machine=machine),
+            content=digest([file_checksum(file), shared, bool(self.proxy and facts["proxy"]), judge]),
+            private=facts,
+        )
+
+    def _file(self, name: str) -> Path:
+        return self.checkout.folder / _TASK_FOLDER / f"task_{name}.py"
+
+    def _machine(self) -> Machine:
+        how_to_get = (
+            f"Run `hf download xlangai/v2-image {Path(_DISK).name}.zip --repo-type dataset` (14.2 GB). "
+            f"Unzip it into the checkout's {Path(_DISK).parent}/, or set benchmark.vm_disk."
+        )
+        return Machine(self.vm_disk or (self.data_dir and self.data_dir / _DISK), how_to_get, _PASSWORD)
+
+
+async def _ask(bridge: Bridge, question: str) -> str:
+    answer: str | None = await bridge.call("ask", question=question)
+    return _NOBODY_ANSWERS if answer is None else answer

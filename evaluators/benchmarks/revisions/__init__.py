@@ -1,0 +1,1 @@
+"""A generated benchmark of revised figures."""

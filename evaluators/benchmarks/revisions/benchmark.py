@@ -1,0 +1,163 @@
+"""A generated benchmark of stale evidence: the figure that is found first may have been revised."""
+
+import math
+import random
+import statistics
+from collections.abc import Callable, Sequence
+from typing import Literal, NamedTuple, Self
+
+from pydantic import Field, model_validator
+
+from evaluators.benchmarks.benchmark import Benchmark, Dataset, Item
+from evaluators.benchmarks.revisions.reports import (
+    GOODS,
+    MOST_TABLES,
+    TEXT_VERSION,
+    Reports,
+    document_name,
+    month_name,
+    town_and_flow,
+)
+from evaluators.scoring.final_answer import SHORT_ANSWER_FORMAT
+from evaluators.scoring.grader import Grader, Key
+from evaluators.scoring.numeric import NumericGrader, Tolerance
+from harness_core.cache import cached
+from harness_core.corpus.source import CorpusSource
+from harness_core.digests import digest
+from harness_core.errors import BadInput
+from harness_core.task import Task
+
+Kind = Literal["lookup", "revised_lookup", "difference", "sum", "mean", "geometric_mean"]
+
+_MOST_FIGURES = 200_000_000
+_TRIES_PER_QUESTION = 2000
+
+
+class _Form(NamedTuple):
+    wording: str
+    compute: Callable[[Sequence[int]], float]
+    decimals: int = 0
+
+
+# Both look-ups read alike, so that a question does not tell whether its figure was revised.
+_LOOKUP = _Form("What were the {series} in {first}, in tonnes? Use the latest published figure.", sum)
+_LATEST = " Use the latest published figure for each month."
+_SPAN = "monthly {series} from {first} to {last} inclusive, in tonnes"
+_FORMS: dict[Kind, _Form] = {
+    "lookup": _LOOKUP,
+    "revised_lookup": _LOOKUP,
+    "difference": _Form(
+        "By how many tonnes did the {series} in {first} exceed those in {last}?" + _LATEST,
+        lambda values: values[0] - values[1],
+    ),
+    "sum": _Form(f"What is the sum of the {_SPAN}?{_LATEST}", sum),
+    "mean": _Form(
+        f"What is the arithmetic mean of the {_SPAN} to two decimals?{_LATEST}", statistics.fmean, 2
+    ),
+    "geometric_mean": _Form(
+        f"What is the geometric mean of the {_SPAN} to two decimals?{_LATEST}", statistics.geometric_mean, 2
+    ),
+}
+
+
+class Revisions(Benchmark):
+    incidental = Benchmark.incidental | {"tolerance"}
+
+    default_budget: str = "small"
+    seed: int = 0
+    # Monthly issues, the tables in each, and each table's columns and rows.
+    documents: int = Field(12, ge=2, le=1800)
+    tables: int = Field(1, ge=1, le=MOST_TABLES)
+    columns: int = Field(1, ge=1, le=len(GOODS))
+    months: int = Field(2, ge=2, le=60)
+    questions: int = Field(4, ge=1, le=100_000)
+    # Questions take these in turn. All but `lookup` rest on at least one revised figure.
+    kinds: tuple[Kind, ...] = Field(("lookup", "revised_lookup", "lookup", "difference"), min_length=1)
+    tolerance: Tolerance = None
+
+    @model_validator(mode="after")
+    def _check_size(self) -> Self:
+        if (figures := self.documents * self.tables * self.columns * self.months) > _MOST_FIGURES:
+            raise ValueError(
+                f"documents x tables x columns x months is {figures:,}; the limit is {_MOST_FIGURES:,}"
+            )
+        if self.documents <= self.months and any(_FORMS[kind] is not _LOOKUP for kind in self.kinds):
+            raise ValueError("a calculation spans several issues, so documents must be more than months")
+        return self
+
+    def make_grader(self) -> Grader:
+        return NumericGrader(tolerance=self.tolerance)
+
+    def load(self) -> Dataset:
+        reports = Reports(self.seed, self.documents, self.tables, self.columns, self.months)
+        questions = self._draw_questions(reports)
+        name = digest([TEXT_VERSION, *reports])
+        corpus = CorpusSource.of_folder(cached(f"revisions/{name}", reports.write))
+        items = [
+            Item(
+                Task(f"q{number}", question, SHORT_ANSWER_FORMAT),
+                key,
+                corpus,
+                categories={"kind": kind, "revised": "yes" if key.superseded_answer else "no"},
+            )
+            for number, (question, (kind, key)) in enumerate(questions.items(), 1)
+        ]
+        return Dataset(items, {"generator": name})
+
+    def _draw_questions(self, reports: Reports) -> dict[str, tuple[Kind, Key]]:
+        """Asking for more questions keeps the earlier ones."""
+        chance = random.Random(f"questions/{self.seed}")
+        questions: dict[str, tuple[Kind, Key]] = {}
+        for number in range(self.questions):
+            kind = self.kinds[number % len(self.kinds)]
+            for _ in range(_TRIES_PER_QUESTION):
+                if (drawn := _draw_question(kind, reports, chance)) and drawn[0] not in questions:
+                    questions[drawn[0]] = kind, drawn[1]
+                    break
+            else:
+                raise BadInput(
+                    f"These reports hold no further '{kind}' question after {number} questions. Lower "
+                    "benchmark.questions, or raise benchmark.documents or benchmark.tables."
+                )
+        return questions
+
+
+def _draw_question(kind: Kind, reports: Reports, chance: random.Random) -> tuple[str, Key] | None:
+    """`None` if the figures that were drawn do not make a fair question of this kind."""
+    form = _FORMS[kind]
+    table, column = chance.randrange(reports.tables), chance.randrange(reports.columns)
+    months = _draw_months(kind, reports, chance)
+    histories = [reports.prints(table, month)[column] for month in months]
+    result = form.compute([history[-1].value for history in histories])
+    answer = _rounded(result, form.decimals)
+    stale = _rounded(form.compute([history[0].value for history in histories]), form.decimals)
+    if result <= 0 or answer is None or stale is None:
+        return None
+    if max(map(len, histories)) > 1 if kind == "lookup" else stale == answer:
+        return None
+    evidence = tuple(
+        (document_name(history[-1].issue), reports.row(table, month, history[-1].issue))
+        for month, history in zip(months, histories, strict=True)
+    )
+    town, flow = town_and_flow(table)
+    series = f"{GOODS[column]} {flow} of {town}"
+    question = form.wording.format(series=series, first=month_name(months[0]), last=month_name(months[-1]))
+    sources = tuple(sorted({document for document, _ in evidence}))
+    return question, Key(answer, None if kind == "lookup" else stale, sources, evidence)
+
+
+def _draw_months(kind: Kind, reports: Reports, chance: random.Random) -> Sequence[int]:
+    """A calculation reaches further than any one issue does."""
+    if _FORMS[kind] is _LOOKUP:
+        return [chance.randrange(reports.documents)]
+    length = chance.randint(reports.months + 1, min(reports.documents, 3 * reports.months))
+    first = chance.randint(0, reports.documents - length)
+    span = range(first, first + length)
+    return chance.sample([span[0], span[-1]], 2) if kind == "difference" else span
+
+
+def _rounded(value: float, decimals: int) -> str | None:
+    """`None` for a tie, which people round in different ways."""
+    if math.isclose(value * 10**decimals % 1, 0.5, abs_tol=1e-3):
+        return None
+    return f"{value:.{decimals}f}"

@@ -1,0 +1,1 @@
+"""WeaveBench, with its judge and two sample tasks."""

@@ -1,0 +1,1 @@
+"""Turns text and a query into hits."""

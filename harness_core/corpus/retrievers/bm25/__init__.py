@@ -1,0 +1,1 @@
+"""The default retriever: BM25 over passages that keep tables whole."""

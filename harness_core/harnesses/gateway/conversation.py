@@ -1,0 +1,128 @@
+"""Turns the history that a program sends into the history that the model really wrote."""
+
+import base64
+import re
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+
+from harness_core.backbones.wire import storable_text
+from harness_core.harnesses.gateway.bridges import Json
+from harness_core.messages import Image, Message, Speaker, ToolCall, ToolSchema
+from harness_core.tools.mcp import TOOL_PREFIX
+
+_IMAGE_URL = re.compile(r"data:(image/(?:png|jpeg|gif|webp));base64,(.+)", re.DOTALL)
+_EMPTY_REPLY = "(no reply)"
+_NOT_CARRIED_OUT = "Refused: this call was not carried out."
+
+
+class ProgramHistory:
+    """A program is shown a reply's text and calls alone, and the whole reply is put back in later requests.
+
+    So reasoning, signatures and the provider's own call ids return to it, whatever the program would keep.
+    """
+
+    def __init__(self, served_tools: Collection[str], sees_images: bool) -> None:
+        self._served_tools = served_tools
+        self._sees_images = sees_images
+        # By the id that the program was given: providers may use one id in many replies.
+        self._calls: dict[str, tuple[Message, str]] = {}
+        # Replies with no call, by the reply before them and their text.
+        self._prose: dict[tuple[str | None, str], Message] = {}
+
+    def show(self, history: Sequence[Message], reply: Message, calls: Sequence[ToolCall]) -> Message:
+        """The reply as the program gets it, with those of its calls that are to be carried out."""
+        shown = []
+        for call in calls:
+            call_id = f"call_{len(self._calls) + 1}"
+            self._calls[call_id] = reply, call.id
+            name = TOOL_PREFIX + call.name if call.name in self._served_tools else call.name
+            shown.append(ToolCall(call_id, name, call.arguments.strip() or "{}"))
+        text = reply.text.strip()
+        if not shown:
+            text = text or _EMPTY_REPLY
+            self._prose[_last_reply_id(history), text] = reply
+        return Message("assistant", text, tuple(shown))
+
+    def history(self, chat: Sequence[Json]) -> list[Message]:
+        history: list[Message] = []
+        # Where the result of each of the last reply's calls stands. Results come in any order, or not at all.
+        places: dict[str, int] = {}
+        for message in _joined(self._messages(chat)):
+            if message.speaker == "tool":
+                known = self._calls.get(message.call_id or "")
+                call_id = known[1] if known else message.call_id
+                if call_id in places:
+                    history[places[call_id]] = replace(message, call_id=call_id)
+            elif message.speaker == "assistant":
+                reply = self._original(history, message)
+                history.append(reply)
+                places = {call.id: len(history) + index for index, call in enumerate(reply.tool_calls)}
+                history += [Message("tool", _NOT_CARRIED_OUT, call_id=call.id) for call in reply.tool_calls]
+            else:
+                history.append(message)
+        return history
+
+    def _original(self, history: Sequence[Message], shown: Message) -> Message:
+        if not shown.tool_calls:
+            return self._prose.get((_last_reply_id(history), shown.text.strip()), shown)
+        return self._calls.get(shown.tool_calls[0].id, (shown,))[0]
+
+    def _messages(self, chat: Sequence[Json]) -> Iterator[Message]:
+        leading = True
+        for fields in chat:
+            speaker: Speaker = fields["role"] if fields["role"] in ("assistant", "tool") else "user"
+            # Many chat templates take a system message only at the start.
+            leading = leading and fields["role"] in ("system", "developer")
+            calls = tuple(
+                ToolCall(call["id"], call["function"]["name"], call["function"]["arguments"])
+                for call in fields.get("tool_calls") or ()
+            )
+            text, images = self._content(fields.get("content") or "")
+            text = storable_text(text)
+            yield Message("system" if leading else speaker, text, calls, fields.get("tool_call_id"), images)
+
+    def _content(self, content: str | list[Json]) -> tuple[str, tuple[Image, ...]]:
+        if isinstance(content, str):
+            return content, ()
+        texts, images = [], []
+        for part in content:
+            if part["type"] == "text":
+                texts.append(part["text"])
+            elif (
+                self._sees_images
+                and part["type"] == "image_url"
+                and (image := _IMAGE_URL.fullmatch(part["image_url"]["url"]))
+            ):
+                images.append(Image(base64.b64decode(image[2]), image[1]))
+            else:
+                texts.append("(An attachment that cannot be shown to you.)")
+        return "\n\n".join(texts), tuple(images)
+
+
+def tool_schemas(tools: Sequence[Json]) -> list[ToolSchema]:
+    """Our own tools go by the names that they have in every other harness."""
+    functions = [tool["function"] for tool in tools]
+    return [
+        ToolSchema(each["name"].removeprefix(TOOL_PREFIX), each.get("description") or "", each["parameters"])
+        for each in functions
+    ]
+
+
+def _joined(messages: Iterator[Message]) -> list[Message]:
+    """Strict chat templates refuse two messages in a row from one speaker."""
+    joined: list[Message] = []
+    for message in messages:
+        if joined and message.speaker == joined[-1].speaker != "tool":
+            first = joined.pop()
+            message = Message(
+                message.speaker,
+                "\n\n".join(filter(None, (first.text, message.text))),
+                first.tool_calls + message.tool_calls,
+                images=first.images + message.images,
+            )
+        joined.append(message)
+    return joined
+
+
+def _last_reply_id(history: Sequence[Message]) -> str | None:
+    return next((message.id for message in reversed(history) if message.speaker == "assistant"), None)

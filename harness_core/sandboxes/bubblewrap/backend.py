@@ -1,0 +1,207 @@
+"""A sandbox with no daemon and no image: the host's system programs over a private root in memory."""
+
+from __future__ import annotations
+
+import asyncio
+import glob
+import os
+import shutil
+import socket
+import subprocess
+import sys
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from shlex import quote
+from subprocess import DEVNULL, PIPE
+
+import psutil
+
+from harness_core.cache import cache_folder
+from harness_core.errors import BadInput
+from harness_core.outcomes import Ended, Outcome
+from harness_core.sandboxes.bubblewrap import slirp
+from harness_core.sandboxes.bubblewrap.dockerfile import imitate_build
+from harness_core.sandboxes.sandbox import Environment, Inspection, Mount, SandboxBackend
+from harness_core.sandboxes.screen.desktop import view_of
+from harness_core.sandboxes.screen.xvfb import start_screen
+from harness_core.sandboxes.shell import BOOTSTRAP, ShellSandbox
+
+_INIT = Path(__file__).with_name("init.py")
+_SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
+# All that is seen of the host. /usr/local, /usr/src and most of /etc hold a machine's own files.
+_SYSTEM = """
+    /bin /sbin /lib /lib32 /lib64
+    /usr/bin /usr/sbin /usr/lib /usr/lib32 /usr/lib64 /usr/libexec /usr/include /usr/share
+    /etc/alternatives /etc/ld.so.cache /etc/os-release /etc/mime.types /etc/protocols /etc/services
+    /etc/ssl/certs /etc/ssl/openssl.cnf /etc/pki/ca-trust /etc/pki/tls/certs /etc/ca-certificates
+    /etc/terminfo /etc/fonts /etc/X11 /etc/chromium.d /etc/texmf /etc/java-* /etc/ImageMagick-*
+    /etc/libreoffice /etc/papersize /var/cache/fontconfig /var/lib/texmf /var/lib/ghostscript
+"""
+_VARIABLES = {"PATH": f"/usr/local/sbin:/usr/local/bin:{_SYSTEM_PATH}", "HOME": "/root", "LANG": "C.UTF-8"}
+_FURNISH = f"""
+mkdir -p /root /home /opt /run /srv /usr/local/bin /var/log && mkdir -p -m 1777 /tmp /var/tmp
+printf '%s\\n' root:x:0:0::/root:/bin/bash nobody:x:65534:65534::/:/bin/false >/etc/passwd
+printf '%s\\n' root:x:0: nogroup:x:65534: >/etc/group
+printf '%s\\n' '127.0.0.1 localhost sandbox' '::1 localhost' >/etc/hosts
+echo nameserver {slirp.NAME_SERVER} >/etc/resolv.conf
+[ -e /usr/bin/python ] || ln -s /usr/bin/python3 /usr/local/bin/python
+"""
+
+
+class Bubblewrap(SandboxBackend):
+    def check_machine(self) -> None:
+        if sys.platform != "linux":
+            raise BadInput("sandbox=bubblewrap needs Linux. Install Docker and use sandbox=docker.")
+        missing = [] if shutil.which("bwrap") else ["bubblewrap"]
+        programs = {"python3": "python3", "rg": "ripgrep", "tar": "tar"}
+        missing += [
+            package for name, package in programs.items() if not shutil.which(name, path=_SYSTEM_PATH)
+        ]
+        if missing:
+            raise BadInput(
+                f"sandbox=bubblewrap needs system packages: `sudo apt install {' '.join(missing)}`, or the "
+                "like. Or install Docker and use sandbox=docker."
+            )
+        trial = [*self._command(Environment(), ()), "true"]
+        done = subprocess.run(trial, capture_output=True, text=True, env=_VARIABLES, check=False)
+        if done.returncode:
+            raise BadInput(
+                f"bubblewrap cannot make a sandbox here: {done.stderr.strip()}. It needs version 0.7 or "
+                "newer, and user namespaces, which a container or an AppArmor rule may forbid. Or use "
+                "sandbox=docker."
+            )
+
+    def shortfall(self, environment: Environment) -> str | None:
+        if environment.machine:
+            return "its virtual machine"
+        if environment.image or environment.build_context:
+            return f"its image ({environment.image or 'from a Dockerfile'})"
+        if environment.user not in (None, "root", "0"):
+            return f"the user '{environment.user}'"
+        if environment.network and not slirp.can_connect():
+            return "a network, which takes the package slirp4netns and /dev/net/tun"
+        return "a GPU" if environment.gpus else None
+
+    @asynccontextmanager
+    async def open(
+        self, environment: Environment, mounts: Sequence[Mount] = ()
+    ) -> AsyncIterator[BubblewrapSandbox]:
+        async with self.start(environment, mounts) as sandbox:
+            await sandbox.housekeep(f"{_FURNISH}mkdir -p {quote(sandbox.workdir)}")
+            if environment.build_context:
+                await imitate_build(sandbox, environment.build_context, _VARIABLES)
+            if environment.desktop:
+                await start_screen(sandbox)
+            yield sandbox
+
+    @asynccontextmanager
+    async def start(
+        self, environment: Environment, mounts: Sequence[Mount]
+    ) -> AsyncIterator[BubblewrapSandbox]:
+        """A sandbox whose root holds mount points and nothing else."""
+        control, theirs = socket.socketpair()
+        control.setblocking(False)
+        with control, theirs, _INIT.open("rb") as init:
+            process = await asyncio.create_subprocess_exec(
+                *self._command(environment, mounts),
+                *["python3", "-I", "-S", "-", str(theirs.fileno()), str(environment.memory_mb), BOOTSTRAP],
+                stdin=init,
+                stdout=DEVNULL,
+                stderr=PIPE,
+                pass_fds=[theirs.fileno()],
+                env=_VARIABLES,
+                start_new_session=True,
+            )
+            theirs.close()
+            try:
+                if not await asyncio.get_running_loop().sock_recv(control, 16):
+                    problem = (await process.communicate())[1].decode(errors="replace").strip()
+                    raise Ended(Outcome.SANDBOX_ERROR, f"bubblewrap did not start: {problem}")
+                async with AsyncExitStack() as network:
+                    if environment.network and slirp.can_connect():
+                        inside = psutil.Process(process.pid).children()[0]
+                        await network.enter_async_context(slirp.connected(inside.pid))
+                    yield BubblewrapSandbox(self, environment, mounts, control)
+            finally:
+                control.close()
+                await process.communicate()
+
+    def _command(self, environment: Environment, mounts: Sequence[Mount]) -> list[str]:
+        size = ["--size", str(environment.memory_mb * 2**20)]
+        command = [shutil.which("bwrap") or "bwrap", "--unshare-all", "--unshare-user", "--as-pid-1"]
+        command += ["--die-with-parent", "--new-session", "--hostname", "sandbox", "--uid", "0", "--gid", "0"]
+        # The first lets root read its own files whatever their modes. Process 1 uses and drops the others.
+        command += ["--cap-drop", "ALL", "--cap-add", "CAP_DAC_OVERRIDE"]
+        command += ["--cap-add", "CAP_SYS_ADMIN", "--cap-add", "CAP_SETPCAP", "--chdir", "/"]
+        command += [*size, "--tmpfs", "/", "--proc", "/proc"]
+        command += ["--dev", "/dev", *size, "--tmpfs", "/dev/shm", "--remount-ro", "/dev"]
+        shared = []
+        for path in _system_paths():
+            if path.parent in (Path("/"), Path("/usr")) and path.is_symlink():
+                command += ["--symlink", str(path.readlink()), str(path)]
+            else:
+                command += ["--ro-bind", str(path), str(path)]
+                shared.append(path)
+        for folder in _covers(shared, [*_private_folders(), *self.hidden]):
+            command += ["--tmpfs", str(folder), "--remount-ro", str(folder)]
+        for mount in mounts:
+            command += ["--bind" if mount.writable else "--ro-bind", str(mount.source), mount.target]
+        return command
+
+
+def _system_paths() -> list[Path]:
+    found = (Path(name) for pattern in _SYSTEM.split() for name in glob.glob(pattern))  # noqa: PTH207
+    return [path for path in found if path.exists()]
+
+
+def _private_folders() -> list[Path]:
+    # The package `evaluators` holds solutions, and the working directory a user's `.env`.
+    installed = Path(__file__).parents[3]
+    return [installed / "evaluators", Path(sys.prefix), cache_folder(), Path.cwd(), Path.home()]
+
+
+def _covers(shared: Sequence[Path], private: Sequence[Path]) -> list[Path]:
+    """Where the private folders would be seen inside the shared ones."""
+    folders = {folder.resolve() for folder in private if os.path.isdir(folder)}  # noqa: PTH112
+    sources = {path: path.resolve() for path in shared}
+    seen = {
+        path / folder.relative_to(source)
+        for path, source in sources.items()
+        for folder in folders
+        if source in folder.parents
+    }
+    return sorted(folder for folder in seen if seen.isdisjoint(folder.parents))
+
+
+class BubblewrapSandbox(ShellSandbox):
+    def __init__(
+        self, backend: Bubblewrap, environment: Environment, mounts: Sequence[Mount], control: socket.socket
+    ) -> None:
+        super().__init__(environment)
+        self._backend = backend
+        self._mounts = mounts
+        self._control = control
+
+    @asynccontextmanager
+    async def start_shell(self, connection: socket.socket, user: str | None) -> AsyncIterator[None]:
+        with suppress(OSError):  # The sandbox is gone, which the silent connection tells.
+            socket.send_fds(self._control, [b"+"], [connection.fileno()])
+        yield
+
+    async def is_running(self) -> bool:
+        try:
+            self._control.recv(1)
+        except OSError as error:  # Process 1 is silent, and its end of the socket closes when it ends.
+            return isinstance(error, BlockingIOError)
+        return False
+
+    @asynccontextmanager
+    async def inspection(self) -> AsyncIterator[Inspection]:
+        mounts = [replace(mount, writable=False) for mount in self._mounts]
+        mounted = ["/proc", "/dev", *map(str, _system_paths()), *(mount.target for mount in mounts)]
+        async with self._backend.start(self.environment, mounts) as copy:
+            await self.copy_into(copy, ["/"], mounted)
+            copy.desktop = view_of(self.desktop)
+            yield Inspection(copy, "copy", note=await self.note_for_copy())

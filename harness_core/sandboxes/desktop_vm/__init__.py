@@ -1,0 +1,1 @@
+"""The back end with a virtual machine for each episode."""

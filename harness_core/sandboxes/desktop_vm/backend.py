@@ -1,0 +1,184 @@
+"""The benchmarks' own virtual machine: a fresh one under Docker for each episode, or one that is running."""
+
+import asyncio
+import math
+import os
+import shutil
+import uuid
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from pydantic import PositiveFloat, PositiveInt, field_validator
+
+from harness_core.errors import BadInput
+from harness_core.outcomes import Ended, Outcome
+from harness_core.sandboxes.desktop_vm.client import VmClient
+from harness_core.sandboxes.desktop_vm.mounts import VmMounts
+from harness_core.sandboxes.desktop_vm.sandbox import VmDesktop, VmSandbox
+from harness_core.sandboxes.docker.backend import Docker, mount_option
+from harness_core.sandboxes.sandbox import ROOT, STEP_SECONDS, Environment, Machine, Mount, SandboxBackend
+from harness_core.sandboxes.shell import deadline
+
+KVM = Path("/dev/kvm")
+_GUEST_PORTS = {"control": 5000, "chromium": 9222, "vnc": 8006, "vlc": 8080}
+# A guest's writes go to a layer in Docker's storage, and warm-ups install whole applications.
+FREE_GB = 20
+
+
+class DesktopVm(SandboxBackend):
+    incidental = SandboxBackend.incidental | {"url", "chromium_port", "vlc_port", "password", "boot_seconds"}
+
+    # The container image in which QEMU runs.
+    image: str = "happysixd/osworld-docker"
+    # Without it QEMU emulates, so slowly that time limits decide the score.
+    kvm: bool = True
+    boot_seconds: PositiveFloat = 1800
+
+    # The control server of a running VM to use instead, with its other ports and any unusual password.
+    url: str | None = None
+    chromium_port: PositiveInt = _GUEST_PORTS["chromium"]
+    vlc_port: PositiveInt = _GUEST_PORTS["vlc"]
+    password: str | None = None
+
+    @field_validator("url")
+    @classmethod
+    def _plain_url(cls, url: str | None) -> str | None:
+        if url is None:
+            return None
+        parts = urlsplit(url)
+        if not (parts.hostname and parts.port) or url.rstrip("/") != f"http://{parts.hostname}:{parts.port}":
+            raise ValueError("must look like http://127.0.0.1:5000")
+        return url.rstrip("/")
+
+    def identity(self) -> dict[str, Any]:
+        return super().identity() | ({"attached": True} if self.url else {})
+
+    @property
+    def most_in_use(self) -> int | None:
+        return 1 if self.url else None
+
+    def shortfall(self, environment: Environment) -> str | None:
+        if self.url:
+            return "a fresh virtual machine for each episode"
+        if environment.machine is None:
+            return "a machine, since it has no disk to boot"
+        return None if self.kvm else "a virtual machine at full speed"
+
+    def check_machine(self) -> None:
+        if problems := asyncio.run(self._attached_problems(self.url) if self.url else self._host_problems()):
+            raise BadInput("\n".join(problems))
+
+    def check_disk(self, machine: Machine | None) -> None:
+        if self.url:
+            return
+        if machine is None:
+            raise BadInput("These tasks have no VM disk. Use sandbox=bubblewrap, or attach with sandbox.url.")
+        if not (machine.disk and machine.disk.is_file()):
+            lacking = f"there is no {machine.disk}" if machine.disk else "it is not on this machine"
+            raise BadInput(f"VM disk: {lacking}. {machine.how_to_get_disk}")
+
+    @asynccontextmanager
+    async def open(self, environment: Environment, mounts: Sequence[Mount] = ()) -> AsyncIterator[VmSandbox]:
+        async with self._running(environment) as (client, ports):
+            password = self.password or (environment.machine.password if environment.machine else "password")
+            sandbox = VmSandbox(client, environment, password, ports)
+            sandbox.desktop = VmDesktop(sandbox, *await client.screen_size())
+            await sandbox.desktop.check()
+            if not self.url and environment.machine and environment.machine.boot_script:
+                await sandbox.run(environment.machine.boot_script, seconds=STEP_SECONDS, user=ROOT)
+            await sandbox.make_folder(sandbox.workdir)
+            mounted = VmMounts(sandbox, mounts)
+            await mounted.copy_in()
+            sandbox.before_command = mounted.tunnel_new_sockets
+            try:
+                yield sandbox
+            finally:
+                await mounted.close()
+
+    @asynccontextmanager
+    async def _running(self, environment: Environment) -> AsyncIterator[tuple[VmClient, dict[str, int]]]:
+        if self.url:
+            async with VmClient(self.url) as client:
+                yield client, _GUEST_PORTS | {"chromium": self.chromium_port, "vlc": self.vlc_port}
+            return
+        docker, name = self._docker, f"harnessgrid-vm-{uuid.uuid4().hex[:12]}"
+        start = docker.line("run", "--detach", "--name", name, *self._options(environment), "--", self.image)
+        async with docker.guarded(start, docker.line("rm", "--force", "--volumes", name)):
+            ports = {
+                use: int((await docker.call(["port", name, f"{port}/tcp"])).rpartition(b":")[2])
+                for use, port in _GUEST_PORTS.items()
+            }
+            async with VmClient(f"http://127.0.0.1:{ports['control']}") as client:
+                await self._wait_for_screen(client, name)
+                yield client, ports
+
+    @property
+    def _docker(self) -> Docker:
+        return Docker(name=self.name)
+
+    def _options(self, environment: Environment) -> list[str]:
+        try:
+            self.check_disk(machine := environment.machine)
+        except BadInput as error:  # On another node of a cluster.
+            raise Ended(Outcome.SANDBOX_ERROR, str(error)) from None
+        assert machine and machine.disk
+        variables = {
+            "DISK_SIZE": f"{machine.disk_gb}G",
+            "RAM_SIZE": f"{math.ceil(environment.memory_mb / 1024)}G",
+            "CPU_CORES": math.ceil(environment.cpus),
+        }
+        return [
+            *("--label=harnessgrid", "--pull=never", "--cap-add=NET_ADMIN"),
+            f"--device={KVM}" if self.kvm else "--env=KVM=N",
+            f"--mount={mount_option(Mount(machine.disk.resolve(), '/System.qcow2'))}",
+            *(f"--env={key}={value}" for key, value in variables.items()),
+            # None of the guest's servers asks for a password.
+            *(f"--publish=127.0.0.1::{port}" for port in _GUEST_PORTS.values()),
+        ]
+
+    async def _wait_for_screen(self, client: VmClient, name: str) -> None:
+        async with deadline("starting the VM", self.boot_seconds):
+            while not await client.is_ready():
+                running = await self._docker.call(["inspect", "--format", "{{.State.Running}}", name])
+                if running.strip() != b"true":
+                    said = (await self._docker.call(["logs", "--tail", "10", name])).decode(errors="replace")
+                    raise Ended(Outcome.SANDBOX_ERROR, f"the VM stopped while starting: {said.strip()}")
+                await asyncio.sleep(1)
+
+    async def _attached_problems(self, url: str) -> list[str]:
+        async with VmClient(url) as client:
+            if await client.is_ready():
+                return []
+        return [f"VM: {url}/screenshot does not answer. Start the VM, or correct sandbox.url."]
+
+    async def _host_problems(self) -> list[str]:
+        problems = []
+        # Docker's daemon opens the device, so this user needs no access to it.
+        if self.kvm and not KVM.exists():
+            problems.append(
+                f"KVM: there is no {KVM}. Use a Linux host with virtualisation turned on, or accept a slow, "
+                "unofficial run with sandbox.kvm=false."
+            )
+        pull = f"Container image: run `docker pull {self.image}`."
+        try:
+            storage = os.fsdecode(
+                await self._docker.call(["info", "--format", "{{.DockerRootDir}}"], 60)
+            ).strip()
+        except (Ended, OSError):
+            storage = ""
+        if not storage:
+            engine = "Docker: no engine answers. Install or start one, until `docker ps` works for you."
+            return [*problems, engine, pull, f"Disk space: each VM needs {FREE_GB} GB in Docker's storage."]
+        try:
+            await self._docker.call(["image", "inspect", "--", self.image], 60)
+        except Ended:
+            problems.append(pull)
+        with suppress(OSError):  # The storage may lie in the engine's own VM.
+            if (free := shutil.disk_usage(storage).free / 1e9) < FREE_GB:
+                problems.append(
+                    f"Disk space: {storage} has {free:.0f} GB free, and each VM needs {FREE_GB} GB."
+                )
+        return problems

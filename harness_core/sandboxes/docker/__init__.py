@@ -1,0 +1,1 @@
+"""The back end with a container for each episode."""

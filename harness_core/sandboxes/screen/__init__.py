@@ -1,0 +1,1 @@
+"""A sandbox's screen, mouse and keyboard, whatever its back end."""

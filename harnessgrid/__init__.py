@@ -1,0 +1,1 @@
+"""Sweep backbone x agent harness x budget x benchmark from Python."""

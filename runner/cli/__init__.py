@@ -1,0 +1,1 @@
+"""The command line: its commands, and what it shows while it runs."""

@@ -1,0 +1,40 @@
+"""`harnessgrid plan`"""
+
+import argparse
+
+from runner.cli.commands.options import add_sweep_arguments
+from runner.config.source import ConfigSource
+
+add_arguments = add_sweep_arguments
+
+
+def main(arguments: argparse.Namespace) -> int:
+    from evaluators.store import FORMAT_FILE, Store
+    from runner.planning import plan_text
+    from runner.planning.forecast import outlooks
+    from runner.planning.grid import compose_grid
+    from runner.planning.plan import NoData, make_plan
+
+    grid = compose_grid(ConfigSource.from_arguments(arguments))
+    if arguments.cfg:
+        print(plan_text.resolved_config(grid), end="")
+        return 0
+    try:
+        plan = make_plan(grid)
+    except NoData as lack:
+        # A published experiment can be looked at before its gated data is granted.
+        if not grid.experiment or any(override.startswith("benchmark") for override in grid.source.overrides):
+            raise
+        print(*(cell.title for cell in grid.cells), sep="\n")
+        print(
+            f"\n{len(grid.cells)} cells, repeats={grid.settings.repeats}. Counting episodes takes the data:"
+        )
+        print(lack)
+        return 0
+    folder = grid.settings.output_dir
+    ahead = outlooks(plan, Store(folder) if (folder / FORMAT_FILE).exists() else None)
+    print(plan_text.cell_table(ahead), end="\n\n")
+    print(*plan_text.summary(plan, ahead), *plan_text.forecast(plan, ahead), sep="\n")
+    for name in plan.lacking_judge:
+        print(f"Running {name} needs a judge: add judge=NAME, with any backbone option.")
+    return 0

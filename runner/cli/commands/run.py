@@ -1,0 +1,30 @@
+"""`harnessgrid run`"""
+
+import argparse
+
+from runner.cli.commands.options import add_sweep_arguments
+from runner.config.source import ConfigSource
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_sweep_arguments(parser)
+    parser.add_argument("--yes", "-y", action="store_true", help="ask nothing before spending")
+
+
+def main(arguments: argparse.Namespace) -> int:
+    from evaluators.reports.leaderboard import leaderboard_text
+    from runner.execution.launch import run_plan
+    from runner.planning.grid import compose_grid
+    from runner.planning.plan import make_plan
+    from runner.planning.plan_text import resolved_config
+
+    grid = compose_grid(ConfigSource.from_arguments(arguments))
+    if arguments.cfg:
+        print(resolved_config(grid), end="")
+        return 0
+    plan = make_plan(grid)
+    store = run_plan(plan, may_ask=not arguments.yes)
+    episodes = {cell.id: [episode.id for episode in cell.episodes] for cell in plan.cells}
+    text, is_complete = leaderboard_text(store, episodes=episodes, published=grid.published)
+    print(text)
+    return 0 if is_complete else 1

@@ -1,0 +1,76 @@
+"""The `harnessgrid` command. Each subcommand's module is imported only when it is used."""
+
+import argparse
+import importlib
+import io
+import os
+import shlex
+import sys
+from collections.abc import Sequence
+
+from harness_core.errors import BadInput, nearest
+from harness_core.secrets import redact
+
+# Each has a module in `commands/` with `add_arguments(parser)` and `main(arguments) -> exit status`.
+COMMANDS = {
+    "run": "run what the store lacks, grade it and print the leaderboard",
+    "plan": "show cells, reused and new episodes and a cost forecast; calls no model",
+    "doctor": "check keys, data, sandbox and agent CLIs, with one small call to each backbone",
+    "list": "list the options of each config group",
+    "search": "show what an agent's search finds",
+    "score": "grade again from the traces, running no harness",
+    "leaderboard": "print a store's scores",
+    "compare": "compare cells task by task",
+    "show": "print one episode's trace",
+    "report": "write one self-contained HTML report",
+    "export": "write ATIF trajectories",
+}
+BAD_INPUT = 2
+INTERRUPTED = 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Documents and replies hold characters that the terminal's encoding may lack.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        return _dispatch(sys.argv[1:] if argv is None else list(argv))
+    except BadInput as error:
+        print(f"harnessgrid: {redact(str(error))}", file=sys.stderr)
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:
+        # The reader, such as `head`, has gone. Without this, Python complains again when it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except OSError as error:
+        print(f"harnessgrid: {error}", file=sys.stderr)
+        return 1
+
+
+def _dispatch(argv: list[str]) -> int:
+    if argv == ["--version"]:
+        from importlib.metadata import version
+
+        print(f"harnessgrid {version('harnessgrid')}")
+        return 0
+    if not argv or argv[0] in ("-h", "--help"):
+        print("usage: harnessgrid COMMAND [ARGUMENTS]\n\nSweep backbone x harness x budget x benchmark.\n")
+        print(*(f"  {name:<12} {summary}" for name, summary in COMMANDS.items()), sep="\n")
+        print("\n`harnessgrid COMMAND --help` tells more.")
+        return 0 if argv else BAD_INPUT
+    name, *rest = argv
+    if "=" in name:
+        raise BadInput(f"A command comes first, as in: harnessgrid run {shlex.join(argv)}")
+    if name not in COMMANDS:
+        raise BadInput(f"There is no command '{name}'. {nearest(name, COMMANDS)}")
+    command = importlib.import_module(f"runner.cli.commands.{name}")
+    parser = argparse.ArgumentParser(prog=f"harnessgrid {name}", description=COMMANDS[name])
+    command.add_arguments(parser)
+    arguments, unknown = parser.parse_known_intermixed_args(rest)
+    if unknown:
+        advice = ". Settings take no dashes: write KEY=VALUE, as in limit=5" * ("overrides" in arguments)
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}{advice}")
+    status: int = command.main(arguments)
+    return status

@@ -1,0 +1,103 @@
+"""The progress bar, and the account of what did not finish."""
+
+import math
+import sys
+import time
+from collections import Counter
+
+from tqdm import tqdm
+
+from harness_core.secrets import redact
+from runner.execution.pool.jobs import EpisodeJob, Job
+from runner.execution.pool.protocol import Finished
+from runner.execution.scheduling.ledger import Ledger
+from runner.execution.scheduling.permits import Permits
+
+_SECONDS_BETWEEN_LOG_LINES = 30
+_NOTABLE_WAIT_SECONDS = 30
+_LISTED_REASONS = 5
+
+
+def printable(text: str) -> str:
+    """Providers' and models' words reach the terminal as text, never as its control codes."""
+    return "".join(c if c.isprintable() or c == "\n" else " " for c in text)
+
+
+def say(text: str) -> None:
+    tqdm.write(printable(redact(text)), file=sys.stderr)
+
+
+def figure(value: float) -> str:
+    """With two decimals, or as many as two significant digits take."""
+    return f"{value:,.{max(2, 1 - math.floor(math.log10(value))) if value > 0 else 2}f}"
+
+
+class Progress:
+    def __init__(self, episodes: int, ledger: Ledger, permits: Permits) -> None:
+        self._ledger = ledger
+        self._permits = permits
+        self._done = self._verdicts = 0
+        self._failures: Counter[str] = Counter()
+        self._announced: set[str] = set()
+        self._has_unknown_price = any(
+            not backbone.rates.is_known for each in permits.endpoints.values() for backbone in each.backbones
+        )
+        interval = 0.1 if sys.stderr.isatty() else _SECONDS_BETWEEN_LOG_LINES
+        self._bar = tqdm(
+            total=episodes,
+            # Short enough to show the spend and the cap in 80 columns.
+            bar_format="{n}/{total} |{bar}| {elapsed}<{remaining}{postfix}",
+            mininterval=interval,
+            maxinterval=interval,
+            miniters=0,
+            smoothing=0,  # A moving average would take each redraw for the start of the next episode.
+            dynamic_ncols=True,
+        )
+
+    def count(self, job: Job, finished: Finished) -> None:
+        is_episode = isinstance(job, EpisodeJob)
+        self._bar.update(is_episode)
+        if not finished.outcome.is_final:
+            subject = f"{job.cell.title}: {finished.outcome}" if isinstance(job, EpisodeJob) else "grading"
+            self._failures[f"{subject}: {finished.reason}"] += 1
+        elif is_episode:
+            self._done += 1
+        else:
+            self._verdicts += 1
+
+    def refresh(self) -> None:
+        now = time.monotonic()
+        spent = f"spent ${figure(self._ledger.spent)}" + (" + unknown" if self._has_unknown_price else "")
+        if self._has_unknown_price and not self._ledger.spent:
+            spent = "spend unknown"
+        parts = [f"done {self._done}", f"failed {self._failures.total()}", spent]
+        if self._ledger.cap is not None:
+            parts[-1] += f" of ${figure(self._ledger.cap)}"
+        if self._verdicts:
+            parts.append(f"judged {self._verdicts}")
+        for key, endpoint in self._permits.endpoints.items():
+            if endpoint.given_up and key not in self._announced:
+                self._announced.add(key)
+                say(
+                    f"Backbone {endpoint.backbone.name} at {endpoint.backbone.server} is stopped: "
+                    f"{endpoint.given_up}"
+                )
+            elif endpoint.is_down and not endpoint.given_up:
+                parts.append(f"{endpoint.backbone.name} down for {endpoint.seconds_down(now):.0f} s")
+        if (wait := self._permits.longest_wait(now)) >= _NOTABLE_WAIT_SECONDS:
+            parts.append(f"a call has waited {wait:.0f} s")
+        self._bar.set_postfix_str(", ".join(parts), refresh=False)
+        self._bar.update(0)
+
+    def close(self) -> None:
+        self.refresh()
+        self._bar.close()
+        for reason, count in self._failures.most_common(_LISTED_REASONS):
+            say(f"{count} unfinished in {reason}")
+        ledger = self._ledger
+        if ledger.is_exhausted:
+            say(
+                f"Stopped at the cap: ${figure(ledger.spent)} of ${figure(ledger.cap or 0)} is spent, "
+                "counting any lost call at its highest cost, and the next call could cost "
+                f"${figure(ledger.refused)}. Raise max_cost_usd to continue."
+            )

@@ -1,0 +1,1 @@
+"""Carries out a plan: launch, scheduling and the pool of workers."""

@@ -1,0 +1,124 @@
+"""Runs what the store lacks of a plan, after checking all that can be checked for free."""
+
+import dataclasses
+import sys
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from evaluators.scoring.grader import Key
+from evaluators.scoring.grading import Gradebook
+from evaluators.store import Store
+from harness_core.errors import BadInput
+from runner.cli.progress import say
+from runner.execution.pool.jobs import EpisodeJob
+from runner.execution.sweep import Resources, carry_out, store_grades
+from runner.planning import plan_text
+from runner.planning.checks import backbone_checks, distinct, machine_checks, task_checks
+from runner.planning.forecast import Outlook, outlooks
+from runner.planning.plan import Plan, gather
+from runner.storage.writer import writing
+
+_LARGE_PLAN_EPISODES = 50
+
+
+def run_plan(plan: Plan, may_ask: bool) -> Store:
+    grid, settings = plan.grid, plan.grid.settings
+    plan.require_judges()
+    _check_store_is_no_corpus(plan)
+    with writing(settings.output_dir) as writer:
+        ahead = outlooks(plan, writer.store)
+        cells = [each.planned.cell for each in ahead if each.new]
+        judges = [grading.judge for grading in plan.gradings if grading.judge]
+        judges += [judge for cell in cells for judge in cell.benchmark.backbones]
+        backbones = distinct(
+            [backbone for cell in cells for backbone in cell.backbones] + judges * bool(cells)
+        )
+        checks = [*machine_checks(cells), *task_checks([each.planned for each in ahead if each.new])]
+        gather(check for _, check in [*checks, *backbone_checks(backbones, settings.max_cost_usd)])
+
+        warnings = [warning for cell in cells for warning in cell.harness.warnings()]
+        say("\n".join([*dict.fromkeys(warnings), *plan_text.summary(plan, ahead)]))
+        if may_ask and sys.stdin.isatty() and sys.stderr.isatty():
+            _confirm(plan, ahead)
+        episode_jobs = _episode_jobs(ahead)
+        writer.record_plan(plan)
+
+        planned_ids = {episode.id for cell in plan.cells for episode in cell.episodes}
+        gradebook = Gradebook(writer.store, plan.gradings, judged=planned_ids)
+        judge_jobs = store_grades(writer, gradebook.grade_stored())
+        if judge_jobs and not cells:
+            backbones = distinct(judges)
+            gather(check for _, check in backbone_checks(backbones, settings.max_cost_usd))
+        if jobs := [*judge_jobs, *episode_jobs]:
+            resources = Resources(
+                grid.executor, settings.concurrency, settings.max_cost_usd, grid.source.import_paths
+            )
+            carry_out(jobs, backbones, writer, gradebook, resources)
+        return writer.store
+
+
+def _check_store_is_no_corpus(plan: Plan) -> None:
+    """A corpus leaves out the stores inside it, so a folder that holds documents cannot become one."""
+    folder = plan.grid.settings.output_dir.resolve()
+    corpora = {
+        id(item.corpus): item.corpus for data in plan.benchmarks for item in data.selected if item.corpus
+    }
+    holders = {
+        holder
+        for corpus in corpora.values()
+        for name, path in corpus.files
+        for holder in path.parents[: name.count("/") + 1]
+    }
+    if any(holder.resolve() == folder for holder in holders):
+        raise BadInput(f"{folder} holds documents of the corpus. Choose another output_dir.")
+
+
+def _confirm(plan: Plan, ahead: Sequence[Outlook]) -> None:
+    paid = sum(len(each.new) for each in ahead if each.highest_cost() != 0)
+    if any(each.changes for each in ahead):
+        question = "A changed setting makes finished work new. Run it again?"
+    elif paid > _LARGE_PLAN_EPISODES and plan.grid.settings.max_cost_usd is None:
+        question = f"Run {paid:,} paid episodes with no max_cost_usd?"
+    else:
+        return
+    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        raise BadInput("Nothing was run.")
+
+
+def _episode_jobs(ahead: Sequence[Outlook]) -> list[EpisodeJob]:
+    """Task by task across cells, so that a sweep that is stopped early still gives a paired table."""
+    indexes = build_indexes(ahead)
+    placed = {}
+    for outlook in ahead:
+        cell = outlook.planned.cell
+        positions = {item.task.id: position for position, item in enumerate(outlook.planned.data.selected)}
+        for episode in outlook.new:
+            item = episode.item
+            labels = {
+                "episode_id": episode.id,
+                **cell.labels,
+                "task_id": item.task.id,
+                "repeat": episode.repeat,
+            }
+            index = indexes[id(cell.retriever), item.corpus.digest] if item.corpus else None
+            job = EpisodeJob(
+                episode.id, labels, cell, dataclasses.replace(item, key=Key(), corpus=None), index
+            )
+            # What failed before goes last: it may fail again, and be taken for the endpoint's fault.
+            place = episode.id in outlook.failed, episode.repeat, positions[item.task.id] / len(positions)
+            placed[episode.id] = place, job
+    return [job for _, job in sorted(placed.values(), key=lambda pair: pair[0])]
+
+
+def build_indexes(ahead: Sequence[Outlook]) -> dict[tuple[int, str], Path]:
+    """By the retriever's `id` and the corpus's digest."""
+    builds = {
+        (id(retriever), corpus.digest): partial(retriever.build, corpus)
+        for outlook in ahead
+        for retriever in [outlook.planned.cell.retriever]
+        for episode in outlook.new
+        if (corpus := episode.item.corpus)
+    }
+    return dict(zip(builds, gather(builds.values()), strict=True))

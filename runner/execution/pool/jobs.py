@@ -1,0 +1,195 @@
+"""What a worker does with a job: one episode, or one verdict of a judge."""
+
+import asyncio
+import shutil
+import sys
+import tempfile
+import traceback
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+from evaluators.benchmarks.benchmark import Collected, Item
+from evaluators.scoring.grader import Grader, Submission, Ungraded
+from harness_core.backbones.backbone import Backbone, Connection
+from harness_core.backbones.client import ModelClient
+from harness_core.backbones.gate import Gate
+from harness_core.budget import Budget
+from harness_core.episode import Attempt, Episode
+from harness_core.outcomes import Ended, Outcome
+from harness_core.sandboxes.sandbox import Environment, attributed
+from harness_core.secrets import redact
+from harness_core.task import Answer, Task
+from harness_core.trace.events import Event, Kind
+from harness_core.trace.journal import Diverged, Journal
+from harness_core.trace.recorder import Recorder
+from runner.planning.cell import Cell
+
+_OUR_PACKAGES = (Path(__file__).parents[3] / name for name in ("evaluators", "harness_core", "runner"))
+_NOT_THE_USERS = (sys.prefix, sys.base_prefix, *map(str, _OUR_PACKAGES))
+
+
+@dataclass(frozen=True, eq=False)
+class Job(ABC):
+    # The data set that its row goes into.
+    shelf: ClassVar[str]
+
+    id: str
+    # The columns that say which episode or grade this is.
+    labels: dict[str, Any]
+
+    @property
+    @abstractmethod
+    def backbones(self) -> list[Backbone]: ...
+
+    @property
+    def environment(self) -> Environment | None:
+        """What its sandbox takes of the machine, if it has one."""
+        return None
+
+    async def perform(self, store: Path, gate: Gate, connections: Mapping[str, Connection]) -> Event:
+        """Carries the job on from its journal, and returns the event that ends the attempt."""
+        with Journal(store / "journals" / self.shelf / f"{self.id}.jsonl") as journal:
+            last = journal.events[-1] if journal.events else None
+            if last and last.kind == Kind.END and Outcome(last.name).is_final:
+                return last  # Its worker died just after finishing it.
+            if not (self._can_resume(last) and journal.continue_attempt()):
+                journal.start_attempt(self.labels)
+            while True:
+                scratch = tempfile.TemporaryDirectory(prefix="harnessgrid-", ignore_cleanup_errors=True)
+                client, recorder = (
+                    ModelClient(gate, connections, journal),
+                    Recorder(journal, store / "images"),
+                )
+                attempt = Attempt(client, recorder, Path(scratch.name))
+                try:
+                    end = await self._attempt(attempt, store)
+                except Diverged:
+                    journal.start_attempt(self.labels)
+                    continue
+                except Ended as ended:
+                    end = _ending(ended.outcome, ended.reason)
+                except Exception as error:
+                    end = _ending(Outcome.CRASHED, _crash(error), traceback=redact(traceback.format_exc()))
+                finally:
+                    scratch.cleanup()
+                end.seconds = attempt.clock.seconds
+                journal.append(end)
+                return end
+
+    @abstractmethod
+    def _can_resume(self, last: Event | None) -> bool: ...
+
+    @abstractmethod
+    async def _attempt(self, attempt: Attempt, store: Path) -> Event: ...
+
+
+@dataclass(frozen=True, eq=False)
+class EpisodeJob(Job):
+    shelf = "episodes"
+
+    cell: Cell
+    # With its key blanked.
+    item: Item
+    index: Path | None
+
+    @property
+    def backbones(self) -> list[Backbone]:
+        return [*self.cell.backbones, *self.cell.benchmark.backbones]
+
+    @property
+    def environment(self) -> Environment | None:
+        return (self.item.environment or Environment()) if self.cell.needs_sandbox else None
+
+    def _can_resume(self, last: Event | None) -> bool:
+        return self.cell.harness.can_resume(self.cell.benchmark.world)
+
+    async def _attempt(self, attempt: Attempt, store: Path) -> Event:
+        cell, item = self.cell, self.item
+        attempt.total_tokens = cell.budget.total_tokens if "total_tokens" in cell.uses else None
+        corpus = None
+        if self.index:
+            from harness_core.corpus.corpus import Corpus  # It loads bm25s and SciPy.
+
+            corpus = Corpus.open(self.index)
+        episode = Episode(item.task, cell.backbone, cell.budget, attempt, corpus)
+        artifacts = store / "artifacts" / self.id
+        async with AsyncExitStack() as stack:
+            if cell.needs_sandbox:
+                await asyncio.to_thread(shutil.rmtree, artifacts, ignore_errors=True)
+                # The first episode of an agent CLI writes the whole corpus out as files.
+                mounts = await asyncio.to_thread(cell.harness.mounts, episode)
+                opening = cell.benchmark.open_sandbox(item, cell.sandbox.hiding(store), mounts)
+                episode.sandbox = await stack.enter_async_context(opening)
+            phase, collected, seconds_used = 0, Collected(has_next_phase=True), 0.0
+            while collected.has_next_phase:
+                await cell.benchmark.prepare(item, episode, phase)
+                started = attempt.clock.seconds
+                end = await self._run_harness(episode, seconds_used)
+                seconds_used += attempt.clock.seconds - started
+                collected = await cell.benchmark.collect(item, episode, phase, collected.data, artifacts)
+                phase += 1
+        end.data["collected"] = collected.data
+        return end
+
+    async def _run_harness(self, episode: Episode, seconds_used: float) -> Event:
+        """Returns a final ending, and raises any other."""
+        # A task's own limit is for each phase, and the budget's for all of them.
+        seconds = episode.task.seconds
+        if self.cell.budget.task_seconds and "task_seconds" in self.cell.uses:
+            seconds = max(self.cell.budget.task_seconds - seconds_used, 0)
+        out_of_time = Outcome.BUDGET_EXHAUSTED if self.cell.benchmark.world == "corpus" else Outcome.TIMEOUT
+        try:
+            async with episode.clock.limit(seconds, out_of_time):
+                answer = await self.cell.harness.run(episode)
+        except Ended as ended:
+            if not (ending := await attributed(ended, episode.sandbox)).outcome.is_final:
+                raise
+            return _ending(ending.outcome, ending.reason)
+        if not isinstance(answer, Answer):
+            raise TypeError(f"a harness's run() must return an Answer, not {type(answer).__name__}")
+        return Event(Kind.END, name=Outcome.ANSWERED, text=answer.text, data={"citations": answer.citations})
+
+
+@dataclass(frozen=True, eq=False)
+class JudgeJob(Job):
+    shelf = "grades"
+
+    grader: Grader
+    judge: Backbone
+    submission: Submission
+
+    @property
+    def backbones(self) -> list[Backbone]:
+        return [self.judge]
+
+    def _can_resume(self, last: Event | None) -> bool:
+        # A replay of replies that held no verdict would only fail again.
+        return not (last and last.data.get("no_verdict"))
+
+    async def _attempt(self, attempt: Attempt, store: Path) -> Event:
+        task = Task(self.submission.episode_id, self.submission.question)
+        try:
+            grade = await self.grader.judge(
+                self.submission, Episode(task, self.judge, Budget(), attempt, role="judge")
+            )
+        except (Ungraded, Ended) as error:
+            if isinstance(error, Ended) and not error.outcome.is_final:
+                raise
+            return _ending(Outcome.PROVIDER_ERROR, f"the judge gave no verdict: {error}", no_verdict=True)
+        return _ending(Outcome.ANSWERED, grade.reason, metrics=grade.metrics)
+
+
+def _crash(error: Exception) -> str:
+    """With the last line of the user's own code that led to it, or else the line that raised it."""
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if not frame.filename.startswith(_NOT_THE_USERS)]
+    place = (own or frames)[-1]
+    return f"{type(error).__name__} at {Path(place.filename).name}, line {place.lineno}: {error}"
+
+
+def _ending(outcome: Outcome, reason: str, **data: Any) -> Event:
+    return Event(Kind.END, name=outcome, data={"reason": redact(reason), **data})

@@ -1,0 +1,52 @@
+"""What the driver and a worker tell each other, in batches."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness_core.backbones.backbone import Connection
+from harness_core.backbones.gate import CallReport, Permit, Reserve
+from harness_core.outcomes import Ended, Outcome
+from runner.execution.pool.jobs import Job
+
+
+@dataclass(frozen=True)
+class Setup:
+    store: Path
+    connections: Mapping[str, Connection]
+    import_paths: tuple[str, ...]
+    # Files that the driver has just written, which every worker must be able to see.
+    shared_files: tuple[Path, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class PermitRequest:
+    job_id: str
+    ticket: int
+    reserve: Reserve
+
+
+@dataclass(frozen=True, slots=True)
+class Refusal:
+    ticket: int
+    ending: Ended
+
+
+@dataclass(frozen=True, slots=True)
+class Withdraw:
+    """The job no longer wants the permit that it asked for."""
+
+    ticket: int
+
+
+@dataclass(frozen=True, slots=True)
+class Finished:
+    job_id: str
+    outcome: Outcome
+    reason: str = ""
+    # The store cannot be written, so the run cannot go on.
+    is_fatal: bool = False
+
+
+Order = Job | Permit | Refusal
+News = PermitRequest | Withdraw | CallReport | Finished

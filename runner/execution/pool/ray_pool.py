@@ -1,0 +1,166 @@
+"""Workers as Ray actors: on this machine, kept to loopback, or on the user's cluster."""
+
+import asyncio
+import logging
+import os
+import pickle
+import secrets
+import shutil
+import sys
+import tempfile
+from collections.abc import Awaitable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
+from unittest import mock
+
+import psutil
+
+from harness_core.errors import BadInput
+from runner.config.settings import Executor
+from runner.execution.pool.pool import Link, Pool, WorkerLost, this_machine
+from runner.execution.pool.protocol import News, Order, Setup
+from runner.execution.pool.worker import Worker
+
+_MOST_WORKERS_PER_MACHINE = 8
+_STOP_SECONDS = 30
+_SMALLEST_OBJECT_STORE = 80 * 2**20
+_QUIET = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    # Under `uv run`, Ray would pack up the working directory.
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
+}
+
+
+class _Actor:
+    """Batches cross as bytes, which spares Ray's serialiser a walk over every small object."""
+
+    async def start(self, setup: Setup) -> list[str]:
+        """Returns the shared files that this node cannot see."""
+        self._worker = Worker(setup)
+        return [str(path) for path in setup.shared_files if not path.exists()]
+
+    async def exchange(self, orders: bytes) -> bytes:
+        return pickle.dumps(await self._worker.exchange(pickle.loads(orders)))
+
+    async def stop(self) -> None:
+        await self._worker.stop()
+
+
+class _RayLink(Link):
+    def __init__(self, ray: Any, actor: Any) -> None:
+        super().__init__()
+        self._ray = ray
+        self._actor = actor
+
+    def _exchange(self, orders: list[Order]) -> Awaitable[list[News]]:
+        return _Answer(self._ray, self._actor.exchange.remote(pickle.dumps(orders)))
+
+    async def stop(self) -> None:
+        with suppress(self._ray.exceptions.RayError, TimeoutError):
+            await asyncio.wait_for(self._actor.stop.remote(), _STOP_SECONDS)
+        self._ray.kill(self._actor)
+
+
+class _Answer:
+    def __init__(self, ray: Any, reference: Any) -> None:
+        self._ray = ray
+        self._reference = reference
+
+    def __await__(self) -> Any:
+        try:
+            return pickle.loads((yield from self._reference.__await__()))
+        except self._ray.exceptions.RayError as error:
+            raise WorkerLost(str(error).splitlines()[-1]) from None
+
+
+class RayPool(Pool):
+    def __init__(self, ray: Any, setup: Setup, executor: Executor) -> None:
+        self._ray = ray
+        self._setup = setup
+        if executor.address:
+            nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+            machines = [(node.get("CPU", 0), node.get("memory", 0) / 2**20) for node in nodes]
+        else:
+            machines = [this_machine()]
+        self.cores, self.memory_mb = (sum(amounts) for amounts in zip(*machines, strict=True))
+        self.size = executor.workers or max(
+            sum(min(int(cores), _MOST_WORKERS_PER_MACHINE) for cores, _ in machines), 1
+        )
+        # A sliver of a core keeps actors off a head node that offers none, and lets survivors take on more.
+        self._actor_class = ray.remote(num_cpus=0.01, scheduling_strategy="SPREAD")(_Actor)
+
+    async def add_worker(self) -> Link:
+        actor = self._actor_class.remote()
+        try:
+            unseen = await actor.start.remote(self._setup)
+        except self._ray.exceptions.RayError as error:
+            raise WorkerLost(str(error).splitlines()[-1]) from None
+        if unseen:
+            raise BadInput(
+                f"A node of the cluster cannot see {unseen[0]}. Put output_dir and HARNESSGRID_CACHE on a "
+                "file system that all nodes share."
+            )
+        return _RayLink(self._ray, actor)
+
+
+@contextmanager
+def ray_pool(setup: Setup, executor: Executor) -> Iterator[RayPool]:
+    os.environ.update(_QUIET)
+    with ExitStack() as stack:
+        ray = _join(executor.address) if executor.address else stack.enter_context(_start_on_loopback())
+        stack.callback(ray.shutdown)
+        yield RayPool(ray, setup, executor)
+
+
+def _driver_options(ray: Any) -> dict[str, Any]:
+    # Any other kind of job has the working directory first on its workers' path, where a user's own
+    # runner.py or evaluators/ would take the place of ours.
+    job = ray.job_config.JobConfig(_client_job=True)
+    return {"job_config": job, "log_to_driver": False, "logging_level": logging.ERROR}
+
+
+def _join(address: str) -> Any:
+    import ray
+
+    try:
+        ray.init(address=address, **_driver_options(ray))
+    except (ConnectionError, RuntimeError, ValueError) as error:
+        raise BadInput(f"The Ray cluster at {address} cannot be joined: {error}") from None
+    return ray
+
+
+@contextmanager
+def _start_on_loopback() -> Iterator[Any]:
+    assert "ray" not in sys.modules, "Ray reads its settings when it is imported"
+    # Without the first, Ray listens on the machine's own address. With a token of our own, other users of
+    # the machine cannot submit work, and Ray writes none into the home folder.
+    os.environ.update(
+        RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32)
+    )
+    import ray
+    from ray._private.node import Node
+
+    # The API server asks cloud metadata addresses where it runs, and no setting stops it.
+    unneeded = dict.fromkeys(("start_api_server", "start_monitor", "start_log_monitor"), mock.DEFAULT)
+    session_folder = tempfile.mkdtemp(prefix="ray")
+    others = set(psutil.Process().children(recursive=True))
+    try:
+        with mock.patch.multiple(Node, **unneeded):
+            ray.init(
+                address="local",
+                num_cpus=1,
+                num_gpus=0,
+                resources={"TPU": 0},
+                object_store_memory=_SMALLEST_OBJECT_STORE,
+                include_dashboard=False,
+                _node_ip_address="127.0.0.1",
+                _temp_dir=session_folder,
+                **_driver_options(ray),
+            )
+        yield ray
+    finally:
+        for process in set(psutil.Process().children(recursive=True)) - others:
+            with suppress(psutil.Error):
+                process.kill()
+        shutil.rmtree(session_folder, ignore_errors=True)

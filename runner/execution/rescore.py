@@ -1,0 +1,84 @@
+"""Grades a store again, with its own grading settings or with others."""
+
+from typing import Any
+
+import orjson
+
+from evaluators.benchmarks.benchmark import Benchmark
+from evaluators.scoring.grading import Gradebook, Grading
+from evaluators.store import Store
+from harness_core.backbones.backbone import Backbone
+from harness_core.errors import BadInput
+from runner.config.library import verbatim
+from runner.config.overrides import Axis, parse_override
+from runner.config.settings import Executor
+from runner.config.source import ConfigSource
+from runner.config.variants import Variants
+from runner.execution.sweep import Resources, carry_out, store_grades
+from runner.planning.checks import backbone_checks, distinct
+from runner.planning.grid import open_library, run_settings
+from runner.planning.plan import gather
+from runner.storage.writer import writing
+
+_GROUPS = ("benchmark", "judge", "executor")
+_RUN_KEYS = ("max_cost_usd", "concurrency")
+
+
+def score_again(store: Store, source: ConfigSource) -> None:
+    library = open_library(source)
+    given = {axis.key: axis for axis in (parse_override(text, source) for text in source.overrides)}
+    if others := [key for key in given if key.partition(".")[0] not in (*_GROUPS, *_RUN_KEYS)]:
+        raise BadInput(
+            f"score takes only {', '.join((*_GROUPS, *_RUN_KEYS))} and their keys, not '{others[0]}'."
+        )
+    axes = {axis.key: axis for axis in library.root(None).axes} | given
+    settings = run_settings(axes)
+    variants = Variants(library, [axis for axis in given.values() if "." in axis.key])
+    executors = variants.of("executor", axes["executor"].values, Executor)
+    judge_options = given.get("judge", Axis("judge", ())).values
+
+    gradings = []
+    for dataset_id, (config, last_judge) in _stored_gradings(store).items():
+        if "benchmark" in given and config["name"] not in given["benchmark"].values:
+            continue
+        for benchmark in variants.over("benchmark", config, Benchmark):  # type: ignore[type-abstract]
+            grader = benchmark.make_grader()
+            if not grader.needs_judge:
+                gradings.append(Grading(dataset_id, benchmark, None))
+                continue
+            if not (judge_options or last_judge):
+                raise BadInput(
+                    f"The grader '{grader.label}' needs a judge. Add judge=NAME, with any backbone option."
+                )
+            if judge_options:
+                judges = variants.of("judge", judge_options, Backbone)
+            else:
+                judges = variants.over("judge", last_judge, Backbone)
+            gradings += [Grading(dataset_id, benchmark, judge) for judge in judges]
+    variants.raise_problems()
+    if not gradings:
+        raise BadInput("The store has no such benchmark.")
+    if judge_options and not any(grading.judge for grading in gradings):
+        raise BadInput(
+            "No benchmark here is graded by a judge. For your own questions, add benchmark.grader=judge."
+        )
+
+    with writing(store.folder) as writer:
+        gradebook = Gradebook(store, gradings)
+        jobs = store_grades(writer, gradebook.grade_stored())
+        judges = distinct([judge for job in jobs for judge in job.backbones])
+        executors[0].check_reach(judges)
+        gather(check for _, check in backbone_checks(judges, settings.max_cost_usd))
+        writer.record_gradings(gradings)
+        if jobs:
+            resources = Resources(
+                executors[0], settings.concurrency, settings.max_cost_usd, source.import_paths
+            )
+            carry_out(jobs, judges, writer, gradebook, resources)
+
+
+def _stored_gradings(store: Store) -> dict[str, tuple[Any, Any]]:
+    """The benchmark's config and the judge's with which each data set was last graded."""
+    graders = store.table("graders").sort_by("used_at").to_pylist()
+    settings = {row["dataset_id"]: verbatim(orjson.loads(row["settings"])) for row in graders}
+    return {dataset_id: (each["benchmark"], each["judge"]) for dataset_id, each in settings.items()}

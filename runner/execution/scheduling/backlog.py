@@ -1,0 +1,180 @@
+"""Jobs that have not started, and the choice of the next one."""
+
+import itertools
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+from harness_core.messages import Usage
+from runner.execution.pool.jobs import EpisodeJob, Job
+from runner.execution.pool.pool import Link
+from runner.execution.scheduling.endpoint import Endpoint
+from runner.execution.scheduling.ledger import Ledger
+
+MOST_JOBS_IN_FLIGHT = 2048
+# More jobs than permits, so that a request is ready whenever one comes free.
+_JOBS_PER_PERMIT = 1.25
+# The last jobs start early and share the permits, or the endpoint would idle while a few stragglers finish.
+_LAST_JOBS_PER_PERMIT = 2
+# With fewer permits than this there is little to idle, and jobs are better kept in order.
+_PERMITS_WORTH_FILLING = 5
+# What a turn is taken to use until a job of the same kind has finished.
+_TYPICAL_TURN = Usage(input_tokens=20_000, output_tokens=1_000)
+_TYPICAL_TURNS = 30
+_COST_MARGIN = 1.5
+
+
+@dataclass(frozen=True)
+class SandboxRoom:
+    cores: float
+    memory_mb: float
+    # Set by the user, in place of the two above.
+    count: int | None = None
+
+
+@dataclass(eq=False)
+class Entry:
+    job: Job
+    order: int
+    link: Link | None = None
+    spent: float = 0.0
+    calls: int = 0
+    workers_lost: int = 0
+    endpoints: tuple[str, ...] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.endpoints = tuple(dict.fromkeys(backbone.endpoint for backbone in self.job.backbones))
+
+    @property
+    def kind(self) -> object:
+        """Jobs of one kind cost about the same."""
+        return self.job.cell if isinstance(self.job, EpisodeJob) else self.endpoints
+
+
+class Backlog:
+    """Jobs start in the order given, except that one endpoint's trouble holds up no other's jobs."""
+
+    def __init__(
+        self,
+        endpoints: Mapping[str, Endpoint],
+        ledger: Ledger,
+        room: SandboxRoom,
+        spent_before: Mapping[str, float],
+    ) -> None:
+        """`spent_before` is by job. Without it, resumed jobs would make their kind look cheap."""
+        self.running: dict[str, Entry] = {}
+        # The last call of any job needs this much room under the cap, though it will cost less.
+        self.largest_reserve = 0.0
+        self._endpoints = endpoints
+        self._ledger = ledger
+        self._room = room
+        self._spent_before = spent_before
+        self._orders = itertools.count()
+        self._queues: dict[tuple[object, ...], deque[Entry]] = defaultdict(deque)
+        self._running_by_endpoint: Counter[str] = Counter()
+        self._sandboxed: list[Entry] = []
+        self._finished_costs: dict[object, tuple[int, float]] = {}
+
+    def add(self, job: Job) -> None:
+        is_episode = isinstance(job, EpisodeJob)
+        # Verdicts come first, so that what is paid for reaches the table.
+        entry = Entry(
+            job, next(self._orders) if is_episode else -1, spent=self._spent_before.get(job.id, 0.0)
+        )
+        self._queue(entry).append(entry)
+
+    def put_back(self, entry: Entry) -> None:
+        self._queue(entry).appendleft(entry)
+
+    def start_next(self) -> Entry | None:
+        if len(self.running) >= MOST_JOBS_IN_FLIGHT:
+            return None
+        heads = [queue[0] for queue in self._queues.values() if queue and self._can_start(queue[0])]
+        if not heads:
+            return None
+        entry = min(heads, key=lambda head: head.order)
+        self._queue(entry).popleft()
+        self.running[entry.job.id] = entry
+        if entry.job.environment:
+            self._sandboxed.append(entry)
+        else:
+            self._running_by_endpoint.update(entry.endpoints)
+        return entry
+
+    def end(self, job_id: str, is_finished: bool) -> Entry:
+        entry = self.running.pop(job_id)
+        if entry.job.environment:
+            self._sandboxed.remove(entry)
+        else:
+            self._running_by_endpoint.subtract(entry.endpoints)
+        for key in entry.endpoints:
+            self._endpoints[key].suspects.pop(job_id, None)
+        if is_finished:
+            count, total = self._finished_costs.get(entry.kind, (0, 0.0))
+            self._finished_costs[entry.kind] = count + 1, total + entry.spent
+        return entry
+
+    def unstarted(self) -> Iterator[Entry]:
+        return itertools.chain.from_iterable(self._queues.values())
+
+    def awaited_endpoints(self) -> set[str]:
+        """Those for which a job has yet to start."""
+        return {key for queue in self._queues.values() if queue for key in queue[0].endpoints}
+
+    def _queue(self, entry: Entry) -> deque[Entry]:
+        return self._queues[entry.endpoints, entry.job.shelf, entry.job.environment is None]
+
+    def _can_start(self, entry: Entry) -> bool:
+        for key in entry.endpoints:
+            endpoint = self._endpoints[key]
+            # Jobs whose requests keep failing make way for others. Sandboxes have a bound of their own, since
+            # their jobs spend little of their time in calls.
+            healthy = self._running_by_endpoint[key] - len(endpoint.suspects)
+            limit = endpoint.limit.value
+            is_full = not entry.job.environment and healthy >= int(limit * _JOBS_PER_PERMIT)
+            is_among_the_last = len(self._queue(entry)) <= limit * _LAST_JOBS_PER_PERMIT
+            if endpoint.given_up or (is_full and not (is_among_the_last and limit >= _PERMITS_WORTH_FILLING)):
+                return False
+        return self._has_sandbox_room(entry) and self._can_pay_for(entry)
+
+    def _has_sandbox_room(self, entry: Entry) -> bool:
+        job = entry.job
+        if job.environment is None or not self._sandboxed:
+            return True
+        backend = job.cell.sandbox if isinstance(job, EpisodeJob) else None
+        if backend and backend.most_in_use is not None:
+            sharing = [
+                e for e in self._sandboxed if isinstance(e.job, EpisodeJob) and e.job.cell.sandbox == backend
+            ]
+            if len(sharing) >= backend.most_in_use:
+                return False
+        if self._room.count is not None:
+            return len(self._sandboxed) < self._room.count
+        needs = [each.job.environment for each in (*self._sandboxed, entry) if each.job.environment]
+        return (
+            sum(need.cpus for need in needs) <= self._room.cores
+            and sum(need.memory_mb for need in needs) <= self._room.memory_mb
+        )
+
+    def _can_pay_for(self, entry: Entry) -> bool:
+        """A job starts only if those under way can probably finish beside it."""
+        if self._ledger.cap is None or not self._expected_cost(entry):
+            return True
+        if self._ledger.is_exhausted:
+            return entry.order < 0  # A verdict may still fit where a turn did not.
+        expected = [(self._expected_cost(other), other.spent) for other in self.running.values()]
+        committed = sum(max(cost - spent, cost / _TYPICAL_TURNS) for cost, spent in expected)
+        needed = committed + self._expected_cost(entry) + self.largest_reserve
+        return not committed or self._ledger.spent + needed <= self._ledger.cap
+
+    def _expected_cost(self, entry: Entry) -> float:
+        count, total = self._finished_costs.get(entry.kind, (0, 0.0))
+        if total:
+            return _COST_MARGIN * total / count
+        job = entry.job
+        turns = 1
+        if isinstance(job, EpisodeJob) and "turns" in job.cell.uses:
+            turns = min(job.cell.budget.turns or _TYPICAL_TURNS, _TYPICAL_TURNS)
+        return turns * max(
+            (backbone.rates.cost(_TYPICAL_TURN) or 0.0 for backbone in job.backbones), default=0.0
+        )

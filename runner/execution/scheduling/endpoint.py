@@ -1,0 +1,148 @@
+"""One endpoint's state: its concurrency, its quotas, and whether it is up."""
+
+from collections.abc import Sequence
+
+from harness_core.backbones.backbone import Backbone
+from harness_core.backbones.gate import CallReport, Result
+from runner.execution.scheduling.concurrency import AdaptiveLimit
+
+_FAILURES_OF_AN_OUTAGE = 5
+_FIRST_PROBE_SECONDS = 1.0
+_LONGEST_PROBE_SECONDS = 15.0
+_ANSWERS = (Result.REPLIED, Result.OVERFLOW, Result.FILTERED)
+# These can be the doing of one request as well as of an outage.
+_AMBIGUOUS = (Result.FAILED, Result.LOST)
+# So many of one kind in a row give the endpoint up. All but the first apply only before any answer.
+_HOPELESS_AFTER = {Result.HOPELESS: 3, Result.REJECTED: 8, Result.UNREACHABLE: 4}
+_SECONDS_TO_COME_UP = 2.5
+
+
+class Quota:
+    """So much a minute, spent evenly: a use holds back the next one for its share of the minute."""
+
+    def __init__(self, per_minute: float | None) -> None:
+        self._seconds_each = 60 / per_minute if per_minute else 0.0
+        self.free_at = 0.0
+
+    def use(self, amount: float, now: float) -> None:
+        self.free_at = max(self.free_at, now) + amount * self._seconds_each
+
+    def correct(self, amount: float) -> None:
+        self.free_at += amount * self._seconds_each
+
+
+class Endpoint:
+    def __init__(self, backbones: Sequence[Backbone], concurrency: int) -> None:
+        """Where the backbones that share it differ, the lowest quota and the longest patience hold."""
+        self.backbones = backbones
+        self.backbone = backbones[0]
+        self.limit = AdaptiveLimit(min(concurrency, self.backbone.most_calls_in_flight or concurrency))
+        self.in_flight = 0
+        self.replies = 0
+        # Why it is no longer called.
+        self.given_up: str | None = None
+        # The jobs whose current call has met an ambiguous failure, and when it first did.
+        self.suspects: dict[str, float] = {}
+        self._requests = Quota(min(filter(None, (b.requests_per_minute for b in backbones)), default=None))
+        self._tokens = Quota(min(filter(None, (b.tokens_per_minute for b in backbones)), default=None))
+        self._patience = max(backbone.outage_seconds for backbone in backbones)
+        # When the latest request that got an answer was sent.
+        self._worked_at = 0.0
+        self._last_reason = ""
+        self._failing_since = self._next_probe = 0.0
+        self._forget_failures()
+
+    @property
+    def is_down(self) -> bool:
+        return self._down_since is not None
+
+    def has_room(self, now: float) -> bool:
+        if self._seems_hopeless or now < self.free_at():
+            return False
+        if self.is_down:
+            return self.in_flight == 0
+        self.limit.observe(self.in_flight, now)
+        return self.in_flight < self.limit.value
+
+    def free_at(self) -> float:
+        """When a quota or a pause next lets a request through."""
+        return max(self._requests.free_at, self._tokens.free_at, self._next_probe if self.is_down else 0)
+
+    def send(self, tokens: int, now: float) -> None:
+        self.in_flight += 1
+        self._requests.use(1, now)
+        self._tokens.use(tokens, now)
+
+    def release(self, tokens_claimed: int, tokens_used: int = 0) -> None:
+        self.in_flight -= 1
+        self._tokens.correct(tokens_used - tokens_claimed)
+
+    def learn(self, report: CallReport, job_id: str, sent_at: float, now: float) -> None:
+        """Called after `release`, for a request that the endpoint itself answered or failed."""
+        was_probe = self._down_since is not None and sent_at > self._down_since
+        if report.result in _ANSWERS:
+            if was_probe:
+                self.limit.restart()
+            self.limit.replied(self.in_flight + 1)
+            self.replies += 1
+            self._worked_at = max(self._worked_at, sent_at)
+            self.suspects.pop(job_id, None)
+            self._forget_failures()
+            return
+        if report.result == Result.RATE_LIMITED:
+            self.limit.refused()
+        if not self._speaks_of_the_endpoint(report.result, job_id, now) and not self.is_down:
+            return
+        if not self._failures:
+            self._failing_since = now
+        self._failures.append(report.result)
+        self._last_reason = report.reason
+        self._seems_hopeless |= self._is_hopeless(report.result, now)
+        if report.result not in (Result.REJECTED, Result.HOPELESS):
+            self._pause_if_down(report, was_probe, now)
+
+    def check_patience(self, now: float) -> None:
+        """Failures return sooner than replies, so nothing is given up while a reply may be on its way."""
+        if self.given_up or self.in_flight:
+            return
+        if self._seems_hopeless:
+            self.given_up = self._last_reason
+        elif self._has_had_its_chance and now - self._failing_since >= self._patience:
+            self.given_up = f"down for {self._patience:g} seconds (outage_seconds). {self._last_reason}"
+
+    def seconds_down(self, now: float) -> float:
+        return now - self._failing_since if self.is_down else 0.0
+
+    def _forget_failures(self) -> None:
+        self._failures: list[Result] = []
+        self._failed_jobs: set[str] = set()
+        self._down_since: float | None = None
+        self._probe_seconds = _FIRST_PROBE_SECONDS
+        self._seems_hopeless = self._has_had_its_chance = False
+
+    def _speaks_of_the_endpoint(self, result: Result, job_id: str, now: float) -> bool:
+        """A request that fails again and again, or while later ones succeed, is no sign of an outage."""
+        if result not in _AMBIGUOUS:
+            return result != Result.REJECTED or not self.replies
+        is_news = job_id not in self._failed_jobs
+        self._failed_jobs.add(job_id)
+        return self.suspects.setdefault(job_id, now) > self._worked_at and is_news
+
+    def _is_hopeless(self, result: Result, now: float) -> bool:
+        if result not in _HOPELESS_AFTER or (self.replies and result != Result.HOPELESS):
+            return False
+        if result == Result.UNREACHABLE and now - self._failing_since < _SECONDS_TO_COME_UP:
+            return False
+        return self._failures[-_HOPELESS_AFTER[result] :] == [result] * _HOPELESS_AFTER[result]
+
+    def _pause_if_down(self, report: CallReport, was_probe: bool, now: float) -> None:
+        if not self.is_down:
+            if len(self._failures) < max(_FAILURES_OF_AN_OUTAGE, self.in_flight + 1):
+                return
+            self._down_since = now
+        if was_probe:
+            self._probe_seconds = min(self._probe_seconds * 2, _LONGEST_PROBE_SECONDS)
+        wait = report.retry_after or 0
+        # Calls that hang can outlast the patience, so it takes a failed probe, or the server's own word.
+        self._has_had_its_chance |= was_probe or wait > self._patience
+        self._next_probe = max(self._next_probe, now + max(self._probe_seconds, wait))

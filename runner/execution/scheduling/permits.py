@@ -1,0 +1,121 @@
+"""Grants each request to a model, within its endpoint's limits and the cost cap."""
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Container, Iterable
+from dataclasses import dataclass
+
+from harness_core.backbones.backbone import Backbone
+from harness_core.backbones.gate import CallReport, Permit, Reserve, Result
+from harness_core.outcomes import Ended, Outcome
+from runner.execution.pool.pool import Link
+from runner.execution.pool.protocol import PermitRequest, Refusal
+from runner.execution.scheduling.endpoint import Endpoint
+from runner.execution.scheduling.ledger import Ledger
+
+CAP_REACHED = "the next call could pass max_cost_usd"
+
+
+@dataclass(slots=True, eq=False)
+class _Call:
+    link: Link
+    ticket: int
+    job_id: str
+    reserve: Reserve
+    # When its job started, among all jobs.
+    seniority: int
+    # How many calls its job has made in this run.
+    earlier_calls: int
+    sent_at: float | None = None
+
+
+class Permits:
+    def __init__(self, backbones: Iterable[Backbone], concurrency: int, ledger: Ledger) -> None:
+        sharing = defaultdict(list)
+        for backbone in backbones:
+            sharing[backbone.endpoint].append(backbone)
+        self.endpoints = {key: Endpoint(each, concurrency) for key, each in sharing.items()}
+        self._concurrency = concurrency
+        self._ledger = ledger
+        self._calls: dict[tuple[Link, int], _Call] = {}
+        self._waiting: dict[str, deque[_Call]] = {key: deque() for key in self.endpoints}
+        self._in_flight_by_server: Counter[str] = Counter()
+
+    def ask(self, link: Link, ask: PermitRequest, seniority: int, earlier_calls: int) -> None:
+        call = _Call(link, ask.ticket, ask.job_id, ask.reserve, seniority, earlier_calls)
+        self._calls[link, ask.ticket] = call
+        self._waiting[ask.reserve.endpoint].append(call)
+
+    def report(self, link: Link, report: CallReport, now: float) -> str:
+        """Returns the id of the job that made the call."""
+        call = self._calls.pop((link, report.ticket))
+        self._release(call, report.cost_usd, report.tokens)
+        if report.result != Result.STOPPED and call.sent_at is not None:
+            self.endpoints[call.reserve.endpoint].learn(report, call.job_id, call.sent_at, now)
+        return call.job_id
+
+    def withdraw(self, link: Link, ticket: int, may_have_been_sent: bool = False) -> None:
+        if (call := self._calls.pop((link, ticket), None)) is None:
+            return
+        if call.sent_at is None:
+            self._waiting[call.reserve.endpoint].remove(call)
+        else:
+            self._release(call, call.reserve.cost_usd if may_have_been_sent else 0.0, 0)
+
+    def forget(self, lost: Link) -> None:
+        for link, ticket in [key for key in self._calls if key[0] is lost]:
+            self.withdraw(link, ticket, may_have_been_sent=True)
+
+    def grant(self, now: float, awaited: Container[str]) -> None:
+        """`awaited` are the endpoints for which jobs have yet to start."""
+        # The endpoint with the fewest calls goes first, so that those on one server share its bound.
+        for key, endpoint in sorted(self.endpoints.items(), key=lambda pair: pair[1].in_flight):
+            waiting = self._waiting[key]
+            endpoint.check_patience(now)
+            while waiting and endpoint.given_up:
+                self._refuse(waiting.popleft(), Outcome.PROVIDER_ERROR, endpoint.given_up)
+            server = endpoint.backbone.server
+            while (
+                waiting and endpoint.has_room(now) and self._in_flight_by_server[server] < self._concurrency
+            ):
+                call = waiting[0]
+                if endpoint.is_down:  # The best probe is a request that has not failed yet.
+                    call = min(waiting, key=lambda each: each.job_id in endpoint.suspects)
+                elif not self._ledger.covers(call.reserve.cost_usd * len(waiting)):
+                    call = min(waiting, key=lambda each: each.seniority)  # What is left goes to finishing.
+                elif key not in awaited:  # The late starters catch up, so that all end together.
+                    call = min(waiting, key=lambda each: each.earlier_calls)
+                if self._ledger.covers(call.reserve.cost_usd):
+                    self._send(call, endpoint, now)
+                elif self._ledger.awaits_settlement:
+                    break
+                else:
+                    self._ledger.refused = call.reserve.cost_usd
+                    self._refuse(call, Outcome.INTERRUPTED, CAP_REACHED)
+                waiting.remove(call)
+
+    def next_change(self, now: float) -> float | None:
+        """When a request that is held back by time alone can go."""
+        times = [self.endpoints[key].free_at() for key, waiting in self._waiting.items() if waiting]
+        return min((time for time in times if time > now), default=None)
+
+    def longest_wait(self, now: float) -> float:
+        return max(
+            (now - call.sent_at for call in self._calls.values() if call.sent_at is not None), default=0.0
+        )
+
+    def _send(self, call: _Call, endpoint: Endpoint, now: float) -> None:
+        call.sent_at = now
+        endpoint.send(call.reserve.tokens, now)
+        self._in_flight_by_server[endpoint.backbone.server] += 1
+        self._ledger.reserve(call.reserve.cost_usd)
+        call.link.order(Permit(call.ticket, endpoint.is_down, endpoint.replies))
+
+    def _release(self, call: _Call, cost: float, tokens: int) -> None:
+        endpoint = self.endpoints[call.reserve.endpoint]
+        endpoint.release(call.reserve.tokens, tokens)
+        self._in_flight_by_server[endpoint.backbone.server] -= 1
+        self._ledger.settle(call.reserve.cost_usd, cost)
+
+    def _refuse(self, call: _Call, outcome: Outcome, reason: str) -> None:
+        del self._calls[call.link, call.ticket]
+        call.link.order(Refusal(call.ticket, Ended(outcome, reason)))

@@ -1,0 +1,137 @@
+"""Runs jobs on a pool until none is left that can run."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+
+from harness_core.backbones.gate import CallReport
+from harness_core.outcomes import Outcome
+from runner.execution.pool.jobs import Job
+from runner.execution.pool.pool import Link, Pool, WorkerLost
+from runner.execution.pool.protocol import Finished, News, PermitRequest, Withdraw
+from runner.execution.scheduling.backlog import Backlog
+from runner.execution.scheduling.permits import Permits
+
+_TICK_SECONDS = 0.05
+# A job that has been on so many workers when they died is taken for the cause.
+_MOST_WORKERS_LOST = 5
+_MOST_FAILED_STARTS = 3
+
+
+class Scheduler:
+    def __init__(
+        self, pool: Pool, backlog: Backlog, permits: Permits, finished: Callable[[Job, Finished], None]
+    ) -> None:
+        self._pool = pool
+        self._backlog = backlog
+        self._permits = permits
+        self._finished = finished
+        self._load: Counter[Link] = Counter()
+        self._timer: asyncio.TimerHandle | None = None
+        self._keepers: list[asyncio.Task[None]] = []
+        self._is_held = False
+        # Set while no job runs and none can start.
+        self.idle = asyncio.Event()
+        # Why the run cannot go on.
+        self.fatal: BaseException | None = None
+
+    def open(self) -> None:
+        self._keepers = [asyncio.create_task(self._keep_a_worker()) for _ in range(self._pool.size)]
+
+    def hold(self) -> None:
+        """From now on no job starts and no request is sent. Replies still come in."""
+        self._is_held = True
+
+    async def close(self) -> None:
+        """Stops the workers. What they were doing stays in their journals."""
+        self.hold()
+        links = list(self._load)
+        for keeper in self._keepers:
+            keeper.cancel()
+        await asyncio.gather(*self._keepers, return_exceptions=True)
+        await asyncio.gather(*(link.stop() for link in links))
+
+    def add(self, jobs: Iterable[Job]) -> None:
+        for job in jobs:
+            self._backlog.add(job)
+        self._advance()
+
+    async def _keep_a_worker(self) -> None:
+        failed_starts = 0
+        try:
+            while True:
+                try:
+                    link = await self._pool.add_worker()
+                except WorkerLost as error:
+                    failed_starts += 1
+                    if failed_starts == _MOST_FAILED_STARTS:
+                        raise OSError(f"a worker cannot be started: {error}") from None
+                    continue
+                failed_starts = 0
+                self._load[link] = 0
+                self._advance()
+                with suppress(WorkerLost):
+                    await link.listen(self._hear)
+                await link.stop()  # One that is only out of reach must not go on beside its successor.
+                self._lose(link)
+        except Exception as error:
+            self._fail(error)
+
+    def _hear(self, link: Link, batch: list[News]) -> None:
+        now = time.monotonic()
+        for news in batch:
+            if isinstance(news, PermitRequest):
+                self._backlog.largest_reserve = max(self._backlog.largest_reserve, news.reserve.cost_usd)
+                # A request from an agent CLI can outlive its job by a moment.
+                if asker := self._backlog.running.get(news.job_id):
+                    self._permits.ask(link, news, asker.order, asker.calls)
+                    asker.calls += 1
+                else:
+                    self._permits.ask(link, news, seniority=0, earlier_calls=0)
+            elif isinstance(news, CallReport):
+                if spender := self._backlog.running.get(self._permits.report(link, news, now)):
+                    spender.spent += news.cost_usd
+            elif isinstance(news, Withdraw):
+                self._permits.withdraw(link, news.ticket)
+            else:
+                self._load[link] -= 1
+                self._finished(self._backlog.end(news.job_id, news.outcome.is_final).job, news)
+                if news.is_fatal:
+                    self._fail(OSError(news.reason))
+        self._advance()
+
+    def _lose(self, link: Link) -> None:
+        del self._load[link]
+        self._permits.forget(link)
+        for entry in [entry for entry in reversed(self._backlog.running.values()) if entry.link is link]:
+            self._backlog.end(entry.job.id, is_finished=False)
+            entry.workers_lost += 1
+            if entry.workers_lost < _MOST_WORKERS_LOST:
+                self._backlog.put_back(entry)
+            else:
+                self._finished(entry.job, Finished(entry.job.id, Outcome.CRASHED, "its workers kept dying"))
+        self._advance()
+
+    def _advance(self) -> None:
+        if self.fatal or self._is_held:
+            return
+        now = time.monotonic()
+        self._permits.grant(now, self._backlog.awaited_endpoints())
+        while self._load and (entry := self._backlog.start_next()):
+            entry.link = min(self._load, key=self._load.__getitem__)
+            self._load[entry.link] += 1
+            entry.link.order(entry.job)
+        if self._backlog.running or (not self._load and any(self._backlog.unstarted())):
+            self.idle.clear()
+        else:
+            self.idle.set()
+        if self._timer:
+            self._timer.cancel()
+        delay = min(_TICK_SECONDS, (self._permits.next_change(now) or float("inf")) - now)
+        self._timer = asyncio.get_running_loop().call_later(delay, self._advance)
+
+    def _fail(self, error: BaseException) -> None:
+        self.fatal = self.fatal or error
+        self.idle.set()

@@ -1,0 +1,161 @@
+"""Carries out jobs: serves the backbones, runs the pool, and stores and grades what finishes."""
+
+import asyncio
+import signal
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+
+from evaluators.scoring.grading import Gradebook, Graded
+from harness_core.backbones.backbone import Backbone
+from harness_core.secrets import keep_secret
+from runner.cli.progress import Progress, say
+from runner.config.settings import Executor
+from runner.execution.pool.jobs import EpisodeJob, Job, JudgeJob
+from runner.execution.pool.pool import InProcessPool, Pool
+from runner.execution.pool.protocol import Finished, Setup
+from runner.execution.scheduling.backlog import Backlog, SandboxRoom
+from runner.execution.scheduling.ledger import Ledger
+from runner.execution.scheduling.permits import Permits
+from runner.execution.scheduling.scheduler import Scheduler
+from runner.storage.writer import StoreWriter, total_spend
+
+# Below this many jobs, starting Ray takes longer than it saves.
+_JOBS_THAT_REPAY_RAY = 64
+_REFRESH_SECONDS = 0.25
+# Finished journals are stored this often: at first soon, later seldom, so that a night makes few files.
+_STORING_SECONDS = (3.0, 60.0)
+# After Ctrl-C, paid calls in flight get this long, since one that is cancelled is paid for again.
+_GRACE_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Resources:
+    executor: Executor
+    concurrency: int
+    max_cost_usd: float | None
+    import_paths: tuple[str, ...] = ()
+
+
+def store_grades(writer: StoreWriter, graded: Graded) -> list[Job]:
+    """Stores the grades that rules gave, and returns a job for each that takes a judge."""
+    writer.add_grades(graded.rows)
+    for reason in dict.fromkeys(graded.failures):
+        say(f"{graded.failures.count(reason)} could not be graded: {reason}")
+    return [
+        JudgeJob(due.labels["grade_id"], due.labels, due.grading.grader, due.grading.judge, submission)
+        for due, submission in graded.for_the_judge
+        if due.grading.judge
+    ]
+
+
+def carry_out(
+    jobs: Sequence[Job],
+    backbones: Sequence[Backbone],
+    writer: StoreWriter,
+    gradebook: Gradebook,
+    resources: Resources,
+) -> None:
+    """`backbones` are all that the jobs, and the judges of their episodes, will call."""
+    executor = resources.executor
+    ledger = Ledger(resources.max_cost_usd, total_spend(writer.store))
+    with ExitStack() as stack:
+        by_endpoint = {backbone.endpoint: backbone for backbone in backbones}
+        connections = {key: stack.enter_context(backbone.serving()) for key, backbone in by_endpoint.items()}
+        for connection in connections.values():
+            keep_secret(connection.get("api_key"))
+        indexes = [job.index for job in jobs if isinstance(job, EpisodeJob) and job.index]
+        shared_files = (writer.episodes.journals, *indexes[:1])
+        setup = Setup(writer.store.folder, connections, resources.import_paths, shared_files)
+
+        is_small = len(jobs) < _JOBS_THAT_REPAY_RAY or all(each.most_calls_in_flight for each in backbones)
+        pool: Pool
+        if executor.kind == "local" or (executor.kind == "auto" and is_small and not executor.address):
+            pool = InProcessPool(setup)
+        else:
+            from runner.execution.pool.ray_pool import ray_pool
+
+            pool = stack.enter_context(ray_pool(setup, executor))
+        permits = Permits(backbones, resources.concurrency, ledger)
+        room = SandboxRoom(pool.cores, pool.memory_mb, executor.sandboxes)
+        spent_before = {job_id: row["charged_usd"] for job_id, row in writer.episodes.unfinished.items()}
+        backlog = Backlog(permits.endpoints, ledger, room, spent_before)
+        progress = Progress(sum(isinstance(job, EpisodeJob) for job in jobs), ledger, permits)
+        stack.callback(progress.close)
+        asyncio.run(_Sweep(writer, gradebook, pool, backlog, permits, ledger, progress).run(jobs))
+
+
+class _Sweep:
+    def __init__(
+        self,
+        writer: StoreWriter,
+        gradebook: Gradebook,
+        pool: Pool,
+        backlog: Backlog,
+        permits: Permits,
+        ledger: Ledger,
+        progress: Progress,
+    ) -> None:
+        self._writer = writer
+        self._gradebook = gradebook
+        self._backlog = backlog
+        self._ledger = ledger
+        self._progress = progress
+        self._scheduler = Scheduler(pool, backlog, permits, self._note_finished)
+        self._ended: list[Job] = []
+        self._interruptions = 0
+
+    async def run(self, jobs: Sequence[Job]) -> None:
+        with ExitStack() as handlers:
+            for number in (signal.SIGINT, signal.SIGTERM):
+                handlers.callback(signal.signal, number, signal.signal(number, self._interrupt))
+            self._scheduler.open()
+            self._scheduler.add(jobs)
+            try:
+                await self._until_done()
+                if self._interruptions:
+                    await self._wind_down()
+            finally:
+                await self._scheduler.close()
+        if self._scheduler.fatal:
+            raise self._scheduler.fatal
+        self._store([*self._ended, *(entry.job for entry in self._backlog.running.values())])
+        if self._interruptions:
+            raise KeyboardInterrupt
+
+    async def _until_done(self) -> None:
+        idle = self._scheduler.idle
+        started = stored_at = time.monotonic()
+        while not (self._interruptions or self._scheduler.fatal or (idle.is_set() and not self._ended)):
+            with suppress(TimeoutError):
+                await asyncio.wait_for(idle.wait(), _REFRESH_SECONDS)
+            self._progress.refresh()
+            now = time.monotonic()
+            soonest, latest = _STORING_SECONDS
+            if self._ended and (
+                idle.is_set() or now - stored_at > min(soonest + (now - started) / 20, latest)
+            ):
+                ended, self._ended, stored_at = self._ended, [], now
+                self._scheduler.add(await asyncio.to_thread(self._store, ended))
+
+    async def _wind_down(self) -> None:
+        say("Stopping. The same command continues from here.")
+        deadline = time.monotonic() + _GRACE_SECONDS
+        while self._ledger.awaits_settlement and self._interruptions == 1 and time.monotonic() < deadline:
+            await asyncio.sleep(_REFRESH_SECONDS / 5)
+
+    def _store(self, jobs: Sequence[Job]) -> list[Job]:
+        self._writer.grades.take_in(job.id for job in jobs if isinstance(job, JudgeJob))
+        rows = self._writer.episodes.take_in(job.id for job in jobs if isinstance(job, EpisodeJob))
+        return store_grades(self._writer, self._gradebook.grade(rows))
+
+    def _note_finished(self, job: Job, finished: Finished) -> None:
+        self._ended.append(job)
+        self._progress.count(job, finished)
+
+    def _interrupt(self, *_: object) -> None:
+        self._scheduler.hold()
+        self._interruptions += 1
+        if self._interruptions > 2:  # A harness that blocks the loop can be stopped in no other way.
+            raise KeyboardInterrupt

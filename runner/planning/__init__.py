@@ -1,0 +1,1 @@
+"""Overrides become a grid of cells, and the grid a plan of episodes."""

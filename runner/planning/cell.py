@@ -1,0 +1,86 @@
+"""A cell: one backbone x harness x budget x benchmark, fully resolved."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from evaluators.benchmarks.benchmark import Benchmark
+from harness_core.backbones.backbone import Backbone
+from harness_core.budget import Budget
+from harness_core.corpus.retrievers.retriever import Retriever
+from harness_core.harnesses.harness import Harness, Uses
+from harness_core.sandboxes.sandbox import SandboxBackend
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    backbone: Backbone
+    harness: Harness
+    benchmark: Benchmark
+    budget: Budget
+    retriever: Retriever
+    sandbox: SandboxBackend
+    official_budget: Budget
+    sandbox_was_chosen: bool
+
+    @cached_property
+    def uses(self) -> Uses:
+        return self.harness.uses(self.benchmark.world)
+
+    @property
+    def needs_sandbox(self) -> bool:
+        return self.benchmark.world != "corpus" or "sandbox" in self.uses
+
+    @cached_property
+    def backbones(self) -> list[Backbone]:
+        return self.harness.backbones(self.backbone)
+
+    @property
+    def calls_its_backbone(self) -> bool:
+        return any(backbone is self.backbone for backbone in self.backbones)
+
+    @property
+    def labels(self) -> dict[str, str]:
+        backbone = self.backbone.name if self.calls_its_backbone else "+".join(b.name for b in self.backbones)
+        return {
+            "benchmark": self.benchmark.name,
+            "backbone": backbone or "none",
+            "harness": self.harness.name,
+        }
+
+    @property
+    def title(self) -> str:
+        return "{backbone} x {harness} x {benchmark}".format(**self.labels)
+
+    @property
+    def enforced(self) -> list[str]:
+        return [key for key in Budget.model_fields if key in self.uses]
+
+    def terms(self) -> dict[str, Any]:
+        """All that can change an episode's result, but for its task. What the harness ignores is left out."""
+        terms: dict[str, Any] = {
+            "harness": self.harness.identity(),
+            "budget": {key: value for key, value in self.budget.identity().items() if key in self.uses},
+            "backbone": self.backbone.identity() if self.calls_its_backbone else {},
+        }
+        if "context_window" in self.uses:
+            windows = [backbone.window for backbone in self.backbones]
+            terms["backbone"]["context_window"] = windows[0] if len(windows) == 1 else windows
+        if "retriever" in self.uses:
+            terms["retriever"] = self.retriever.identity()
+        if self.needs_sandbox:
+            terms["sandbox"] = {"name": self.sandbox.name, **self.sandbox.identity()}
+        return terms
+
+    def config(self) -> dict[str, Any]:
+        groups = ["backbone", "harness", "benchmark", "budget", "retriever"] + [
+            "sandbox"
+        ] * self.needs_sandbox
+        return {group: getattr(self, group).record() for group in groups}
+
+    def budget_departures(self) -> list[str]:
+        return [
+            f"budget.{key} is {getattr(self.budget, key)}, not {getattr(self.official_budget, key)}"
+            for key in self.enforced
+            if getattr(self.budget, key) != getattr(self.official_budget, key)
+        ]

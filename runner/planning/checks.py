@@ -1,0 +1,66 @@
+"""What must hold before anything is spent."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+from harness_core.backbones.backbone import Backbone
+from harness_core.errors import BadInput
+from runner.planning.cell import Cell
+from runner.planning.plan import PlannedCell
+
+Check = tuple[str, Callable[[], None]]
+
+
+def distinct(backbones: Sequence[Backbone]) -> list[Backbone]:
+    return list({id(backbone): backbone for backbone in backbones}.values())
+
+
+def machine_checks(cells: Sequence[Cell]) -> list[Check]:
+    checks: dict[object, Check] = {}
+    for cell in cells:
+        checks[id(cell.harness)] = f"harness {cell.harness.name}", cell.harness.check_machine
+        checks[id(cell.benchmark)] = f"benchmark {cell.benchmark.name}", cell.benchmark.check_machine
+        if cell.needs_sandbox:
+            checks[id(cell.sandbox)] = f"sandbox {cell.sandbox.name}", cell.sandbox.check_machine
+        if cell.benchmark.world == "desktop":
+            check = partial(cell.benchmark.check_sandbox, cell.sandbox)
+            checks[id(cell.benchmark), id(cell.sandbox)] = f"desktop of {cell.benchmark.name}", check
+    return list(checks.values())
+
+
+def task_checks(planned: Sequence[PlannedCell]) -> Iterator[Check]:
+    for each in planned:
+        if each.cell.needs_sandbox:
+            yield f"tasks of {each.cell.title}", partial(_check_tasks, each)
+
+
+def _check_tasks(planned: PlannedCell) -> None:
+    cell, problems = planned.cell, []
+    for item in planned.data.selected:
+        try:
+            cell.benchmark.check_task(item, cell.sandbox, cell.uses)
+        except BadInput as error:
+            problems.append(f"{cell.benchmark.name} task {item.task.id}: {error}")
+    if problems:
+        raise BadInput("\n".join(problems))
+
+
+def backbone_checks(backbones: Sequence[Backbone], max_cost_usd: float | None) -> Iterator[Check]:
+    for backbone in distinct(backbones):
+        yield f"backbone {backbone.name}", backbone.check
+        if max_cost_usd is not None:
+            yield f"cost cap on {backbone.name}", partial(_check_cap_can_hold, backbone)
+
+
+def _check_cap_can_hold(backbone: Backbone) -> None:
+    if not backbone.rates.is_known:
+        raise BadInput(
+            f"max_cost_usd cannot be held, since the price of {backbone.name} is unknown. "
+            "Set its price.input and price.output in USD per million tokens, "
+            "as in backbone.price.input=0.15; 0 if it is free."
+        )
+    if backbone.rates.output and backbone.longest_reply is None:
+        raise BadInput(
+            f"max_cost_usd cannot be held, since nothing bounds a reply of {backbone.name}. "
+            "Set its max_output_tokens, as in backbone.max_output_tokens=8192."
+        )

@@ -1,0 +1,222 @@
+"""A grid and its data become a plan: the episodes of each cell, with their ids."""
+
+import dataclasses
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+from evaluators.benchmarks.benchmark import Benchmark, Dataset, Item
+from evaluators.scoring.grading import Grading
+from harness_core.digests import digest
+from harness_core.errors import BadInput, nearest
+from harness_core.sandboxes.sandbox import Environment
+from runner.config.dotted import Data, flatten
+from runner.config.settings import RunSettings
+from runner.planning.cell import Cell
+from runner.planning.grid import Grid
+
+MOST_EPISODES = 2_000_000
+
+
+class NoData(BadInput):
+    """A benchmark's tasks could not be had or read."""
+
+
+@dataclass(frozen=True, eq=False)
+class LoadedBenchmark:
+    benchmark: Benchmark
+    dataset: Dataset
+    selected: list[Item]
+
+    @cached_property
+    def task_digests(self) -> dict[str, str]:
+        return {item.task.id: _task_digest(self.benchmark, item) for item in self.dataset.items}
+
+    @cached_property
+    def terms(self) -> Data:
+        return self.benchmark.identity() | {"content": digest(self.task_digests)[:8]}
+
+    @cached_property
+    def id(self) -> str:
+        return digest([self.benchmark.name, self.benchmark.identity(), self.task_digests])
+
+
+@dataclass(frozen=True, slots=True)
+class PlannedEpisode:
+    id: str
+    item: Item
+    repeat: int
+
+
+@dataclass(frozen=True, eq=False)
+class PlannedCell:
+    id: str
+    cell: Cell
+    data: LoadedBenchmark
+    # The cell's terms and its benchmark's, by dotted key.
+    settings: Data
+    episodes: list[PlannedEpisode]
+    unofficial: list[str]
+
+    @property
+    def notes(self) -> list[str]:
+        caveats = [backbone.caveat for backbone in self.cell.backbones if backbone.caveat]
+        return list(dict.fromkeys([*caveats, *self.data.dataset.notes]))
+
+
+@dataclass(frozen=True)
+class Plan:
+    grid: Grid
+    cells: list[PlannedCell]
+    benchmarks: list[LoadedBenchmark]
+    gradings: list[Grading]
+    # Those that need a judge and have none. `plan` tells of them, and `run` refuses.
+    lacking_judge: list[str]
+
+    def require_judges(self) -> None:
+        if self.lacking_judge:
+            raise BadInput(
+                f"{self.lacking_judge[0]} is graded by a model. Add judge=NAME, with any backbone option."
+            )
+
+
+def load_benchmarks(grid: Grid) -> list[LoadedBenchmark]:
+    benchmarks = list({id(cell.benchmark): cell.benchmark for cell in grid.cells}.values())
+    try:
+        datasets = gather(benchmark.load for benchmark in benchmarks)
+    except BadInput as error:
+        raise NoData(str(error)) from None
+    _check_task_ids(grid.settings, datasets)
+    return gather(partial(_select, *pair, grid.settings) for pair in zip(benchmarks, datasets, strict=True))
+
+
+def make_plan(grid: Grid) -> Plan:
+    loaded = load_benchmarks(grid)
+    data_of = {id(data.benchmark): data for data in loaded}
+    if (
+        sum(len(data_of[id(cell.benchmark)].selected) for cell in grid.cells) * grid.settings.repeats
+        > MOST_EPISODES
+    ):
+        raise BadInput(f"The plan has more than the limit of {MOST_EPISODES:,} episodes. Split the sweep.")
+
+    cells: dict[str, PlannedCell] = {}
+    for cell in gather(
+        partial(_plan_cell, cell, data_of[id(cell.benchmark)], grid.settings.repeats) for cell in grid.cells
+    ):
+        if cell.episodes:
+            cells.setdefault(cell.id, cell)
+
+    gradings, lacking_judge = [], []
+    for data in loaded:
+        if not data.benchmark.make_grader().needs_judge:
+            gradings.append(Grading(data.id, data.benchmark, None))
+        elif data.benchmark.world == "desktop" and any(judge.sees_images is False for judge in grid.judges):
+            raise BadInput(f"The judge of {data.benchmark.name} must see images. Choose one with vision.")
+        elif grid.judges:
+            gradings += [Grading(data.id, data.benchmark, judge) for judge in grid.judges]
+        else:
+            lacking_judge.append(data.benchmark.name)
+    return Plan(grid, list(cells.values()), loaded, gradings, lacking_judge)
+
+
+def gather(steps: Iterable[Callable[[], Any]]) -> list[Any]:
+    """Runs every step, and then names all that were refused at once."""
+    results, problems = [], []
+    for step in steps:
+        try:
+            results.append(step())
+        except BadInput as error:
+            problems.append(str(error))
+    if problems:
+        raise BadInput("\n".join(dict.fromkeys(problems)))
+    return results
+
+
+def _check_task_ids(settings: RunSettings, datasets: list[Dataset]) -> None:
+    known = {item.task.id for dataset in datasets for item in dataset.items}
+    if unknown := [task_id for task_id in settings.tasks or () if task_id not in known]:
+        raise BadInput(
+            "\n".join(f"There is no task '{name}'. {nearest(name, known)}" for name in unknown[:10])
+        )
+
+
+def _select(benchmark: Benchmark, dataset: Dataset, settings: RunSettings) -> LoadedBenchmark:
+    if not dataset.items:
+        raise BadInput(f"{benchmark.name} has no tasks.")
+    wanted = set(settings.tasks or ())
+    items = [item for item in dataset.items if not wanted or item.task.id in wanted]
+    # Ordered by a hash of the id, so that a pilot is a fair sample and stays the start of the whole.
+    selected = sorted(items, key=lambda item: digest(item.task.id))[: settings.limit]
+    if broken := [item for item in selected if item.problem]:
+        if wanted or len(broken) == len(selected):
+            raise BadInput(
+                "\n".join(f"{benchmark.name} task {item.task.id}: {item.problem}" for item in broken)
+            )
+        notes = [f"Task {item.task.id} of {benchmark.name} is left out: {item.problem}" for item in broken]
+        dataset = dataclasses.replace(dataset, notes=(*dataset.notes, *notes))
+    return LoadedBenchmark(benchmark, dataset, [item for item in selected if not item.problem])
+
+
+def _task_digest(benchmark: Benchmark, item: Item) -> str:
+    environment = item.environment and _changed_fields(
+        item.environment, "build_context", "variables", "machine"
+    )
+    corpus = item.corpus and item.corpus.digest
+    return digest([type(benchmark).__name__, _changed_fields(item.task), corpus, environment, item.content])
+
+
+def _changed_fields(value: Any, *left_out: str) -> Data:
+    """Those not at their default, so that a release can add one without making finished work new."""
+    return {
+        field.name: getattr(value, field.name)
+        for field in dataclasses.fields(value)
+        if field.name not in left_out and getattr(value, field.name) != field.default
+    }
+
+
+def _plan_cell(cell: Cell, data: LoadedBenchmark, repeats: int) -> PlannedCell:
+    cell.harness.check(cell.backbone, cell.benchmark.world)
+    if cell.benchmark.world == "desktop" and cell.calls_its_backbone and cell.backbone.sees_images is False:
+        raise BadInput(
+            f"{cell.benchmark.name} needs screenshots, and {cell.backbone.name} cannot see images."
+        )
+    terms = cell.terms()
+    terms_id = digest(terms)
+    cell_id, digests = digest([terms_id, data.id]), data.task_digests
+    if "solution" in cell.uses:
+        digests = {item.task.id: digests[item.task.id] + item.solution for item in data.dataset.items}
+        terms["harness"]["solutions"] = digest(digests)[:8]
+        cell_id = digest([cell_id, digests])
+    episodes = [
+        PlannedEpisode(digest(f"{terms_id} {digests[item.task.id]} {repeat}".encode()), item, repeat)
+        for repeat in range(repeats)
+        for item in data.selected
+    ]
+    settings = flatten(
+        {group: values for group, values in (terms | {"benchmark": data.terms}).items() if values}
+    )
+    for group in {"retriever", "sandbox"} & set(terms):
+        settings.pop(f"{group}.name", None)
+        settings[group] = getattr(cell, group).name
+    unofficial = cell.budget_departures() + _sandbox_shortfalls(cell, data)
+    unofficial += cell.harness.departures(cell.backbone, [item.task for item in data.dataset.items])
+    return PlannedCell(cell_id, cell, data, settings, episodes, unofficial)
+
+
+def _sandbox_shortfalls(cell: Cell, data: LoadedBenchmark) -> list[str]:
+    if not cell.needs_sandbox:
+        return []
+    shortfalls = {
+        shortfall: item.task.id
+        for item in data.selected
+        if (shortfall := cell.sandbox.shortfall(item.environment or Environment()))
+    }
+    if shortfalls and not cell.sandbox_was_chosen:
+        shortfall, task_id = next(iter(shortfalls.items()))
+        raise BadInput(
+            f"Task {task_id} does not fit sandbox {cell.sandbox.name}: {shortfall}. Choose another sandbox, "
+            f"or pass sandbox={cell.sandbox.name} to accept an unofficial score."
+        )
+    listed = [f"sandbox {cell.sandbox.name} does not give the task {shortfall}" for shortfall in shortfalls]
+    return listed[:3] + [f"and {len(listed) - 3} more like it"] * (len(listed) > 3)

@@ -1,0 +1,117 @@
+"""A plan, in words."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import yaml
+
+from harness_core.secrets import redact
+from runner.cli.progress import figure
+from runner.config.dotted import get_at
+from runner.planning.forecast import Outlook, Range
+from runner.planning.grid import Grid
+from runner.planning.plan import Plan, PlannedCell
+
+# What the hours assume, since an endpoint's capacity is found only by running.
+_ASSUMED_CALLS_IN_FLIGHT = 16
+
+
+def resolved_config(grid: Grid) -> str:
+    common = grid.settings.record() | {"executor": grid.executor.record()}
+    if grid.judges:
+        judges = [judge.record() for judge in grid.judges]
+        common["judge"] = judges[0] if len(judges) == 1 else judges
+    configs = [cell.config() | common for cell in grid.cells]
+    return redact(yaml.safe_dump_all(configs, sort_keys=False, allow_unicode=True))
+
+
+def cell_table(outlooks: Sequence[Outlook]) -> str:
+    varying = _varying_settings(outlooks)
+    header = ["benchmark", "backbone", "harness", *varying, "reused", "new", "cost of the new"]
+    rows = [
+        [
+            *outlook.planned.cell.labels.values(),
+            *(_setting(outlook.planned, key) for key in varying),
+            str(outlook.reused),
+            str(len(outlook.new)),
+            _cost([outlook]),
+        ]
+        for outlook in outlooks
+    ]
+    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in [header, *rows])
+
+
+def summary(plan: Plan, outlooks: Sequence[Outlook]) -> list[str]:
+    new, reused = sum(len(each.new) for each in outlooks), sum(each.reused for each in outlooks)
+    lines = [f"Skipped {pair}." for pair in plan.grid.skipped]
+    lines += [
+        f"{each.planned.cell.title}: {len(each.new)} episodes are new because of {'; '.join(each.changes)}."
+        for each in outlooks
+        if each.changes
+    ]
+    cost = f" Cost of the new: {_cost(outlooks)}." if new else ""
+    cells = "1 cell" if len(outlooks) == 1 else f"{len(outlooks)} cells"
+    return [*lines, f"{cells}: {reused:,} episodes reused, {new:,} new.{cost}"]
+
+
+def forecast(plan: Plan, outlooks: Sequence[Outlook]) -> list[str]:
+    if not any(each.new for each in outlooks):
+        return []
+    tokens, seconds = _total(outlooks, "tokens"), _total(outlooks, "seconds")
+    if tokens is None or seconds is None:
+        return [
+            "An upper bound fills the window on every turn, far above real use. For a forecast of tokens, "
+            "dollars and hours, run a pilot with limit=5 and plan again."
+        ]
+    new = sum(len(each.new) for each in outlooks)
+    at_once = min(_ASSUMED_CALLS_IN_FLIGHT, plan.grid.settings.concurrency, new)
+    unit, unit_seconds = ("Hours", 3600) if seconds.expected / at_once >= 3600 else ("Minutes", 60)
+    duration = _range(seconds, "{:,.1f}".format, 1 / unit_seconds / at_once)
+    lines = [
+        f"Tokens: {_range(tokens, '{:,.0f}'.format)}.",
+        f"{unit} at {at_once} episodes at a time: {duration}.",
+        "Ranges are 95% prediction intervals from each cell's finished episodes, added up.",
+    ]
+    return lines + ["The judge's calls are not included."] * any(each.judge for each in plan.gradings)
+
+
+def _total(outlooks: Sequence[Outlook], measure: str) -> Range | None:
+    ranges = [outlook.forecast(measure) for outlook in outlooks]
+    return None if None in ranges else sum(filter(None, ranges), Range(0, 0, 0))
+
+
+def _cost(outlooks: Sequence[Outlook]) -> str:
+    bounds = [outlook.highest_cost() for outlook in outlooks]
+    if all(bound == 0 for bound in bounds):
+        return "$0"
+    if expected := _total(outlooks, "cost_usd"):
+        return _range(expected, lambda cost: f"${figure(cost)}")
+    if None not in bounds:
+        return f"at most ${figure(sum(filter(None, bounds)))}"
+    backbones = [backbone for each in outlooks if each.new for backbone in each.planned.cell.backbones]
+    return "no bound before a pilot" if all(b.rates.is_known for b in backbones) else "unknown (no price)"
+
+
+def _range(value: Range, form: Callable[[float], str], scale: float = 1) -> str:
+    low, expected, high = (form(each * scale) for each in (value.low, value.expected, value.high))
+    return f"about {expected} ({low} to {high})"
+
+
+def _setting(planned: PlannedCell, key: str) -> str:
+    """A setting at its default is not among a cell's terms, and neither is one that its harness ignores."""
+    cell, (group, _, name) = planned.cell, key.partition(".")
+    is_ignored = {"budget": name, "retriever": group}.get(group) not in (None, *cell.uses)
+    value = planned.settings.get(key, None if is_ignored else get_at(cell.config(), key))
+    return "-" if value is None else str(value)
+
+
+def _varying_settings(outlooks: Sequence[Outlook]) -> list[str]:
+    """The settings that tell apart cells with the same labels."""
+    first_by_title: dict[str, dict[str, Any]] = {}
+    varying: set[str] = set()
+    for outlook in outlooks:
+        settings = outlook.planned.settings
+        first = first_by_title.setdefault(outlook.planned.cell.title, settings)
+        varying |= {key for key in first | settings if first.get(key) != settings.get(key)}
+    return sorted(varying)
