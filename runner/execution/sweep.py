@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+import threading
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
@@ -19,6 +20,7 @@ from runner.execution.scheduling.backlog import Backlog, SandboxRoom
 from runner.execution.scheduling.ledger import Ledger
 from runner.execution.scheduling.permits import Permits
 from runner.execution.scheduling.scheduler import Scheduler
+from runner.execution.scheduling.supervisor import Supervisor
 from runner.storage.writer import StoreWriter, total_spend
 
 # Below this many jobs, starting Ray takes longer than it saves.
@@ -56,6 +58,7 @@ def carry_out(
     writer: StoreWriter,
     gradebook: Gradebook,
     resources: Resources,
+    supervisors: Sequence[Supervisor] = (),
 ) -> None:
     """`backbones` are all that the jobs, and the judges of their episodes, will call."""
     executor = resources.executor
@@ -83,7 +86,17 @@ def carry_out(
         backlog = Backlog(permits.endpoints, ledger, room, spent_before)
         progress = Progress(sum(isinstance(job, EpisodeJob) for job in jobs), ledger, permits)
         stack.callback(progress.close)
-        asyncio.run(_Sweep(writer, gradebook, pool, backlog, permits, ledger, progress).run(jobs))
+        sweep = _Sweep(writer, gradebook, pool, backlog, permits, ledger, progress, supervisors)
+        asyncio.run(sweep.run(jobs))
+
+
+def _stop_signals() -> list[signal.Signals]:
+    """The signals that stop a run in good order. Only the main thread may handle them."""
+    if threading.current_thread() is not threading.main_thread():
+        return []
+    # Under nohup SIGHUP is ignored, and the run must outlive its terminal.
+    hangs_up = signal.getsignal(signal.SIGHUP) != signal.SIG_IGN
+    return [signal.SIGINT, signal.SIGTERM, *[signal.SIGHUP] * hangs_up]
 
 
 class _Sweep:
@@ -96,19 +109,21 @@ class _Sweep:
         permits: Permits,
         ledger: Ledger,
         progress: Progress,
+        supervisors: Sequence[Supervisor],
     ) -> None:
         self._writer = writer
         self._gradebook = gradebook
         self._backlog = backlog
         self._ledger = ledger
         self._progress = progress
+        self._supervisors = supervisors
         self._scheduler = Scheduler(pool, backlog, permits, self._note_finished)
         self._ended: list[Job] = []
         self._interruptions = 0
 
     async def run(self, jobs: Sequence[Job]) -> None:
         with ExitStack() as handlers:
-            for number in (signal.SIGINT, signal.SIGTERM):
+            for number in _stop_signals():
                 handlers.callback(signal.signal, number, signal.signal(number, self._interrupt))
             self._scheduler.open()
             self._scheduler.add(jobs)
@@ -131,6 +146,8 @@ class _Sweep:
             with suppress(TimeoutError):
                 await asyncio.wait_for(idle.wait(), _REFRESH_SECONDS)
             self._progress.refresh()
+            for supervisor in self._supervisors:
+                supervisor.tick(self._scheduler)
             now = time.monotonic()
             soonest, latest = _STORING_SECONDS
             if self._ended and (
@@ -138,6 +155,8 @@ class _Sweep:
             ):
                 ended, self._ended, stored_at = self._ended, [], now
                 self._scheduler.add(await asyncio.to_thread(self._store, ended))
+                for supervisor in self._supervisors:
+                    supervisor.results_stored(self._scheduler)
 
     async def _wind_down(self) -> None:
         say("Stopping. The same command continues from here.")
@@ -153,6 +172,8 @@ class _Sweep:
     def _note_finished(self, job: Job, finished: Finished) -> None:
         self._ended.append(job)
         self._progress.count(job, finished)
+        for supervisor in self._supervisors:
+            supervisor.job_ended(self._scheduler, job, finished)
 
     def _interrupt(self, *_: object) -> None:
         self._scheduler.hold()

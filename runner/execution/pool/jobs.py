@@ -52,7 +52,7 @@ class Job(ABC):
 
     async def perform(self, store: Path, gate: Gate, connections: Mapping[str, Connection]) -> Event:
         """Carries the job on from its journal, and returns the event that ends the attempt."""
-        with Journal(store / "journals" / self.shelf / f"{self.id}.jsonl") as journal:
+        with self._journal(store) as journal:
             last = journal.events[-1] if journal.events else None
             if last and last.kind == Kind.END and Outcome(last.name).is_final:
                 return last  # Its worker died just after finishing it.
@@ -79,6 +79,15 @@ class Job(ABC):
                 end.seconds = attempt.clock.seconds
                 journal.append(end)
                 return end
+
+    def record_stop(self, store: Path, reason: str) -> Event:
+        """Ends the attempt of a job that was cancelled, so that its row says why."""
+        with self._journal(store) as journal:
+            journal.append(end := _ending(Outcome.INTERRUPTED, reason))
+        return end
+
+    def _journal(self, store: Path) -> Journal:
+        return Journal(store / "journals" / self.shelf / f"{self.id}.jsonl")
 
     @abstractmethod
     def _can_resume(self, last: Event | None) -> bool: ...

@@ -40,13 +40,23 @@ class Withdraw:
 
 
 @dataclass(frozen=True, slots=True)
+class Stop:
+    """Cancels one job. What it has done stays in its journal."""
+
+    job_id: str
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
 class Finished:
     job_id: str
     outcome: Outcome
     reason: str = ""
     # The store cannot be written, so the run cannot go on.
     is_fatal: bool = False
+    # `Scheduler.stop` ended it, perhaps before it had started.
+    was_stopped: bool = False
 
 
-Order = Job | Permit | Refusal
+Order = Job | Permit | Refusal | Stop
 News = PermitRequest | Withdraw | CallReport | Finished

@@ -11,7 +11,16 @@ from harness_core.backbones.library import load_litellm
 from harness_core.outcomes import Outcome
 from harness_core.secrets import keep_environment_secret, keep_secret
 from runner.execution.pool.jobs import Job
-from runner.execution.pool.protocol import Finished, News, Order, PermitRequest, Refusal, Setup, Withdraw
+from runner.execution.pool.protocol import (
+    Finished,
+    News,
+    Order,
+    PermitRequest,
+    Refusal,
+    Setup,
+    Stop,
+    Withdraw,
+)
 
 _OPEN_FILES = 10_240
 
@@ -19,7 +28,8 @@ _OPEN_FILES = 10_240
 class Worker:
     def __init__(self, setup: Setup) -> None:
         self._setup = setup
-        self._jobs: set[asyncio.Task[None]] = set()
+        self._jobs: dict[str, asyncio.Task[None]] = {}
+        self._stop_reasons: dict[str, str] = {}
         self._prepared_endpoints: set[str] = set()
         self._tickets = itertools.count()
         self._asks: dict[int, asyncio.Future[Permit]] = {}
@@ -41,9 +51,12 @@ class Worker:
         """Takes orders, then waits for news. A later exchange relieves one that is still waiting."""
         for order in orders:
             if isinstance(order, Job):
-                task = asyncio.create_task(self._perform(order))
-                self._jobs.add(task)
-                task.add_done_callback(self._jobs.discard)
+                self._jobs[order.id] = asyncio.create_task(self._perform(order))
+            elif isinstance(order, Stop):
+                if task := self._jobs.get(order.job_id):
+                    self._stop_reasons[order.job_id] = order.reason
+                    # A task that is cancelled before its first step would never report its end.
+                    asyncio.get_running_loop().call_soon(task.cancel)
             elif (ask := self._asks.get(order.ticket)) and not ask.done():
                 if isinstance(order, Refusal):
                     ask.set_exception(order.ending)
@@ -60,9 +73,9 @@ class Worker:
 
     async def stop(self) -> None:
         """Cancels all jobs, and waits for them to close their sandboxes and journals."""
-        for task in self._jobs:
+        for task in self._jobs.values():
             task.cancel()
-        await asyncio.gather(*self._jobs, return_exceptions=True)
+        await asyncio.gather(*self._jobs.values(), return_exceptions=True)
 
     async def ask(self, job_id: str, reserve: Reserve) -> Permit:
         ticket = next(self._tickets)
@@ -90,7 +103,12 @@ class Worker:
                 if backbone.endpoint not in self._prepared_endpoints:
                     backbone.prepare_worker()
                     self._prepared_endpoints.add(backbone.endpoint)
-            end = await job.perform(self._setup.store, _JobGate(self, job.id), self._setup.connections)
+            try:
+                end = await job.perform(self._setup.store, _JobGate(self, job.id), self._setup.connections)
+            except asyncio.CancelledError:
+                if job.id not in self._stop_reasons:
+                    raise
+                end = job.record_stop(self._setup.store, self._stop_reasons[job.id])
         except OSError as error:
             self.tell(
                 Finished(job.id, Outcome.INTERRUPTED, f"the store cannot be written: {error}", is_fatal=True)
@@ -100,7 +118,13 @@ class Worker:
         except BaseException as error:  # Even `sys.exit` in a user's harness ends its own episode alone.
             self.tell(Finished(job.id, Outcome.CRASHED, repr(error)))
         else:
-            self.tell(Finished(job.id, Outcome(end.name), end.data.get("reason", "")))
+            was_stopped = job.id in self._stop_reasons and end.name == Outcome.INTERRUPTED
+            self.tell(
+                Finished(job.id, Outcome(end.name), end.data.get("reason", ""), was_stopped=was_stopped)
+            )
+        finally:
+            del self._jobs[job.id]
+            self._stop_reasons.pop(job.id, None)
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from harness_core.messages import Usage
@@ -40,6 +40,8 @@ class Entry:
     spent: float = 0.0
     calls: int = 0
     workers_lost: int = 0
+    # Why it is being stopped, if it is.
+    stop_reason: str | None = None
     endpoints: tuple[str, ...] = field(init=False)
 
     def __post_init__(self) -> None:
@@ -85,6 +87,17 @@ class Backlog:
 
     def put_back(self, entry: Entry) -> None:
         self._queue(entry).appendleft(entry)
+
+    def remove_unstarted(self, is_chosen: Callable[[Job], bool]) -> list[Job]:
+        removed: list[Job] = []
+        for key, queue in self._queues.items():
+            self._queues[key] = deque()
+            for entry in queue:
+                if is_chosen(entry.job):
+                    removed.append(entry.job)
+                else:
+                    self._queues[key].append(entry)
+        return removed
 
     def start_next(self) -> Entry | None:
         if len(self.running) >= MOST_JOBS_IN_FLIGHT:

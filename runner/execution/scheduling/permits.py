@@ -98,6 +98,9 @@ class Permits:
         times = [self.endpoints[key].free_at() for key, waiting in self._waiting.items() if waiting]
         return min((time for time in times if time > now), default=None)
 
+    def jobs_awaiting_replies(self) -> set[str]:
+        return {call.job_id for call in self._calls.values() if call.sent_at is not None}
+
     def longest_wait(self, now: float) -> float:
         return max(
             (now - call.sent_at for call in self._calls.values() if call.sent_at is not None), default=0.0

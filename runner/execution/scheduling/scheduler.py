@@ -5,13 +5,14 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from typing import Literal
 
 from harness_core.backbones.gate import CallReport
 from harness_core.outcomes import Outcome
 from runner.execution.pool.jobs import Job
 from runner.execution.pool.pool import Link, Pool, WorkerLost
-from runner.execution.pool.protocol import Finished, News, PermitRequest, Withdraw
-from runner.execution.scheduling.backlog import Backlog
+from runner.execution.pool.protocol import Finished, News, PermitRequest, Stop, Withdraw
+from runner.execution.scheduling.backlog import Backlog, Entry
 from runner.execution.scheduling.permits import Permits
 
 _TICK_SECONDS = 0.05
@@ -32,6 +33,8 @@ class Scheduler:
         self._timer: asyncio.TimerHandle | None = None
         self._keepers: list[asyncio.Task[None]] = []
         self._is_held = False
+        # Jobs that will be cancelled once the replies that they wait for have come.
+        self._stopping: list[Entry] = []
         # Set while no job runs and none can start.
         self.idle = asyncio.Event()
         # Why the run cannot go on.
@@ -57,6 +60,27 @@ class Scheduler:
         for job in jobs:
             self._backlog.add(job)
         self._advance()
+
+    def stop(
+        self,
+        is_chosen: Callable[[Job], bool],
+        reason: str,
+        running: Literal["finish", "after_reply", "at_once"] = "after_reply",
+    ) -> None:
+        """Stops the chosen jobs while the others go on. Each ends as interrupted, so a later run resumes it.
+
+        Those that have not started never do. `running` says what becomes of those under way: they finish,
+        or they stop when the call in flight has returned (so that none is paid for twice), or at once.
+        """
+        for entry in self._backlog.running.values() if running != "finish" else ():
+            if entry.stop_reason is None and entry.link and is_chosen(entry.job):
+                entry.stop_reason = reason
+                if running == "at_once":
+                    entry.link.order(Stop(entry.job.id, reason))
+                else:
+                    self._stopping.append(entry)
+        for job in self._backlog.remove_unstarted(is_chosen):
+            self._finished(job, Finished(job.id, Outcome.INTERRUPTED, reason, was_stopped=True))
 
     async def _keep_a_worker(self) -> None:
         failed_starts = 0
@@ -108,7 +132,10 @@ class Scheduler:
         for entry in [entry for entry in reversed(self._backlog.running.values()) if entry.link is link]:
             self._backlog.end(entry.job.id, is_finished=False)
             entry.workers_lost += 1
-            if entry.workers_lost < _MOST_WORKERS_LOST:
+            if entry.stop_reason is not None:
+                stopped = Finished(entry.job.id, Outcome.INTERRUPTED, entry.stop_reason, was_stopped=True)
+                self._finished(entry.job, stopped)
+            elif entry.workers_lost < _MOST_WORKERS_LOST:
                 self._backlog.put_back(entry)
             else:
                 self._finished(entry.job, Finished(entry.job.id, Outcome.CRASHED, "its workers kept dying"))
@@ -118,6 +145,8 @@ class Scheduler:
         if self.fatal or self._is_held:
             return
         now = time.monotonic()
+        if self._stopping:
+            self._cancel_those_not_in_a_call()
         self._permits.grant(now, self._backlog.awaited_endpoints())
         while self._load and (entry := self._backlog.start_next()):
             entry.link = min(self._load, key=self._load.__getitem__)
@@ -131,6 +160,13 @@ class Scheduler:
             self._timer.cancel()
         delay = min(_TICK_SECONDS, (self._permits.next_change(now) or float("inf")) - now)
         self._timer = asyncio.get_running_loop().call_later(delay, self._advance)
+
+    def _cancel_those_not_in_a_call(self) -> None:
+        in_a_call = self._permits.jobs_awaiting_replies()
+        for entry in self._stopping:
+            if entry.job.id not in in_a_call and entry.link in self._load:
+                entry.link.order(Stop(entry.job.id, entry.stop_reason or ""))
+        self._stopping = [entry for entry in self._stopping if entry.job.id in in_a_call]
 
     def _fail(self, error: BaseException) -> None:
         self.fatal = self.fatal or error
