@@ -9,15 +9,16 @@ from evaluators.scoring.grading import Gradebook, Grading
 from evaluators.store import Store
 from harness_core.backbones.backbone import Backbone
 from harness_core.errors import BadInput
-from runner.config.library import verbatim
 from runner.config.overrides import Axis, parse_override
 from runner.config.settings import Executor
 from runner.config.source import ConfigSource
+from runner.config.stored import restored
 from runner.config.variants import Variants
 from runner.execution.sweep import Resources, carry_out, store_grades
 from runner.planning.checks import backbone_checks, distinct
 from runner.planning.grid import open_library, run_settings
 from runner.planning.plan import gather
+from runner.storage.migration import current_config
 from runner.storage.writer import writing
 
 _GROUPS = ("benchmark", "judge", "executor")
@@ -80,5 +81,8 @@ def score_again(store: Store, source: ConfigSource) -> None:
 def _stored_gradings(store: Store) -> dict[str, tuple[Any, Any]]:
     """The benchmark's config and the judge's with which each data set was last graded."""
     graders = store.table("graders").sort_by("used_at").to_pylist()
-    settings = {row["dataset_id"]: verbatim(orjson.loads(row["settings"])) for row in graders}
-    return {dataset_id: (each["benchmark"], each["judge"]) for dataset_id, each in settings.items()}
+    settings = {row["dataset_id"]: current_config(orjson.loads(row["settings"])) for row in graders}
+    return {
+        dataset_id: (restored(each["benchmark"]), restored(each["judge"]))
+        for dataset_id, each in settings.items()
+    }

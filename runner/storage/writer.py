@@ -19,8 +19,10 @@ from harness_core.errors import BadInput
 from harness_core.secrets import redact
 from harness_core.trace.events import FORMAT_VERSION
 from harness_core.trace.schemas import SCHEMAS
+from runner.config.stored import stored
 from runner.planning.plan import LoadedBenchmark, Plan, PlannedCell
 from runner.storage.files import DRAFTS, new_part, replacing, write_rows
+from runner.storage.migration import migrate
 from runner.storage.shelf import episode_shelf, grade_shelf
 
 _RECORDED_VERSIONS = ("harnessgrid", "litellm", "ray", "hydra-core", "bm25s", "pyarrow")
@@ -39,8 +41,8 @@ class StoreWriter:
         marks = {cell.cell_id: cell.unofficial for cell in read_cells(self.store)}
         self._update("cells", ["cell_id"], [_cell_row(cell, marks.get(cell.id, [])) for cell in plan.cells])
         self.record_gradings(plan.gradings)
-        stored = self.store.table("planned", ["cell_id", "episode_id"]).to_pydict()
-        known = set(zip(stored["cell_id"], stored["episode_id"], strict=True))
+        planned = self.store.table("planned", ["cell_id", "episode_id"]).to_pydict()
+        known = set(zip(planned["cell_id"], planned["episode_id"], strict=True))
         new = [
             {
                 "cell_id": cell.id,
@@ -110,6 +112,7 @@ def writing(folder: Path) -> Iterator[StoreWriter]:
             with replacing(folder, FORMAT_FILE) as file:
                 file.write(f"{FORMAT_VERSION}\n".encode())
         writer = StoreWriter(Store(folder))
+        migrate(writer.store)
         writer.episodes.recover()
         writer.grades.recover()
         yield writer
@@ -127,7 +130,7 @@ def total_spend(store: Store) -> float:
 
 
 def _json(value: object, option: int = 0) -> str:
-    return redact(orjson.dumps(value, option=option).decode())
+    return redact(orjson.dumps(stored(value), option=option).decode())
 
 
 def _task_rows(data: LoadedBenchmark) -> list[dict[str, Any]]:

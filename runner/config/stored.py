@@ -1,0 +1,56 @@
+"""Configs as a store holds them. Our classes go by the name of an option, so that their modules can move."""
+
+from functools import cache
+from typing import Any
+
+import yaml
+
+from harness_core.errors import BadInput
+from runner.config.library import verbatim
+from runner.config.source import OUR_CONFIG
+
+OPTION = "_option_"
+TARGET = "_target_"
+
+
+def stored(config: Any) -> Any:
+    """A `record()` with `_option_: harness/react` for our `_target_`. A user's class keeps its own."""
+    return renamed(config, TARGET, OPTION, {target: option for option, target in _targets().items()})
+
+
+def restored(config: Any) -> Any:
+    """A stored config as `Variants.over` takes it."""
+    data = renamed(config, OPTION, TARGET, _targets())
+    if isinstance(data, dict) and OPTION in data:
+        raise BadInput(f"The store was written with the option {data[OPTION]}. Upgrade harnessgrid.")
+    return verbatim(data)
+
+
+def renamed(data: Any, old_key: str, new_key: str, names: dict[str, str]) -> Any:
+    """At any depth, each `old_key` whose value is in `names` becomes `new_key` with the new name."""
+    if isinstance(data, list):
+        return [renamed(item, old_key, new_key, names) for item in data]
+    if not isinstance(data, dict):
+        return data
+    return dict(
+        (new_key, names[value])
+        if key == old_key and value in names
+        else (key, renamed(value, old_key, new_key, names))
+        for key, value in data.items()
+    )
+
+
+@cache
+def _targets() -> dict[str, str]:
+    """The class of each option that names one. Where several share a class, the plainest comes last."""
+    texts = {path: path.read_text(encoding="utf-8") for path in sorted(OUR_CONFIG.glob("*/*.yaml"))}
+    options = {
+        f"{path.parent.name}/{path.stem}": yaml.load(text, yaml.CSafeLoader)
+        for path, text in texts.items()
+        if f"\n{TARGET}:" in text
+    }
+
+    def settings_made(option: str) -> int:
+        return sum(value != "???" for value in options[option].values())
+
+    return {option: options[option][TARGET] for option in sorted(options, key=settings_made, reverse=True)}

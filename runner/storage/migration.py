@@ -1,0 +1,61 @@
+"""Brings a store of an earlier format up to date, before anything is written to it.
+
+Commands that only read need no migration: a column that an old file lacks is read as null.
+"""
+
+from typing import Any
+
+import orjson
+
+from evaluators.store import FORMAT_FILE, Store
+from harness_core.trace.events import FORMAT_VERSION
+from runner.config.stored import OPTION, TARGET, renamed
+from runner.storage.files import replacing, write_rows
+
+# Format 1 named our classes by the modules that they then had.
+_OPTIONS_OF_FORMAT_1 = {
+    "evaluators.benchmarks.aa_lcr.AALCR": "benchmark/aa_lcr",
+    "evaluators.benchmarks.custom.Custom": "benchmark/custom",
+    "evaluators.benchmarks.longbench.LongBenchV2": "benchmark/longbench_v2",
+    "evaluators.benchmarks.officeqa.OfficeQAProV1": "benchmark/officeqa_pro_v1",
+    "evaluators.benchmarks.officeqa.OfficeQAProV2": "benchmark/officeqa_pro_v2",
+    "evaluators.benchmarks.oracle.Oracle": "harness/oracle",
+    "evaluators.benchmarks.osworld.OSWorld": "benchmark/osworld",
+    "evaluators.benchmarks.revisions.Revisions": "benchmark/revisions",
+    "evaluators.benchmarks.terminal_bench.TerminalBench": "benchmark/terminal_bench",
+    "evaluators.benchmarks.terminal_bench.TerminalMini": "benchmark/terminal_mini",
+    "evaluators.benchmarks.weavebench.WeaveBench": "benchmark/weavebench",
+    "evaluators.benchmarks.weavebench.WeaveBenchSample": "benchmark/weavebench_sample",
+    "harness_core.backbones.backbone.Backbone": "backbone/litellm",
+    "harness_core.backbones.backbone.OpenAICompatible": "backbone/openai_compatible",
+    "harness_core.backbones.local.backbone.Local": "backbone/local",
+    "harness_core.corpus.retriever.Retriever": "retriever/bm25",
+    "harness_core.harnesses.agent_clis.claude_code.ClaudeCode": "harness/claude_code",
+    "harness_core.harnesses.agent_clis.codex.Codex": "harness/codex",
+    "harness_core.harnesses.direct.Direct": "harness/direct",
+    "harness_core.harnesses.longharness.harness.LongHarness": "harness/longharness",
+    "harness_core.harnesses.longharness.verified.harness.VerifiedLongHarness": "harness/longharness_verified",
+    "harness_core.harnesses.longhorizon.harness.LongHorizon": "harness/longhorizon",
+    "harness_core.harnesses.react.React": "harness/react",
+    "harness_core.sandboxes.bubblewrap.Bubblewrap": "sandbox/bubblewrap",
+    "harness_core.sandboxes.desktop_vm.DesktopVm": "sandbox/desktop_vm",
+    "harness_core.sandboxes.docker.Docker": "sandbox/docker",
+}
+
+
+def current_config(config: Any) -> Any:
+    """A cell's or a grading's config of any format, in today's. One that is current already is unchanged."""
+    return renamed(config, TARGET, OPTION, _OPTIONS_OF_FORMAT_1)
+
+
+def migrate(store: Store) -> None:
+    """The format is raised last, so a migration that is cut short is done again."""
+    if int((store.folder / FORMAT_FILE).read_text()) == FORMAT_VERSION:
+        return
+    for name, column in (("cells", "config"), ("graders", "settings")):
+        if rows := store.table(name).to_pylist():
+            for row in rows:
+                row[column] = orjson.dumps(current_config(orjson.loads(row[column])))
+            write_rows(store.folder, name, name, rows)
+    with replacing(store.folder, FORMAT_FILE) as file:
+        file.write(f"{FORMAT_VERSION}\n".encode())
