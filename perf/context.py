@@ -20,7 +20,7 @@ from typing import Any
 
 from harness_core.backbones.prices import Price
 from harness_core.corpus.corpus import Corpus
-from harness_core.corpus.retrievers.retriever import Retriever
+from harness_core.corpus.retrievers.bm25.retriever import BM25
 from harness_core.corpus.source import CorpusSource
 from harness_core.corpus.tokens import count_tokens
 from harness_core.harnesses.longharness.harness import LongHarness
@@ -99,7 +99,7 @@ async def measure(harness: LongHarness, corpus: Corpus, turns: int, lines_per_re
 async def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("corpus", type=Path)
-    corpus = Corpus.open(Retriever(name="bm25").build(CorpusSource.of_folder(parser.parse_args().corpus)))
+    corpus = Corpus.open(BM25(name="bm25").build(CorpusSource.of_folder(parser.parse_args().corpus)))
     print("| Turns | Lines a read | Harness | Input tokens | Repeated prefix | Longest request | Cost |")
     print("|--:|--:|---|--:|--:|--:|--:|")
     for (turns, lines), harness in itertools.product(

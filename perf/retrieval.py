@@ -29,11 +29,11 @@ SHORT_QUERIES = [f"{topic} {year}" for topic in TOPICS for year in range(1940, 2
 def build(corpus: Path) -> dict[str, object]:
     """As the peer does, it leaves the imports out of the wall time."""
     import harness_core.corpus.retrievers.bm25.indexing  # noqa: F401
-    from harness_core.corpus.retrievers.retriever import Retriever
+    from harness_core.corpus.retrievers.bm25.retriever import BM25
     from harness_core.corpus.source import CorpusSource
 
     started = time.perf_counter()
-    folder = Retriever(name="bm25").build(CorpusSource.of_folder(corpus))
+    folder = BM25(name="bm25").build(CorpusSource.of_folder(corpus)).folder
     return {
         "folder": str(folder),
         "build_seconds": time.perf_counter() - started,
@@ -45,9 +45,11 @@ def build(corpus: Path) -> dict[str, object]:
 def search(folder: Path, questions: Path) -> dict[str, object]:
     started = time.process_time()
     from harness_core.corpus.corpus import Corpus
+    from harness_core.corpus.retrievers.bm25.retriever import BM25
+    from harness_core.corpus.retrievers.retriever import IndexedCorpus
 
     imported = time.process_time()
-    corpus = Corpus.open(folder)
+    corpus = Corpus.open(IndexedCorpus(BM25(name="bm25"), folder))
     corpus.describe(corpus.search(SHORT_QUERIES[0]))
     figures: dict[str, object] = {
         "import_cpu_seconds": imported - started,
@@ -68,7 +70,7 @@ def search(folder: Path, questions: Path) -> dict[str, object]:
     lengths: list[int] = []
     for row in rows:
         quotes = [item["quote"] for item in json.loads(row["evidence"])]
-        passages = list(map(corpus.passage_text, corpus.search(row["question"], top=max(DEPTHS))))
+        passages = [hit.text for hit in corpus.search(row["question"], top=max(DEPTHS))]
         lengths += map(len, passages)
         for depth in DEPTHS:
             text = "\n".join(passages[:depth])

@@ -17,7 +17,7 @@ from evaluators.benchmarks.benchmark import Item
 from evaluators.benchmarks.longbench.benchmark import LongBenchV2
 from evaluators.benchmarks.revisions.benchmark import Revisions
 from harness_core.corpus.corpus import Corpus
-from harness_core.corpus.retrievers.retriever import Retriever
+from harness_core.corpus.retrievers.bm25.retriever import BM25
 
 CHINESE = "\u4e00-\u9fff"
 WORD = re.compile(rf"[{CHINESE}]{{2}}|[A-Za-z_]\w{{3,}}|\d[\d,.]*\d", re.ASCII)
@@ -90,9 +90,9 @@ def main() -> None:
         assert item.corpus
         row = []
         for plain in (False, True):
-            corpus = Corpus.open(Retriever(name="r", plain=plain).build(item.corpus))
+            corpus = Corpus.open(BM25(name="r", plain=plain).build(item.corpus))
             for top in (3, 10):
-                text = "\n".join(map(corpus.passage_text, corpus.search(query, top=top, quotes=False)))
+                text = "\n".join([hit.text for hit in corpus.search(query, top=top, quotes=False)])
                 row.append(fmean(each in text for each in needed))
         shares[label].append(row)
     print("| Measure | Queries | bm25 at 3 | at 10 | bm25_plain at 3 | at 10 | Lead at 10, in points |")

@@ -7,72 +7,71 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
 
-import numpy as np
-
 from harness_core.cache import cached
 from harness_core.corpus.documents.formats import CONVERTERS
 from harness_core.corpus.excerpt import Excerpt
+from harness_core.corpus.passages import Passage, Passages
 from harness_core.corpus.reading import read_lines
-from harness_core.corpus.retrievers.bm25.index import Index, Numbers
-from harness_core.corpus.retrievers.bm25.query import QUOTED, Query, QueryParser
-from harness_core.corpus.retrievers.bm25.ranking import DEFAULT_HITS, Ranker
+from harness_core.corpus.retrievers.bm25.query import ParsedQuery
 from harness_core.corpus.retrievers.bm25.snippets import Snippets
+from harness_core.corpus.retrievers.retriever import DEFAULT_HITS, IndexedCorpus, Query, Retriever
 from harness_core.errors import nearest
 from harness_core.tools import Refused
 
-_OPEN_CORPORA = 16
-# Characters of a query, times passages.
-_QUICK_WORK = 20_000_000
-
 
 @dataclass(frozen=True)
-class Hit:
-    document: str
-    # From 1, inclusive.
-    start_line: int
-    end_line: int
-    # Where it starts within its first line, in bytes. Only a very long line holds several passages.
-    offset: int
-    passage: int = field(repr=False)
-    query: Query = field(repr=False, compare=False)
+class Hit(Passage):
+    query: ParsedQuery = field(repr=False, compare=False)
 
 
 class Corpus:
-    """Nothing in it changes once it is open, so threads can share it."""
+    """The documents of a task, with the cell's retriever. Nothing in it changes, so threads can share it."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._index = Index(folder)
-        self._parser = QueryParser(self._index)
-        self._ranker = Ranker(self._index)
+    def __init__(self, retriever: Retriever, passages: Passages) -> None:
+        self._retriever = retriever
+        self._passages = passages
+        self._index = passages.text_index
+        self._ranker = passages.ranker
         self.names = self._index.given_names
         self._reprints_line = lru_cache(maxsize=4096)(self._describe_reprints)
 
     @staticmethod
-    @lru_cache(maxsize=_OPEN_CORPORA)
-    def open(folder: Path) -> "Corpus":
-        """`folder` comes from `Retriever.build`."""
-        return Corpus(folder)
+    def open(indexed: IndexedCorpus) -> "Corpus":
+        """`indexed` comes from `Retriever.build`."""
+        return Corpus(indexed.retriever, Passages.open(indexed.folder, indexed.prepared))
+
+    @property
+    def summary(self) -> str:
+        """One sentence for a prompt: how many documents there are, their names and their dates."""
+        return self._index.summary
 
     def search(
         self, query: str, document: str | None = None, top: int = DEFAULT_HITS, *, quotes: bool = True
     ) -> list[Hit]:
         """`document` is a name or a glob. Without `quotes`, quoted text is not required to occur."""
-        index = self._index
-        parsed = self._parser.parse(query, quotes=quotes)
-        hits = []
-        for number in self._ranker.rank(parsed, self._matching(document) if document else None, top):
-            passage = index.passage(number)
-            before = index.first_lines[passage.document] - 1
-            lines = passage.first_line - before, passage.last_line - before
-            offset = passage.start - index.arrays.line_starts.item(passage.first_line)
-            hits.append(Hit(index.names[passage.document], *lines, offset, number, parsed))
-        return hits
+        documents = self._matching(document) if document else None
+        parsed = self._passages.parser.parse(query, quotes)
+        found = self._retriever.search(Query(query, top, documents, quotes), self._passages)
+        hits: dict[int, Hit] = {}
+        for passage in found if top > 0 else ():
+            if not isinstance(passage, Passage):
+                raise TypeError(
+                    f"the search() of retriever {self._retriever.name} must return passages, "
+                    f"not {type(passage).__name__}"
+                )
+            # The tool promises the model both of these, whichever retriever is behind it.
+            if documents is not None and passage.document not in documents:
+                continue
+            if parsed.phrases and not parsed.has_phrases_in(passage.text):
+                continue
+            hits.setdefault(passage.number, Hit(**vars(passage), query=parsed))
+            if len(hits) == top:
+                break
+        return list(hits.values())
 
     def is_quick(self, query: str, document: str | None) -> bool:
         """Whether a search takes about a millisecond, so that handing it to a thread would only slow it."""
-        work = len(query) * len(self._index.arrays.passages)
-        return not document and len(query) < 200 and work < _QUICK_WORK and not QUOTED.search(query)
+        return not document and self._retriever.is_quick(Query(query), self._passages)
 
     def describe(self, hits: Sequence[Hit]) -> str:
         """The hits of one search, as the model sees them."""
@@ -81,20 +80,17 @@ class Corpus:
         snippets = Snippets(self._index, hits[0].query)
         blocks = []
         for hit in hits:
-            passage = self._index.passage(hit.passage)
+            passage = self._index.bounds(hit.number)
             place = f"{hit.document}, lines {hit.start_line}-{hit.end_line}"
             lines = [f"{place}, offset {hit.offset}" if hit.offset else place, snippets.title(passage)]
             lines += snippets.lines(passage)
-            lines.append(self._reprints_line(hit.passage))
+            lines.append(self._reprints_line(hit.number))
             blocks.append("\n".join(filter(None, lines)))
         return "\n\n".join(blocks)
 
     def reprints(self, hit: Hit) -> list[tuple[str, int]]:
         """The document and the first line of each near-copy of the hit's table, oldest first."""
-        return list(map(self._place, self._ranker.reprints(hit.passage)))
-
-    def passage_text(self, hit: Hit) -> str:
-        return self._index.passage_text(hit.passage)
+        return list(map(self._place, self._ranker.reprints(hit.number)))
 
     def read(
         self, document: str, start_line: int | None, end_line: int | None, most_tokens: int, offset: int = 0
@@ -121,7 +117,7 @@ class Corpus:
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.write_bytes(self._index.text[slice(*self._index.document_bytes(number))])
 
-        return cached(str(self._folder.absolute() / "documents"), fill)
+        return cached(str(self._index.folder.absolute() / "documents"), fill)
 
     def _number(self, name: str) -> int:
         """A name without its folders or its suffix will do, if only one document has it."""
@@ -134,16 +130,16 @@ class Corpus:
             raise Refused(f"There is no document '{name}'. {nearest(name, self.names)}")
         return fitting[0]
 
-    def _matching(self, glob: str) -> Numbers:
+    def _matching(self, glob: str) -> frozenset[str]:
         """Names may hold brackets, so a name is first taken as it stands. Text with no wildcard is a part."""
         names = self._index.names
         if glob in self._index.numbers:
-            return np.array([name == glob for name in names])
+            return frozenset([glob])
         # A glob may start in any folder, so these add nothing.
         tail = glob.removeprefix("./").removeprefix("**/")
         for pattern in (f"(?:.*/)?{fnmatch.translate(tail)}", f".*{re.escape(tail)}"):
             matches = re.compile(pattern, re.IGNORECASE).match
-            if (matching := np.array([matches(name) is not None for name in names])).any():
+            if matching := frozenset(filter(matches, names)):
                 return matching
         raise Refused(f"No document's name matches '{glob}'; * stands for any text. {nearest(glob, names)}")
 

@@ -174,7 +174,7 @@ def _best_passages(corpus: Corpus, question: str, render: Render, room: Room) ->
     texts: dict[Hit, str] = {}
     left = 1 - room.share(render([]))
     for hit in corpus.search(question, top=room.tokens // _SHORT_PASSAGE_TOKENS + 1, quotes=False):
-        text = corpus.passage_text(hit)
+        text = hit.text
         if (share := room.share(text + _GAP)) <= left:
             texts[hit] = text
             left -= share

@@ -4,11 +4,11 @@ import dataclasses
 import sys
 from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 
 from evaluators.scoring.grader import Key
 from evaluators.scoring.grading import Gradebook
 from evaluators.store import Store
+from harness_core.corpus.retrievers.retriever import IndexedCorpus
 from harness_core.errors import BadInput
 from runner.cli.progress import say
 from runner.execution.pool.jobs import EpisodeJob
@@ -112,7 +112,7 @@ def _episode_jobs(ahead: Sequence[Outlook]) -> list[EpisodeJob]:
     return [job for _, job in sorted(placed.values(), key=lambda pair: pair[0])]
 
 
-def build_indexes(ahead: Sequence[Outlook]) -> dict[tuple[int, str], Path]:
+def build_indexes(ahead: Sequence[Outlook]) -> dict[tuple[int, str], IndexedCorpus]:
     """By the retriever's `id` and the corpus's digest."""
     builds = {
         (id(retriever), corpus.digest): partial(retriever.build, corpus)

@@ -1,6 +1,7 @@
 """Finds the one corpus that overrides select."""
 
 from harness_core.corpus.corpus import Corpus
+from harness_core.digests import digest
 from harness_core.errors import BadInput
 from runner.planning.grid import Grid
 from runner.planning.plan import load_benchmarks
@@ -8,7 +9,7 @@ from runner.planning.plan import load_benchmarks
 
 def only_corpus(grid: Grid) -> Corpus:
     """Builds its index if the cache lacks it."""
-    retrievers = {cell.retriever for cell in grid.cells}
+    retrievers = {digest(cell.retriever.record()): cell.retriever for cell in grid.cells}
     benchmarks = load_benchmarks(grid)
     if len(retrievers) > 1 or len(benchmarks) > 1:
         raise BadInput("A search takes one benchmark and one retriever, so neither can be swept.")
@@ -21,4 +22,4 @@ def only_corpus(grid: Grid) -> Corpus:
             f"The tasks of {data.benchmark.name} have documents of their own. "
             f"Name one, as in tasks={data.selected[0].task.id}"
         )
-    return Corpus.open(retrievers.pop().build(*sources.values()))
+    return Corpus.open(retrievers.popitem()[1].build(*sources.values()))

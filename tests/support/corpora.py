@@ -1,7 +1,7 @@
 """Small indexed corpora."""
 
 from harness_core.corpus.corpus import Corpus
-from harness_core.corpus.retrievers.retriever import Retriever
+from harness_core.corpus.retrievers.bm25.retriever import BM25
 from harness_core.corpus.source import CorpusSource
 
 
@@ -15,4 +15,4 @@ def write_files(folder, files):
 
 def corpus_of(folder, files, *, plain=False):
     source = CorpusSource.of_files(write_files(folder / "documents", files))
-    return Corpus.open(Retriever(name="bm25", plain=plain).build(source))
+    return Corpus.open(BM25(name="bm25", plain=plain).build(source))

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 
 from evaluators.store import FORMAT_FILE, Store
 from harness_core.corpus.corpus import Corpus
-from harness_core.corpus.retrievers.retriever import Retriever
+from harness_core.corpus.retrievers.bm25.retriever import BM25
 from harness_core.corpus.source import CorpusSource
 from harness_core.outcomes import Ended, Outcome
 from harness_core.task import Answer
@@ -41,7 +41,7 @@ def corpus_of(folder, documents=REPORTS):
     (folder / "documents").mkdir(exist_ok=True)
     for name, text in documents.items():
         (folder / "documents" / name).write_text(text, encoding="utf-8")
-    return Corpus.open(Retriever(name="bm25").build(CorpusSource.of_folder(folder / "documents")))
+    return Corpus.open(BM25(name="bm25").build(CorpusSource.of_folder(folder / "documents")))
 
 
 @dataclass

@@ -1,38 +1,108 @@
-"""The `retriever` config group: how a corpus is indexed."""
+"""The interface of the `retriever` config group: which passages a query finds."""
 
+from abc import abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from harness_core.cache import cached
+from harness_core.corpus.passages import Passage, Passages
 from harness_core.corpus.source import CorpusSource
 from harness_core.digests import digest
 from harness_core.errors import BadInput
 from harness_core.settings import Component
 
+DEFAULT_HITS = 10
 # Raise it with any change in how files are converted or indexed, or in what search and read return.
-_BEHAVIOUR_VERSION = 8
+_BEHAVIOUR_VERSION = 9
+
+
+@dataclass(frozen=True)
+class Query:
+    """What a retriever is asked. Passages that break `documents` or a quoted phrase are dropped for it."""
+
+    text: str
+    # How many hits are wanted.
+    top: int = DEFAULT_HITS
+    # The names of the documents to search, or `None` for all.
+    documents: frozenset[str] | None = None
+    # Whether text in double quotes must occur as written. It need not when a whole question is the query.
+    quotes: bool = True
 
 
 class Retriever(Component):
-    incidental = frozenset({"name"})
+    """Ranks the passages of a corpus. Its fields are its settings, and `search` is its idea."""
 
-    # bm25s with its own tokeniser and settings, on chunks that know nothing of tables.
-    plain: bool = False
+    incidental = frozenset({"name"})
+    # Raise it with any change in behaviour that its settings and its own file do not show.
+    version: ClassVar[int] = 1
+
+    @abstractmethod
+    def search(self, query: Query, passages: Passages) -> Iterable[Passage]:
+        """The passages that match, best first. They are taken only until there are `query.top` hits.
+
+        It runs in a thread, for many episodes at once.
+        """
+
+    def prepare(self, passages: Passages) -> Any:
+        """Runs once for each corpus, before any episode. `search` finds the result as `passages.prepared`.
+
+        The result is pickled into the cache, so later runs and all workers share it.
+        """
+
+    def is_quick(self, query: Query, passages: Passages) -> bool:
+        """Whether the search takes about a millisecond, so that handing it to a thread would only slow it."""
+        return False
+
+    @property
+    def has_plain_index(self) -> bool:
+        """Whether passages are cut by size alone and indexed by bm25s as it comes."""
+        return False
 
     def identity(self) -> dict[str, Any]:
-        return super().identity() | {"version": _BEHAVIOUR_VERSION}
+        return super().identity() | {"version": f"{_BEHAVIOUR_VERSION}.{self.version}"}
 
-    def build(self, source: CorpusSource) -> Path:
-        """The folder for `Corpus.open`. It holds the text too, out of reach of later edits."""
+    def build(self, source: CorpusSource) -> "IndexedCorpus":
+        """Makes what the cache lacks, for `Corpus.open`."""
+        folder = _text_index(source, self.has_plain_index)
+        if type(self).prepare is Retriever.prepare:
+            return IndexedCorpus(self, folder)
 
-        def fill(folder: Path) -> None:
-            from harness_core.corpus.retrievers.bm25.indexing import build_index
+        def fill(own_folder: Path) -> None:
+            import cloudpickle
 
-            build_index(source, folder, plain=self.plain)
-            # Other text under this digest would be served to every later run.
-            if CorpusSource(source.files).digest != source.digest:
+            prepared = self.prepare(Passages.open(folder))
+            try:
+                (own_folder / "prepared.pickle").write_bytes(cloudpickle.dumps(prepared))
+            except TypeError as error:
                 raise BadInput(
-                    "A document changed while the corpus was being indexed. Run the command again."
-                )
+                    f"Retriever {self.name}: what prepare() returns cannot be cached: {error}. "
+                    "Return data, and open connections in search()."
+                ) from None
 
-        return cached(f"indexes/{digest([source.digest, self.identity()])}", fill)
+        key = digest([folder.name, type(self).__qualname__, self.identity()])
+        return IndexedCorpus(self, folder, cached(f"indexes/{key}", fill) / "prepared.pickle")
+
+
+@dataclass(frozen=True)
+class IndexedCorpus:
+    """All that a worker needs to search a corpus."""
+
+    retriever: Retriever
+    folder: Path
+    prepared: Path | None = None
+
+
+def _text_index(source: CorpusSource, plain: bool) -> Path:
+    """The index that retrievers share. It holds the text too, out of reach of later edits."""
+
+    def fill(folder: Path) -> None:
+        from harness_core.corpus.retrievers.bm25.indexing import build_index
+
+        build_index(source, folder, plain=plain)
+        # Other text under this digest would be served to every later run.
+        if CorpusSource(source.files).digest != source.digest:
+            raise BadInput("A document changed while the corpus was being indexed. Run the command again.")
+
+    return cached(f"indexes/{digest([source.digest, plain, _BEHAVIOUR_VERSION])}", fill)

@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from harness_core.corpus.retrievers.bm25.ranking import DEFAULT_HITS
+    from harness_core.corpus.retrievers.retriever import DEFAULT_HITS
     from harness_core.tools import Refused
     from runner.cli.progress import printable
     from runner.config.source import ConfigSource
@@ -41,6 +41,7 @@ def main(arguments: argparse.Namespace) -> int:
             "document": hit.document,
             "start_line": hit.start_line,
             "end_line": hit.end_line,
+            **({"pages": pages} if (pages := hit.pages) else {}),
             "offset": hit.offset,
             "reprints": [{"document": name, "start_line": line} for name, line in corpus.reprints(hit)],
             "shown": corpus.describe([hit]),

@@ -12,12 +12,12 @@ from matplotlib.figure import Figure
 from harness_core.corpus import source as sources
 from harness_core.corpus.corpus import Corpus
 from harness_core.corpus.documents.html_text import html_to_text
-from harness_core.corpus.retrievers.retriever import Retriever
+from harness_core.corpus.retrievers.bm25.retriever import BM25
 from harness_core.corpus.source import CorpusSource
 from harness_core.errors import BadInput
 from tests.support.corpora import corpus_of, write_files
 
-BM25 = Retriever(name="bm25")
+RETRIEVER = BM25(name="bm25")
 TABLE = (
     '<table><tr><th rowspan="2">Year</th><th colspan="2">Receipts</th></tr><tr><th>Customs</th><th>Other</th>'
     '</tr><tr><td rowspan="2">1939</td><td>1,200<sup>1</sup></td><td>007<br>a|b</td></tr>'
@@ -135,7 +135,7 @@ def test_what_is_no_document_is_refused_without_being_read(tmp_path):
     with (tmp_path / "huge.txt").open("wb") as file:
         file.truncate(sources.LARGEST_DOCUMENT_BYTES + 1)
     with pytest.raises(BadInput, match=r"(?s)huge.txt.*200 MB.*link.txt.*pipe"):
-        BM25.build(CorpusSource.of_folder(tmp_path))
+        RETRIEVER.build(CorpusSource.of_folder(tmp_path))
 
 
 def test_a_corpus_without_text_and_a_name_that_leaves_it_are_refused(tmp_path):
@@ -185,11 +185,11 @@ def test_a_remembered_digest_notices_an_edit_that_keeps_size_and_time(tmp_path, 
 def test_an_edit_reaches_neither_a_built_index_nor_one_that_is_planned(tmp_path):
     files = write_files(tmp_path, {"edited.txt": "before"})
     source = CorpusSource.of_files(files)
-    folder = BM25.build(source)
+    folder = RETRIEVER.build(source)
     files["edited.txt"].write_text("after")
     assert Corpus.open(folder).text("edited.txt") == "before\n"
     with pytest.raises(BadInput, match="changed"):
-        Retriever(name="plain", plain=True).build(source)
+        BM25(name="plain", plain=True).build(source)
 
 
 def test_the_text_folder_holds_the_documents_alone(tmp_path):
@@ -204,10 +204,11 @@ def test_the_text_folder_holds_the_documents_alone(tmp_path):
 def test_runs_that_start_together_get_one_whole_index(tmp_path):
     write_files(tmp_path, {f"{number}.txt": f"together {number}" for number in range(100, 150)})
     script = (
-        "import pathlib, sys\nfrom harness_core.corpus.retrievers.retriever import *\n"
-        "print(Retriever(name='bm25').build(CorpusSource.of_folder(pathlib.Path(sys.argv[1]))))"
+        "import pathlib, sys\nfrom harness_core.corpus.retrievers.bm25.retriever import BM25\n"
+        "from harness_core.corpus.source import CorpusSource\n"
+        "print(BM25(name='bm25').build(CorpusSource.of_folder(pathlib.Path(sys.argv[1]))).folder)"
     )
     run = subprocess.Popen([sys.executable, "-c", script, tmp_path], stdout=subprocess.PIPE, text=True)
-    folder = BM25.build(CorpusSource.of_folder(tmp_path))
-    assert run.communicate()[0].strip() == str(folder)
-    assert [hit.document for hit in Corpus.open(folder).search("120")] == ["120.txt"]
+    indexed = RETRIEVER.build(CorpusSource.of_folder(tmp_path))
+    assert run.communicate()[0].strip() == str(indexed.folder)
+    assert [hit.document for hit in Corpus.open(indexed).search("120")] == ["120.txt"]

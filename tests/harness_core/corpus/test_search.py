@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from harness_core.corpus.corpus import Corpus
 from harness_core.corpus.retrievers.bm25 import indexing, outline, scores
 from harness_core.corpus.retrievers.bm25.index import Arrays
+from harness_core.corpus.retrievers.bm25.retriever import BM25
 from harness_core.corpus.retrievers.bm25.terms import terms_of
-from harness_core.corpus.retrievers.retriever import Retriever
 from harness_core.corpus.source import CorpusSource
 from harness_core.tools import Refused
 from tests.support.corpora import corpus_of, write_files
@@ -168,7 +168,7 @@ def test_scores_are_those_that_bm25s_works_out(tmp_path, monkeypatch):
     monkeypatch.setattr(outline, "_BATCH_BYTES", 5000)
     monkeypatch.setattr(scores, "_POSTINGS_AT_ONCE", 700)
     files = random_documents()
-    ours = Arrays.load(Retriever(name="bm25").build(CorpusSource.of_files(write_files(tmp_path, files))))
+    ours = Arrays.load(BM25(name="bm25").build(CorpusSource.of_files(write_files(tmp_path, files))).folder)
     stock = bm25s.BM25(k1=scores.K1, b=scores.B)
     terms = [[str(key) for word in text.split() for key in terms_of(word)] for text in files.values()]
     stock.index(terms, show_progress=False)
@@ -190,10 +190,10 @@ def test_the_plain_retriever_ranks_as_bm25s_does(tmp_path):
 
 def test_counting_a_long_document_in_batches_changes_nothing(tmp_path, monkeypatch):
     text = (GOLD + "| Mar. | 1 | 2 |\n" * 500 + "\n" + "word " * 2000 + "\n\n") * 3
-    whole = Retriever(name="bm25").build(CorpusSource.of_files(write_files(tmp_path, {"whole.txt": text})))
+    whole = BM25(name="bm25").build(CorpusSource.of_files(write_files(tmp_path, {"whole.txt": text})))
     monkeypatch.setattr(outline, "_BATCH_BYTES", 500)
-    split = Retriever(name="bm25").build(CorpusSource.of_files(write_files(tmp_path, {"split.txt": text})))
-    np.testing.assert_equal(vars(Arrays.load(whole)), vars(Arrays.load(split)))
+    split = BM25(name="bm25").build(CorpusSource.of_files(write_files(tmp_path, {"split.txt": text})))
+    np.testing.assert_equal(vars(Arrays.load(whole.folder)), vars(Arrays.load(split.folder)))
 
 
 def test_the_first_hits_of_many_passages_are_those_of_a_full_ranking(tmp_path):
@@ -220,11 +220,11 @@ def test_recall_on_the_first_real_bulletins(tmp_path):
             if member.name > "treasury_bulletin_1947_06":
                 break
             (tmp_path / member.name).write_bytes(archive.extractfile(member).read())
-    corpus = Corpus.open(Retriever(name="bm25").build(CorpusSource.of_folder(tmp_path)))
+    corpus = Corpus.open(BM25(name="bm25").build(CorpusSource.of_folder(tmp_path)))
     with shared_data("officeqa/questions.csv").open(newline="", encoding="utf-8") as file:
         question = next(csv.DictReader(file))
     [evidence] = json.loads(question["evidence"])
-    assert any(evidence["quote"] in corpus.passage_text(hit) for hit in corpus.search(question["question"]))
+    assert any(evidence["quote"] in hit.text for hit in corpus.search(question["question"]))
 
 
 @pytest.mark.parametrize("phrase", ['"bytes"', '"public debt"'])
@@ -277,7 +277,7 @@ def test_a_cache_inside_the_corpus_is_no_part_of_it_and_a_log_gets_no_bar(tmp_pa
     monkeypatch.setenv("HARNESSGRID_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(indexing, "_QUIET_SECONDS", 0)
     write_files(tmp_path, {"a.txt": "gold"})
-    Retriever(name="bm25").build(CorpusSource.of_folder(tmp_path))
+    BM25(name="bm25").build(CorpusSource.of_folder(tmp_path))
     assert CorpusSource.of_folder(tmp_path).names == ("a.txt",)
     assert capsys.readouterr().err == ""
 

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harness_core.corpus.corpus import Corpus
-from harness_core.corpus.retrievers.retriever import Retriever
+from harness_core.corpus.retrievers.bm25.retriever import BM25
 from harness_core.corpus.source import CorpusSource
 from harness_core.harnesses.react import React
 from harness_core.task import Answer, Task
@@ -39,7 +39,7 @@ def test_a_torn_write_loses_its_own_line_alone(texts, share):
 async def corpus(tmp_path):
     write_benchmark(tmp_path, 4)
     source = CorpusSource.of_folder(tmp_path / "corpus")
-    return Corpus.open(await asyncio.to_thread(Retriever(name="bm25").build, source))
+    return Corpus.open(await asyncio.to_thread(BM25(name="bm25").build, source))
 
 
 async def react(folder, endpoint, corpus, task=TASK):

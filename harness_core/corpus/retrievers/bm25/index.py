@@ -1,10 +1,11 @@
 """An index as it lies in its folder: the converted text, and arrays that every process maps into memory."""
 
 import mmap
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
+from functools import cached_property
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, Self
 
@@ -12,13 +13,18 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
+from harness_core.corpus.documents.formats import PAGE_MARK
+from harness_core.corpus.retrievers.bm25.layout import PAGE_LINE
+from harness_core.corpus.retrievers.bm25.periods import period_name
+
 Numbers = NDArray[Any]
 
 TEXT_FILE = "text.bin"
 FACTS_FILE = "index.json"
+_MOST_NAMES = 0.8
 
 
-class Passage(NamedTuple):
+class Bounds(NamedTuple):
     """A `layout.Span` within the whole text, then its document and its lines, from 0 in the whole text."""
 
     start: int
@@ -75,6 +81,7 @@ def array_file(folder: Path, name: str, kind: type, length: int) -> Iterator[Bin
 
 class Index:
     def __init__(self, folder: Path) -> None:
+        self.folder = folder
         facts = orjson.loads((folder / FACTS_FILE).read_bytes())
         self.is_plain: bool = facts["is_plain"]
         self.given_names: tuple[str, ...] = tuple(facts["given_names"])
@@ -85,14 +92,46 @@ class Index:
         with (folder / TEXT_FILE).open("rb") as file:
             self.text = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
-    def passage(self, number: int) -> Passage:
-        return Passage(*self.arrays.passages[number].tolist())
+    @cached_property
+    def summary(self) -> str:
+        names, dates = self.names, self.arrays.document_dates
+        if len(names) == 1:
+            return f"There is one document, {names[0]}."
+        named = f"such as {names[0]} and {names[-1]}" if len(names) > 2 else " and ".join(names)
+        # Numbers that only look like years, as in scan_1875.pdf, are not in most names of a corpus.
+        first, last = (period_name(int(dates[place])) for place in ((dates > 0).argmax(), -1))
+        is_dated = (dates > 0).mean() > _MOST_NAMES and first != last
+        dated = f" Their names date them from {first} to {last}." if is_dated else ""
+        return f"There are {len(names):,} documents, {named}.{dated}"
 
-    def passage_at(self, offset: int) -> Passage | None:
+    def bounds(self, number: int) -> Bounds:
+        return Bounds(*self.arrays.passages[number].tolist())
+
+    def passage_at(self, offset: int) -> Bounds | None:
         number = bisect_right(self.arrays.passages[:, 0], offset) - 1
-        return passage if number >= 0 and offset < (passage := self.passage(number)).end else None
+        return passage if number >= 0 and offset < (passage := self.bounds(number)).end else None
 
-    def lead_in(self, passage: Passage, before: int) -> str:
+    def passage_of_line(self, name: str, line: int) -> int:
+        """A blank line between passages belongs to the next, or at the document's end to the last."""
+        document = self.numbers[name]
+        low, high = self.arrays.document_passage_starts[document : document + 2].tolist()
+        own_line = self.first_lines[document] + line - 1
+        if low == high or not self.first_lines[document] <= own_line < self.first_lines[document + 1]:
+            raise IndexError(f"{name} has no passage at line {line}")
+        return bisect_left(self.arrays.passages[:, -1], own_line, low, high - 1)
+
+    def pages(self, number: int) -> list[int]:
+        """The numbers of the pages on which a passage has text."""
+        passage = self.bounds(number)
+        start = self.document_bytes(passage.document)[0]
+        mark = self.text.rfind(b"\n" + PAGE_MARK.encode(), start, passage.start)
+        parts = PAGE_LINE.split(self.text[max(mark + 1, start) : passage.start])[-2:-1] or [b""]
+        parts += PAGE_LINE.split(self.text[passage.start : passage.end])
+        return [
+            int(page) for page, text in zip(parts[::2], parts[1::2], strict=True) if page and text.strip()
+        ]
+
+    def lead_in(self, passage: Bounds, before: int) -> str:
         """The title and the header of the passage's table, as far as they lie before an offset."""
         title = self.decoded(passage.title_start, min(passage.title_end, max(before, passage.title_start)))
         header = (
@@ -102,7 +141,7 @@ class Index:
 
     def passage_text(self, number: int) -> str:
         """With the title and the header that a later piece of a table lacks."""
-        passage = self.passage(number)
+        passage = self.bounds(number)
         return f"{self.lead_in(passage, passage.start)}\n{self.decoded(passage.start, passage.end)}".strip(
             "\n"
         )

@@ -24,6 +24,7 @@ _FOOTNOTE = re.compile(rb"\w{1,2}/|\* |[-rpe] |(?:source|note|see |footnote)", r
 # What pandas writes for an empty level of a header, with the sign that joins it to another.
 _UNNAMED = re.compile(r"Unnamed: [0-9]+(?:_level_[0-9]+)?(?: > )?| > Unnamed: [0-9]+_level_[0-9]+")
 _PAGE_MARK = PAGE_MARK.encode()
+PAGE_LINE = re.compile(rb"^%s ([0-9]{1,9}) ---$" % _PAGE_MARK, re.MULTILINE)
 _WORD = re.compile(rb"[A-Za-z\x80-\xff]{3}")
 
 

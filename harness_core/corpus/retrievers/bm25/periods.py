@@ -5,7 +5,7 @@ A period is a month or a whole year, as one number: 13 times the year, plus the 
 
 import re
 
-from harness_core.corpus.retrievers.bm25.terms import MONTH_NUMBERS
+from harness_core.corpus.retrievers.bm25.terms import MONTH_NUMBERS, MONTHS
 
 WHOLE_YEAR = 12
 PER_YEAR = 13
@@ -48,6 +48,11 @@ def _through(first: int, last: int) -> list[int]:
     is_yearly = last % PER_YEAR == WHOLE_YEAR
     span = [period for period in range(first, last + 1) if (period % PER_YEAR == WHOLE_YEAR) == is_yearly]
     return span if len(span) <= _MOST_PERIODS else []
+
+
+def period_name(period: int) -> str:
+    year, month = divmod(period, PER_YEAR)
+    return str(year) if month == WHOLE_YEAR else f"{MONTHS[month].title()} {year}"
 
 
 def date_of_name(name: str) -> int:

@@ -3,12 +3,14 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import compress
 
 import bm25s
 from bm25s.stopwords import STOPWORDS_EN, STOPWORDS_EN_PLUS
 
 from harness_core.corpus.retrievers.bm25.index import Index
+from harness_core.corpus.retrievers.bm25.layout import without_filler
 from harness_core.corpus.retrievers.bm25.periods import PER_YEAR, periods_in
 from harness_core.corpus.retrievers.bm25.terms import (
     LOWEST_NUMBER_KEY,
@@ -30,7 +32,7 @@ _INSTRUCTION = re.compile(
 )
 _NAME_WORD = re.compile(r"[a-z]{3,}(?=.*\.)|[a-z]{5,}")
 _MOST_KINDS = 3
-QUOTED = re.compile(r'["“]([^"“”]*)["”]')
+_QUOTED = re.compile(r'["“]([^"“”]*)["”]')
 _PHRASE_PART = re.compile(r"(?P<number>[0-9]{1,3}(?:,[0-9]{3})+(?![0-9])|[0-9]+)|\s+|.")
 # Documents print these in several forms, and a model types the first.
 _LOOKALIKES = {mark: f"[{marks}]" for marks in ("'\u2018\u2019", "-\u2013\u2014\u2212") for mark in marks}
@@ -45,7 +47,7 @@ class Phrase:
 
 
 @dataclass(frozen=True)
-class Query:
+class ParsedQuery:
     words: tuple[str, ...]
     keys: tuple[int, ...]
     phrases: tuple[Phrase, ...]
@@ -54,6 +56,10 @@ class Query:
     periods: tuple[int, ...] = ()
     # The dates by which it names documents, as in "the March 1986 issue".
     issues: tuple[int, ...] = ()
+
+    def has_phrases_in(self, text: str) -> bool:
+        text = without_filler(text).casefold()
+        return all(phrase.pattern.search(text) for phrase in self.phrases)
 
 
 class QueryParser:
@@ -68,18 +74,20 @@ class QueryParser:
         kind = "|".join(["issue", "edition", *(word for word, _ in kinds.most_common(_MOST_KINDS))])
         date = rf"(?:(?:{'|'.join(MONTH_NUMBERS)})\.?,? )?[0-9]{{4}}"
         self._issue = re.compile(rf"\b{date} (?:\w+ )?(?:{kind})\b|\b(?:{kind}) (?:of|dated) {date}\b")
+        # Ranking and showing the hits both need it.
+        self.parse = lru_cache(maxsize=64)(self._parse)
 
-    def parse(self, text: str, *, quotes: bool) -> Query:
+    def _parse(self, text: str, quotes: bool) -> ParsedQuery:
         """Without `quotes`, quotation marks are only punctuation, as they are in a question."""
         text = text.encode(errors="replace").decode()
         phrases = tuple(
             Phrase(_stock_keys(phrase) if self._is_plain else _required_keys(phrase), _pattern(phrase))
-            for phrase in (QUOTED.findall(text) if quotes else ())
+            for phrase in (_QUOTED.findall(text) if quotes else ())
             if phrase.strip()
         )
         words = _words_but(_COMMON_WORDS, _INSTRUCTION.sub("", text))
         if self._is_plain:
-            return Query(words, _stock_keys(text), phrases)
+            return ParsedQuery(words, _stock_keys(text), phrases)
 
         lowered = text.lower()
         issues = [period for named in self._issue.findall(lowered) for period in periods_in(named)]
@@ -91,7 +99,7 @@ class QueryParser:
         mentions = [period + Dated.MENTION for period in periods]
         # A word has two terms, so a number counts twice to weigh as much.
         weighed = (*keys, *(key for key in keys if key >= LOWEST_NUMBER_KEY))
-        return Query(words, weighed, phrases, (*minor_keys, *mentions), tuple(periods), tuple(issues))
+        return ParsedQuery(words, weighed, phrases, (*minor_keys, *mentions), tuple(periods), tuple(issues))
 
 
 def _date_keys(period: int) -> tuple[int, ...]:

@@ -7,12 +7,10 @@ import bm25s
 import numpy as np
 
 from harness_core.corpus.retrievers.bm25.index import Index, Numbers
-from harness_core.corpus.retrievers.bm25.layout import without_filler
 from harness_core.corpus.retrievers.bm25.periods import PER_YEAR, WHOLE_YEAR
-from harness_core.corpus.retrievers.bm25.query import Query
+from harness_core.corpus.retrievers.bm25.query import ParsedQuery
 from harness_core.corpus.retrievers.bm25.terms import Dated
-
-DEFAULT_HITS = 10
+from harness_core.corpus.retrievers.retriever import DEFAULT_HITS
 
 _MINOR_WEIGHT = 0.3
 # Factors on a score. Added in as terms, dates would lift every passage that shares them and nothing else.
@@ -44,8 +42,8 @@ class Ranker:
         years, months = np.divmod(arrays.document_dates, PER_YEAR)
         self._months = (years * 12 + np.minimum(months, 11)).astype(np.float32)
 
-    def rank(self, query: Query, documents: Numbers | None, top: int) -> list[int]:
-        """The best passages, of the documents for which `documents` is true. None has a score of 0."""
+    def rank(self, query: ParsedQuery, documents: frozenset[str] | None, top: int) -> list[int]:
+        """The best passages, of the named documents or of all. None has a score of 0."""
         columns, minor_columns = self._columns(query.keys), self._columns(query.minor_keys)
         if top < 1 or not (columns or minor_columns):
             return []
@@ -62,12 +60,12 @@ class Ranker:
         for issue in query.issues:
             scores[self._passages_of_issue(issue)] *= _NAMED_ISSUE_FACTOR
         if documents is not None:
-            scores *= documents.repeat(self._passage_counts)
+            scores *= np.array([name in documents for name in self._index.names]).repeat(self._passage_counts)
 
         ranked: Iterator[int]
         if query.phrases:
             possible = self._in_order(self._with_keys(query, scores), scores, query, len(scores))
-            ranked = (passage for passage in possible if self._has_phrases(passage, query))
+            ranked = (each for each in possible if query.has_phrases_in(self._index.passage_text(each)))
         else:
             count = top * _CANDIDATES_PER_HIT
             contenders = _contenders(scores, count, _TIMELY_FACTOR if query.periods else 1)
@@ -99,17 +97,13 @@ class Ranker:
         documents = self._arrays.document_dates.searchsorted([first, issue + 1])
         return slice(*self._arrays.document_passage_starts[documents])
 
-    def _with_keys(self, query: Query, scores: Numbers) -> Numbers:
+    def _with_keys(self, query: ParsedQuery, scores: Numbers) -> Numbers:
         """The passages that could hold the quoted phrases."""
         keys = list({key for phrase in query.phrases for key in phrase.keys})
         held = np.bincount(self._holding(keys), minlength=len(scores))
         return np.flatnonzero((held == len(keys)) & (scores > 0))
 
-    def _has_phrases(self, passage: int, query: Query) -> bool:
-        text = without_filler(self._index.passage_text(passage)).casefold()
-        return all(phrase.pattern.search(text) for phrase in query.phrases)
-
-    def _in_order(self, passages: Numbers, scores: Numbers, query: Query, count: int) -> list[int]:
+    def _in_order(self, passages: Numbers, scores: Numbers, query: ParsedQuery, count: int) -> list[int]:
         """The best `count`, the earlier of equals first."""
         own = scores[passages]
         if query.periods:

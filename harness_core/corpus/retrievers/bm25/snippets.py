@@ -3,10 +3,10 @@
 from functools import lru_cache
 
 from harness_core.corpus.reading import unprinted_year
-from harness_core.corpus.retrievers.bm25.index import Index, Passage
+from harness_core.corpus.retrievers.bm25.index import Bounds, Index
 from harness_core.corpus.retrievers.bm25.layout import without_filler
 from harness_core.corpus.retrievers.bm25.periods import PER_YEAR, WHOLE_YEAR
-from harness_core.corpus.retrievers.bm25.query import Query
+from harness_core.corpus.retrievers.bm25.query import ParsedQuery
 from harness_core.corpus.retrievers.bm25.terms import spellings
 
 _LINES_SHOWN = 3
@@ -20,7 +20,7 @@ _MOST_WORDS = 48
 class Snippets:
     """Works with substrings and not with terms, since it runs for every hit of every search."""
 
-    def __init__(self, index: Index, query: Query) -> None:
+    def __init__(self, index: Index, query: ParsedQuery) -> None:
         self._index = index
         self._phrases = query.phrases
         self._needles = list(dict.fromkeys(each for word in query.words for each in spellings(word)))[
@@ -34,11 +34,11 @@ class Snippets:
             for month in range(12)
         } | dict.fromkeys(query.periods, 3.0)
 
-    def title(self, passage: Passage) -> str:
+    def title(self, passage: Bounds) -> str:
         title = self._index.decoded(passage.title_start, passage.title_end)
         return _clipped(" ".join(title.split()), _TITLE_CHARACTERS)
 
-    def lines(self, passage: Passage) -> list[str]:
+    def lines(self, passage: Bounds) -> list[str]:
         """Each after its number. A table's header comes first."""
         index = self._index
         start, first_line, shown = passage.start, passage.first_line, []
