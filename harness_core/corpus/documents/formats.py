@@ -1,42 +1,25 @@
 """Turns a file into text, with tables as Markdown."""
 
 import re
-import threading
-from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterator
 
 import orjson
 import webencodings
 
-from harness_core.corpus.source import refuse_unreadable
+from harness_core.corpus.documents.converted import Converted, Unreadable
+from harness_core.corpus.documents.pages import PAGE_MARK as PAGE_MARK
+from harness_core.corpus.documents.pages import page_line
 
-PAGE_MARK = "--- PAGE"
-# PDFium may be used by one thread at a time.
-_pdfium_lock = threading.Lock()
+# Raise it with any change in the text that a file becomes.
+READERS_VERSION = 1
+SLOW_FORMATS = frozenset({".pdf"})
 _MOST_STRAY_NULS = 0.1
 _DECLARED_CHARSET = re.compile(rb"<meta[^>]+charset=[\"']?([\w-]+)", re.IGNORECASE)
 
 
-class Unreadable(Exception):
-    pass
-
-
-def read_documents(files: Iterable[tuple[str, Path]]) -> Iterator[bytes]:
-    """UTF-8 with a newline after each line. Raises `BadInput` at the end, naming each unreadable file."""
-    problems = []
-    for _, path in files:
-        try:
-            text = CONVERTERS.get(path.suffix.lower(), _text)(path.read_bytes()).encode(errors="replace")
-        except OSError as error:
-            problems.append(f"{path}: {error.strerror}")
-        except Unreadable as error:
-            problems.append(f"{path}: {error}")
-        else:
-            if b"\r" in text:
-                text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-            if not problems:
-                yield text if text.endswith(b"\n") else text + b"\n"
-    refuse_unreadable(problems)
+def convert(content: bytes, suffix: str) -> Converted:
+    made = CONVERTERS.get(suffix, _text)(content)
+    return Converted(made) if isinstance(made, str) else made
 
 
 def _text(content: bytes, encoding: str = "utf-8") -> str:
@@ -74,20 +57,10 @@ def _markup(html: str) -> str:
         raise Unreadable(str(error)) from None
 
 
-def _pdf(content: bytes) -> str:
-    import pypdfium2
+def _pdf(content: bytes) -> Converted:
+    from harness_core.corpus.documents.pdf.reader import read_pdf
 
-    with _pdfium_lock:
-        try:
-            with pypdfium2.PdfDocument(content) as document:
-                pages = [page.get_textpage().get_text_range().strip() for page in document]
-        except pypdfium2.PdfiumError as error:
-            raise Unreadable(f"it is damaged or has a password. {error}") from None
-    if not any(pages):
-        raise Unreadable("it has no text layer. Run OCR on it")
-    # PDFium puts U+FFFE where it joined a word that was hyphenated at the end of a line.
-    text = "\n\n".join(f"{_page_line(number)}\n\n{page}" for number, page in enumerate(pages, 1))
-    return text.replace("\ufffe", "")
+    return read_pdf(content)
 
 
 def _json(content: bytes) -> str:
@@ -117,15 +90,11 @@ def _parsed_blocks(elements: list[object]) -> Iterator[str]:
         match element.get("bbox"):
             case [{"page_id": page}, *_] if page not in (None, last_page):
                 last_page = page
-                yield _page_line(page)
+                yield page_line(page)
         yield _markup(content) if "<table" in content.lower() else content.strip()
 
 
-def _page_line(number: object) -> str:
-    return f"{PAGE_MARK} {number} ---"
-
-
-CONVERTERS: dict[str, Callable[[bytes], str]] = {
+CONVERTERS: dict[str, Callable[[bytes], str | Converted]] = {
     ".htm": _html,
     ".html": _html,
     ".xhtml": _html,

@@ -5,9 +5,8 @@ from pathlib import Path
 
 import numpy as np
 import orjson
-from tqdm import tqdm
 
-from harness_core.corpus.documents.formats import read_documents
+from harness_core.corpus.documents.conversion import read_documents
 from harness_core.corpus.retrievers.bm25 import layout
 from harness_core.corpus.retrievers.bm25.counting import Rows, count
 from harness_core.corpus.retrievers.bm25.index import FACTS_FILE, TEXT_FILE, save_arrays
@@ -18,16 +17,14 @@ from harness_core.corpus.retrievers.bm25.scores import ScoreWriter, write_stock_
 from harness_core.corpus.retrievers.bm25.threads import in_threads
 from harness_core.corpus.source import CorpusSource
 
-_QUIET_SECONDS = 1.5
-
 
 def build_index(source: CorpusSource, folder: Path, *, plain: bool) -> None:
     dates = {name: date_of_name(name) for name in source.names}
     files = sorted(source.files, key=lambda file: dates[file[0]])
-    progress = tqdm(files, "Indexing", unit=" documents", delay=_QUIET_SECONDS, leave=False, disable=None)
-    with progress, (folder / TEXT_FILE).open("wb") as file:
+    texts = read_documents(source, [name for name, _ in files])
+    with (folder / TEXT_FILE).open("wb") as file:
         outline = Outline(file, layout.plain_passages if plain else layout.passages)
-        (_score_as_stock if plain else _score)(outline, read_documents(progress), folder)
+        (_score_as_stock if plain else _score)(outline, texts, folder)
 
     line_starts, spans = np.concatenate([*outline.line_starts, [outline.size]]), np.concatenate(outline.spans)
     lines = np.searchsorted(line_starts, spans[:, :2] - [0, 1], "right") - 1

@@ -1,0 +1,1 @@
+"""Turns a PDF into text."""

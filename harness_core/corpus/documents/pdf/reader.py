@@ -1,0 +1,97 @@
+"""Reads a PDF's text and filled form fields, page by page, and finds the pages that are only scans."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from liteparse.parser import LiteParse
+from liteparse.types import FormField, ParsedPage, ParseError
+
+from harness_core.corpus.documents.converted import Converted, Unreadable
+from harness_core.corpus.documents.pages import page_line
+from harness_core.corpus.documents.pdf.layout import Piece, page_text
+
+# The library stops silently at its limit, which is 1,000 pages unless it is given another.
+_ALL_PAGES = 10**9
+# A page with more text than this is not examined for being a scan.
+_LONGEST_STAMP = 400
+_LEAST_SCAN_COVERAGE = 0.5
+_BROKEN_WORD = re.compile(r"\b([^\W\d]{2,40})[-\xad]\n([a-zß-ÿ]+)(\S*) ?")
+_SCAN_LINE = "[This page is a picture, and its text could not be read.]"
+
+
+def read_pdf(content: bytes) -> Converted:
+    try:
+        pages = _parser(extract_form_fields=True).parse(content).pages
+        texts = {page.page_num: "\n\n".join(filter(None, _parts(page))) for page in pages}
+        scans = _scans(content, texts)
+    except (ParseError, RuntimeError) as error:
+        raise Unreadable(f"it is damaged or has a password. {error}") from None
+    if not any(texts.values()):
+        raise Unreadable("it has no text layer. Run OCR on it")
+    share = f"{len(scans)} of its {len(texts)} pages"
+    if len(scans) * 2 > len(texts):
+        raise Unreadable(f"{share} are scans with no text layer. Run OCR on it")
+    for number in scans:
+        texts[number] = f"{_SCAN_LINE}\n{texts[number]}".strip()
+    text = "\n\n".join(f"{page_line(number)}\n\n{text}" for number, text in texts.items())
+    return Converted(_mend_broken_words(text), f"no text layer on {share}" if scans else "")
+
+
+def _parser(**options: Any) -> LiteParse:
+    return LiteParse(
+        ocr_enabled=False, quiet=True, max_pages=_ALL_PAGES, preserve_very_small_text=True, **options
+    )
+
+
+def _parts(page: ParsedPage) -> Iterator[str]:
+    """Upright text, then text that is turned, such as a wide table, then the form's fields."""
+    by_turn = defaultdict(list)
+    for item in page.text_items:
+        if text := item.text.strip():
+            left, top, right, bottom = item.x, item.y, item.x + item.width, item.y + item.height
+            quarter_turns = round(item.rotation / 90) % 4
+            for _ in range(quarter_turns):
+                left, top, right, bottom = top, -right, bottom, -left
+            by_turn[quarter_turns].append(Piece(text, left, right, top, bottom - top))
+    yield from (page_text(by_turn[turns]) for turns in sorted(by_turn))
+    yield "\n".join(dict.fromkeys(filter(None, map(_filled_field, page.form_fields or []))))
+
+
+def _filled_field(field: FormField) -> str:
+    value = ", ".join(field.selected_options) or field.value
+    if field.type in ("checkbox", "radio", "radiobutton"):
+        value = (field.export_value or "Yes") if field.checked else None
+    return f"{field.alternate_name or field.name}: {value}" if value and value.strip() else ""
+
+
+def _scans(content: bytes, texts: dict[int, str]) -> list[int]:
+    """The pages that a picture fills, and that say nothing but a page number or a scanner's stamp."""
+    sparse = [str(number) for number, text in texts.items() if len(text) <= _LONGEST_STAMP]
+    if not sparse:
+        return []
+    measured = _parser(target_pages=",".join(sparse)).is_complex(content)
+    words = {
+        page.page_number: set(re.findall(r"[^\W\d]{2,}", texts[page.page_number]))
+        for page in measured
+        if page.page_number in texts and len(texts[page.page_number]) <= _LONGEST_STAMP
+        if page.full_page_image or page.image_coverage > _LEAST_SCAN_COVERAGE
+    }
+    uses = Counter(word for own in words.values() for word in own)
+    stamp = {word for word, count in uses.items() if count * 2 > len(words)}
+    return [number for number, own in words.items() if len(own - stamp) < 2]
+
+
+def _mend_broken_words(text: str) -> str:
+    """Joins words that were hyphenated at a line's end. "long-term" keeps its hyphen, as "long" is a word."""
+    if "-\n" not in text and "\xad\n" not in text:
+        return text
+    words = set(re.findall(r"\w+", _BROKEN_WORD.sub(" ", text).lower()))
+
+    def mend(broken: re.Match[str]) -> str:
+        start, end, rest = broken.groups()
+        is_compound = start.lower() in words and (start + end).lower() not in words
+        return start + "-" * is_compound + end + rest + "\n" * broken[0].endswith(" ")
+
+    return _BROKEN_WORD.sub(mend, text)
