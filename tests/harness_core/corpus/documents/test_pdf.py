@@ -103,7 +103,8 @@ def test_no_page_is_dropped_from_a_long_pdf():
 def test_pdfs_convert_in_other_processes_and_each_bad_one_is_named(tmp_path, monkeypatch):
     monkeypatch.setattr(conversion, "_WORTH_PROCESSES_BYTES", 0)
     monkeypatch.setattr(conversion, "convert", None)
-    files = {name: pdf_of(drawn(f"{name} in {tmp_path.name}")) for name in ("a.pdf", "b.pdf")}
+    monkeypatch.setenv("HARNESSGRID_CACHE", str(tmp_path / "cache"))
+    files = {name: pdf_of(drawn(name)) for name in ("a.pdf", "b.pdf")}
     source = CorpusSource.of_files(write_files(tmp_path, files | {"cut.pdf": b"%PDF-1.4"}))
     texts = conversion.read_documents(source, ["b.pdf", "a.pdf", "cut.pdf"])
     assert [next(texts).split()[4], next(texts).split()[4]] == [b"b.pdf", b"a.pdf"]
