@@ -20,6 +20,10 @@ class Task:
     direct_prompt: str | None = None
     # That prompt's length in cl100k_base tokens, where the benchmark's protocol leaves nothing out of it.
     whole_prompt_tokens: int | None = None
+    # What the benchmark says about its documents, which every harness passes on.
+    corpus_note: str = ""
+    # How to mark the answer within a reply, for a harness that has no `submit` tool.
+    reply_format: str = ""
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,9 @@ if TYPE_CHECKING:
     from harness_core.corpus.source import CorpusSource
     from harness_core.episode import Episode
 
+# A `Task.corpus_note` for periodicals.
+FIGURES_GET_REVISED = "A later document may revise a figure in an earlier one."
+
 
 @dataclass(frozen=True)
 class Item:

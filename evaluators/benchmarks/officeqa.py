@@ -2,11 +2,11 @@
 
 from typing import ClassVar
 
-from evaluators.benchmarks.benchmark import Dataset, Item
+from evaluators.benchmarks.benchmark import FIGURES_GET_REVISED, Dataset, Item
 from evaluators.benchmarks.custom.question_files import read_rows
 from evaluators.benchmarks.custom.question_rows import KeyReader, categories, optional, with_ids
 from evaluators.benchmarks.hub import HubBenchmark
-from evaluators.scoring.final_answer import SHORT_ANSWER_FORMAT
+from evaluators.scoring.final_answer import SHORT_ANSWER_FORMAT, TAGGED_REPLY
 from evaluators.scoring.grader import Grader
 from evaluators.scoring.numeric import NumericGrader, Tolerance
 from harness_core.corpus.source import CorpusSource
@@ -35,7 +35,13 @@ class OfficeQA(HubBenchmark):
         keys = KeyReader(corpus.names)
         items = [
             Item(
-                Task(task_id, row.required("question"), SHORT_ANSWER_FORMAT),
+                Task(
+                    task_id,
+                    row.required("question"),
+                    SHORT_ANSWER_FORMAT,
+                    corpus_note=FIGURES_GET_REVISED,
+                    reply_format=TAGGED_REPLY,
+                ),
                 keys.read(row, row.required("answer"), optional(row, "superseded_answer")),
                 corpus,
                 categories=categories(row, ["difficulty"]),

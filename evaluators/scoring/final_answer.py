@@ -4,8 +4,9 @@ import re
 
 SHORT_ANSWER_FORMAT = (
     "Give the final answer alone, on one line, in the unit and rounding that the question asks for, "
-    "with no explanation or citation. In a longer reply, put it in <FINAL_ANSWER></FINAL_ANSWER> tags."
+    "with no explanation or citation."
 )
+TAGGED_REPLY = "In a longer reply, put it in <FINAL_ANSWER></FINAL_ANSWER> tags."
 
 _TAG = re.compile(r"<(/?)FINAL_ANSWER>", re.IGNORECASE)
 

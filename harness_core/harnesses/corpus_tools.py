@@ -34,6 +34,11 @@ class Calculate(Arguments):
     code: str
 
 
+def about_corpus(episode: Episode) -> str:
+    """What every harness says about the documents, so that none knows more than another."""
+    return f"{episode.corpus.summary} {episode.task.corpus_note}".strip() if episode.corpus else ""
+
+
 async def search(episode: Episode, arguments: Search) -> str:
     corpus, limit = episode.corpus, episode.budget.searches
     assert corpus is not None

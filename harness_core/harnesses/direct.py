@@ -21,6 +21,7 @@ from harness_core.corpus.tokens import (
 )
 from harness_core.episode import Episode
 from harness_core.errors import BadInput
+from harness_core.harnesses.corpus_tools import about_corpus
 from harness_core.harnesses.harness import Harness, Use, Uses
 from harness_core.harnesses.loop import prose_of
 from harness_core.messages import Message
@@ -127,7 +128,7 @@ class Direct(Harness):
 
         def render(documents: list[Document]) -> str:
             if task.direct_prompt is None:
-                return _PROMPT.render(documents=documents, task=task)
+                return _PROMPT.render(documents=documents, task=task, about_corpus=about_corpus(episode))
             return template(task.direct_prompt).render(documents=documents, task=task)
 
         most_bytes = room.tokens * MOST_BYTES_PER_TOKEN

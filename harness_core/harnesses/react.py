@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from harness_core.episode import Episode
-from harness_core.harnesses.corpus_tools import corpus_tools
+from harness_core.harnesses.corpus_tools import about_corpus, corpus_tools
 from harness_core.harnesses.harness import Agent, Uses
 from harness_core.harnesses.loop import run_tool_loop
 from harness_core.harnesses.sandbox_tools import sandbox_tools
@@ -19,7 +19,9 @@ _SYSTEM = Prompt(__file__, "react.md")
 
 
 def question_message(episode: Episode) -> Message:
-    return Message("user", f"{episode.task.question}\n\n{episode.task.answer_format}".strip())
+    """The question, what the benchmark says about its documents, and the answer's format."""
+    parts = episode.task.question, about_corpus(episode), episode.task.answer_format
+    return Message("user", "\n\n".join(filter(None, parts)).strip())
 
 
 class React(Agent):
@@ -30,7 +32,11 @@ class React(Agent):
         return super().uses(world) - {"context_window"}
 
     async def run(self, episode: Episode) -> Answer:
-        system = _SYSTEM.render(budget=episode.budget, sandbox=None if episode.corpus else episode.sandbox)
+        system = _SYSTEM.render(
+            budget=episode.budget,
+            hints=episode.backbone.hints,
+            sandbox=None if episode.corpus else episode.sandbox,
+        )
         history = [Message("system", system), question_message(episode)]
         tools = [*_world_tools(episode), Tool("submit", Submit, submit)]
         return await run_tool_loop(episode, history, tools, Answer)

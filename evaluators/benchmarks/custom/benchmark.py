@@ -17,7 +17,7 @@ from evaluators.benchmarks.custom.question_rows import (
     with_ids,
 )
 from evaluators.scoring.choice import CHOICE_FORMAT, LETTERS, ChoiceGrader, letter_alone, with_options
-from evaluators.scoring.final_answer import SHORT_ANSWER_FORMAT
+from evaluators.scoring.final_answer import SHORT_ANSWER_FORMAT, TAGGED_REPLY
 from evaluators.scoring.grader import Grader
 from evaluators.scoring.judge import JudgeGrader, JudgePrompts
 from evaluators.scoring.numeric import NumericGrader, Tolerance
@@ -62,6 +62,8 @@ class Custom(Benchmark):
     grader: Literal["numeric", "text", "choice", "judge"] = "numeric"
     # Replaces the instruction on the answer's format that every harness gets.
     answer_format: str | None = None
+    # What every harness is told about the documents, after their number, names and dates.
+    corpus_note: str = ""
     tolerance: Tolerance = None
     judge_prompts: JudgePrompts = JudgePrompts()
 
@@ -90,9 +92,16 @@ class Custom(Benchmark):
         # The other three graders share a format, so changing between them runs nothing again.
         usual_format = CHOICE_FORMAT if self.grader == "choice" else SHORT_ANSWER_FORMAT
         answer_format = usual_format if self.answer_format is None else self.answer_format
+        reply_format = TAGGED_REPLY if answer_format == SHORT_ANSWER_FORMAT else ""
         items = []
         for (task_id, row), categories in zip(with_ids(rows), labels, strict=True):
-            task = Task(task_id, with_options(row.required("question"), _options(row)), answer_format)
+            task = Task(
+                task_id,
+                with_options(row.required("question"), _options(row)),
+                answer_format,
+                corpus_note=self.corpus_note,
+                reply_format=reply_format,
+            )
             superseded = optional(row, "superseded_answer") and self._answer(row, "superseded_answer")
             key = keys.read(row, self._answer(row, "answer"), superseded)
             cluster = optional(row, "cluster") or None

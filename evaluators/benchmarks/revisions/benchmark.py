@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
-from evaluators.benchmarks.benchmark import Benchmark, Dataset, Item
+from evaluators.benchmarks.benchmark import FIGURES_GET_REVISED, Benchmark, Dataset, Item
 from evaluators.benchmarks.revisions.reports import (
     GOODS,
     MOST_TABLES,
@@ -18,7 +18,7 @@ from evaluators.benchmarks.revisions.reports import (
     month_name,
     town_and_flow,
 )
-from evaluators.scoring.final_answer import SHORT_ANSWER_FORMAT
+from evaluators.scoring.final_answer import SHORT_ANSWER_FORMAT, TAGGED_REPLY
 from evaluators.scoring.grader import Grader, Key
 from evaluators.scoring.numeric import NumericGrader, Tolerance
 from harness_core.cache import cached
@@ -95,7 +95,13 @@ class Revisions(Benchmark):
         corpus = CorpusSource.of_folder(cached(f"revisions/{name}", reports.write))
         items = [
             Item(
-                Task(f"q{number}", question, SHORT_ANSWER_FORMAT),
+                Task(
+                    f"q{number}",
+                    question,
+                    SHORT_ANSWER_FORMAT,
+                    corpus_note=FIGURES_GET_REVISED,
+                    reply_format=TAGGED_REPLY,
+                ),
                 key,
                 corpus,
                 categories={"kind": kind, "revised": "yes" if key.superseded_answer else "no"},

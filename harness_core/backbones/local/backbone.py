@@ -38,6 +38,11 @@ class Local(Backbone):
     tries: PositiveInt = 2
     outage_seconds: NonNegativeFloat = 0
 
+    @model_validator(mode="before")
+    @classmethod
+    def _hints_for_the_default_model(cls, given: Any) -> Any:
+        return {"hints": not given.get("gguf"), **given} if isinstance(given, dict) else given
+
     @model_validator(mode="after")
     def _is_embedded(self) -> Self:
         if self.model != _REPOSITORY or self.base_url or self.api_key_env or self.served_as or self.vision:

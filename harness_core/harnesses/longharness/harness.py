@@ -34,7 +34,7 @@ class LongHarness(Features, Harness):
         return await run_tool_loop(episode, history, controller.tools(), controller.answer_in_prose, ask=ask)
 
     def instructions(self, episode: Episode) -> str:
-        return SYSTEM.render(features=self, budget=episode.budget)
+        return SYSTEM.render(features=self, budget=episode.budget, hints=episode.backbone.hints)
 
 
 async def ask(controller: Controller, history: list[Message], tools: Sequence[ToolSchema]) -> Reply:

@@ -38,7 +38,7 @@ async def test_documents_that_fit_are_sent_whole_and_in_the_given_order(tmp_path
         ("z_2001.txt", "one {{ x }}"),
         ("a_1990.txt", "two"),
     ]
-    assert prompt.endswith(f"{TASK.question}\n\n{TASK.answer_format}")
+    assert f"{TASK.question}\n\nThere are " in prompt and prompt.endswith(TASK.answer_format)
 
 
 async def test_a_large_corpus_gives_its_best_passages_and_fills_the_window(tmp_path, endpoint):

@@ -66,4 +66,4 @@ async def test_with_no_state_the_answer_cites_sources_that_were_read(tmp_path):
 async def test_plain_notes_are_shown_as_last_written(tmp_path):
     script = [call("update_notes", notes="Look in March"), call("update_notes", notes="See E9"), GIVE_UP]
     played = await play(shipped("longharness_plain_notes"), tmp_path, script)
-    assert played.state.startswith("Your current state:\nEvidence: none\nNotes: See E9\n\n")
+    assert played.state.endswith("\nEvidence: none\nNotes: See E9")

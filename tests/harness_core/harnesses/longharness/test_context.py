@@ -67,7 +67,7 @@ async def test_a_rebuilt_history_holds_the_question_what_was_tried_and_whole_tur
     ]
     played = await play(harness, tmp_path, replies, corpus=corpus)
     _, recap, *turns, _ = played.requests[-1]["messages"]
-    assert recap["content"].startswith("What was the figure?\n\nGive the bare number.")
+    assert recap["content"].startswith("What was the figure?\n\nThere is one document, long.txt.\n\nGive")
     assert "- stock\n" in recap["content"] and "- S2: long.txt, lines 50-69" in recap["content"]
     assert [turn["role"] for turn in turns] == ["assistant", "tool", "tool"] * (len(turns) // 3)
     pairs = itertools.pairwise(body["messages"] for body in played.requests)

@@ -139,7 +139,7 @@ async def test_rule_7_spent_searches_and_reads_refuse_the_tool(tmp_path):
 async def test_a_refused_update_changes_nothing(tmp_path):
     refused = call("update_conclusions", gaps=["March"], hypotheses=[{"claim": "Up", "evidence": ["E9"]}])
     played = await play(HARNESS, tmp_path, [call("update_conclusions", gaps=["January"]), refused, GIVE_UP])
-    assert "Hypotheses: none\nGaps:\n- January\n" in played.state
+    assert "Hypotheses: none\nGaps:\n- January" in played.state
 
 
 async def test_no_two_user_messages_follow_each_other(tmp_path):
