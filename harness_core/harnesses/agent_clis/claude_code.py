@@ -7,7 +7,7 @@ from harness_core.harnesses.agent_clis.process import HOME, Launch
 from harness_core.harnesses.agent_clis.program import Program
 from harness_core.harnesses.gateway.bridges import MODEL, Json
 from harness_core.outcomes import Ended, Outcome
-from harness_core.tools.mcp import SERVER
+from harness_core.tools.mcp.server import SERVER
 
 _TOOLS = ("Bash", "Read", "Edit", "Write", "Grep", "Glob")
 _SWITCHED_ON = (

@@ -8,7 +8,7 @@ from dataclasses import replace
 from harness_core.backbones.wire import storable_text
 from harness_core.harnesses.gateway.bridges import Json
 from harness_core.messages import Image, Message, Speaker, ToolCall, ToolSchema
-from harness_core.tools.mcp import TOOL_PREFIX
+from harness_core.tools.mcp.server import TOOL_PREFIX
 
 _IMAGE_URL = re.compile(r"data:(image/(?:png|jpeg|gif|webp));base64,(.+)", re.DOTALL)
 _EMPTY_REPLY = "(no reply)"

@@ -18,12 +18,12 @@ from harness_core.harnesses.gateway.conversation import ProgramHistory, tool_sch
 from harness_core.messages import Message, Reply, ToolCall, ToolSchema, Usage
 from harness_core.outcomes import Ended, Outcome
 from harness_core.tools import Finish, Shown
-from harness_core.tools.mcp import answer_mcp
+from harness_core.tools.mcp.server import answer_mcp
 
 LARGEST_REQUEST_BYTES = 256 << 20
 _OVER = "The work is over."
 
-Handler = Callable[[Json], Awaitable[web.Response]]
+Handler = Callable[[web.Request], Awaitable[web.Response]]
 
 
 class Work(Protocol):
@@ -79,13 +79,13 @@ class Gateway:
             if self.ending.done():
                 return _over()
             try:
-                # Not orjson, which refuses the half surrogates that JavaScript leaves where it cuts a text.
-                return await handler(await request.json())
+                return await handler(request)
             except Exception as error:  # The body can hold anything.
                 return _error(400, {"message": f"The gateway cannot read this request: {error!r}"})
 
-    async def _model(self, dialect: Dialect, body: Json) -> web.Response:
-        events = await dialect.answer(body, self._answer)
+    async def _model(self, dialect: Dialect, request: web.Request) -> web.Response:
+        # Not orjson, which refuses the half surrogates that JavaScript leaves where it cuts a text.
+        events = await dialect.answer(await request.json(), self._answer)
         if self.ending.done():
             return _over()
         if isinstance(self.latest, Ended):
@@ -104,15 +104,13 @@ class Gateway:
             return Reply(Message("assistant", "never sent"), Usage(1, 0, 1))
         return Reply(self._conversation.show(history, self.latest.message, calls), self.latest.usage)
 
-    async def _count_tokens(self, body: Json) -> web.Response:
+    async def _count_tokens(self, request: web.Request) -> web.Response:
         """Without this, Claude Code measures a long file by sending it to the model."""
-        tokens = await asyncio.to_thread(count_tokens, json.dumps(body, ensure_ascii=False))
+        tokens = await asyncio.to_thread(count_tokens, json.dumps(await request.json(), ensure_ascii=False))
         return web.json_response({"input_tokens": tokens})
 
-    async def _mcp(self, body: Json) -> web.Response:
-        if "id" not in body:  # A notification.
-            return web.Response(status=202)
-        return web.json_response(await answer_mcp(body, self._work.tools, self._carry_out))
+    async def _mcp(self, request: web.Request) -> web.Response:
+        return await answer_mcp(request, self._work.tools, self._carry_out)
 
     async def _carry_out(self, call: ToolCall) -> Shown:
         try:

@@ -97,7 +97,7 @@ async def test_our_tools_keep_their_names_and_the_first_finish_counts(tmp_path, 
         _, events = await post("/v1/messages", {"messages": HELLO, "tools": offered})
         for answer in "", "1", "2":
             params = {"name": "submit", "arguments": {"answer": answer}}
-            await post("/mcp", {"id": 1, "method": "tools/call", "params": params})
+            await post("/mcp", {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params})
     assert tool_names(endpoint.requests[0]) == ["submit"] and "mcp__harness__submit" in events
     assert gateway.ending.result().value.text == "1"
 
