@@ -15,6 +15,8 @@ from harness_core.errors import BadInput, nearest
 LABELS = ("benchmark", "backbone", "harness")
 # The value of a setting that cannot change a cell's result, such as the turns of a single call.
 NOT_APPLICABLE = "n/a"
+# The hash of a harness's code and prompts.
+_VERSION_SETTING = "harness.behaviour"
 _KEY = r"[A-Za-z_][\w.]*"
 
 
@@ -90,45 +92,59 @@ def shown(value: Any) -> str:
     return value if isinstance(value, str) else orjson.dumps(value, option=orjson.OPT_SORT_KEYS).decode()
 
 
-def _split(terms: Iterable[str]) -> Iterator[tuple[str, str]]:
-    """Each key, and the text of its values."""
+def _split(terms: Iterable[str]) -> Iterator[tuple[str, str, str]]:
+    """Each key, its sign (`=` or `!=`) and the text of its values."""
     for text in terms:
-        for term in re.split(rf"[,\s]+(?={_KEY}=)", text.strip()):
-            if not re.match(rf"{_KEY}=", term):
+        for term in re.split(rf"[,\s]+(?={_KEY}!?=)", text.strip()):
+            if not (found := re.fullmatch(rf"({_KEY})(!?=)(.*)", term, re.DOTALL)):
                 raise BadInput(f"'{text}' does not select cells. Write KEY=VALUE, as in harness=react.")
-            key, _, values = term.partition("=")
-            yield key, values
+            yield found[1], found[2], found[3]
 
 
 def named_keys(selector: str) -> set[str]:
-    return {key for key, _ in _split([selector])}
+    return {_VERSION_SETTING if key == "version" else key for key, _, _ in _split([selector])}
 
 
 def select(cells: Sequence[StoredCell], terms: Iterable[str]) -> list[StoredCell]:
     """`harness=react,codex,budget.turns=25` is either harness, at 25 turns. Values may be globs.
 
+    `harness!=direct` leaves cells out, and `version=latest` keeps each harness's latest version.
     Raises `BadInput` if any value matches no cell.
     """
-    wanted: dict[str, list[str]] = defaultdict(list)
-    for key, text in _split(terms):
+    wanted: dict[tuple[str, str], list[str]] = defaultdict(list)
+    values: dict[str, dict[StoredCell, str]] = {}
+    for key, sign, text in _split(terms):
         _check_key(key, cells)
-        present = {shown(cell.value(key)) for cell in cells}
+        values[key] = _versions(cells) if key == "version" else {c: shown(c.value(key)) for c in cells}
+        present = set(values[key].values())
         # A name or a list may itself hold commas.
         for value in [text] if _any_match(present, [text]) else map(str.strip, text.split(",")):
             if not _any_match(present, [value]):
                 raise BadInput(f"No cell has {key}={value}. {nearest(value, present)}")
-            wanted[key].append(value)
+            wanted[key, sign].append(value)
     chosen = [
-        cell for cell in cells if all(_any_match([shown(cell.value(key))], wanted[key]) for key in wanted)
+        cell
+        for cell in cells
+        if all(_any_match([values[key][cell]], own) == (sign == "=") for (key, sign), own in wanted.items())
     ]
     if wanted and not chosen:
-        asked = " and ".join(f"{key}={','.join(values)}" for key, values in wanted.items())
+        asked = " and ".join(f"{key}{sign}{','.join(own)}" for (key, sign), own in wanted.items())
         raise BadInput(f"No one cell has {asked}.")
     return chosen
 
 
+def _versions(cells: Sequence[StoredCell]) -> dict[StoredCell, str]:
+    """`latest` or `older`. The latest version of a harness is the one that was added to the store last."""
+    versions = dict.fromkeys((cell.harness, cell.settings.get(_VERSION_SETTING)) for cell in cells)
+    latest = dict(list(versions))
+    return {
+        cell: "latest" if cell.settings.get(_VERSION_SETTING) == latest[cell.harness] else "older"
+        for cell in cells
+    }
+
+
 def _check_key(key: str, cells: Sequence[StoredCell]) -> None:
-    known = {*LABELS, "budget", "cell"}
+    known = {*LABELS, "budget", "cell", "version"}
     for cell in cells:
         known.update(cell.settings)
     if key in known:

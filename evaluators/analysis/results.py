@@ -13,6 +13,12 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from evaluators.analysis.cells import StoredCell
+from evaluators.analysis.corrections import (
+    WITHDRAWN,
+    apply_person_grades,
+    read_person_grades,
+    read_withdrawals,
+)
 from evaluators.store import Store
 from harness_core.errors import BadInput, nearest
 from harness_core.outcomes import FINAL_OUTCOMES
@@ -44,7 +50,10 @@ class Results:
     grading: ChosenGrader
     # Beside columns of `planned/`, `episodes/` and `tasks/`: `store` (an index), `task` and `cluster`
     # (numbers that all cells share), `scored`, `missing` (why it is not), and `metric:NAME`.
+    # `corrections.py` adds `withdrawal`, `person_reason` and `grader_scores`.
     rows: pa.Table
+    # With the same columns: tries that another has replaced. They count in the spend alone.
+    set_aside: pa.Table
     # Scored episodes that were passed over, because an earlier store has them too.
     copies: int = 0
     # The metrics that were asked for, if not all.
@@ -52,6 +61,10 @@ class Results:
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    @cached_property
+    def all_rows(self) -> pa.Table:
+        return pa.concat_tables([self.rows, self.set_aside])
 
     def column(self, name: str) -> NDArray[Any]:
         """Nulls in a column of numbers are NaN."""
@@ -78,12 +91,21 @@ class Results:
     @property
     def failed(self) -> int:
         """Ended by something other than the model, or given no verdict by the grader."""
-        return sum(count for why, count in self.missing.items() if why not in (NOT_STARTED, NOT_GRADED))
+        return sum(
+            count for why, count in self.missing.items() if why not in (NOT_STARTED, NOT_GRADED, WITHDRAWN)
+        )
 
     def by_category(self, name: str) -> dict[str, "Results"]:
-        values = pc.map_lookup(self.rows["categories"], name, "first").fill_null("(none)")
+        values, of_set_aside = (
+            pc.map_lookup(rows["categories"], name, "first").fill_null("(none)")
+            for rows in (self.rows, self.set_aside)
+        )
         return {
-            value: replace(self, rows=self.rows.filter(pc.equal(values, value)))
+            value: replace(
+                self,
+                rows=self.rows.filter(pc.equal(values, value)),
+                set_aside=self.set_aside.filter(pc.equal(of_set_aside, value)),
+            )
             for value in sorted(values.unique().to_pylist())
         }
 
@@ -100,6 +122,7 @@ def read_results(
     grader: str | None = None,
     episodes: Mapping[str, Collection[str]] | None = None,
     columns: Sequence[str] = (),
+    with_person_grades: bool = True,
 ) -> list[Results]:
     """`episodes` keeps only these of each cell. `columns` are more of `episodes/`, or `GRADE_REASON`."""
     if not cells:
@@ -119,7 +142,9 @@ def read_results(
         part = _join(store, plan, tasks, sorted(metrics), columns)
         parts.append(part.append_column("store", pa.array(np.full(len(part), index))))
     rows = pa.concat_tables(parts)
+    withdrawals = read_withdrawals(stores)
     if episodes is not None:
+        episodes = {cell_id: withdrawals.with_relatives(ids) for cell_id, ids in episodes.items()}
         wanted = [f"{cell_id}\0{episode}" for cell_id, ids in episodes.items() for episode in ids]
         rows = rows.filter(pc.is_in(_key(rows, "cell_id", "episode_id"), pa.array(wanted, pa.string())))
     copies = _scored_by_cell(rows, len(cells))
@@ -128,10 +153,21 @@ def read_results(
         rows = rows.sort_by([("scored", "descending"), ("started", "descending"), ("store", "ascending")])
         rows = _first_of_each(rows, "cell_id", "episode_id")
     copies -= _scored_by_cell(rows, len(cells))
+    graded = {cell.cell_id: gradings[cell.dataset_id].metrics for cell in cells}
+    rows = apply_person_grades(rows, read_person_grades(stores) if with_person_grades else {}, graded)
+    rows = withdrawals.apply(rows)
     rows = rows.sort_by([(name, "ascending") for name in ("cell", "task", "repeat")]).combine_chunks()
+    set_aside = rows.filter(pc.invert(rows["counts"]))
+    rows = rows.filter(rows["counts"]) if set_aside else rows
     starts = np.searchsorted(rows["cell"].to_numpy(), np.arange(len(cells) + 1))
     return [
-        Results(cell, gradings[cell.dataset_id], rows.slice(start, end - start), int(count))
+        Results(
+            cell,
+            gradings[cell.dataset_id],
+            rows.slice(start, end - start),
+            set_aside.filter(pc.equal(set_aside["cell_id"], cell.cell_id)),
+            int(count),
+        )
         for cell, count, (start, end) in zip(cells, copies, pairwise(starts), strict=True)
         if end > start
     ]

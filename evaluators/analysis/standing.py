@@ -1,7 +1,7 @@
 """One cell's scores, counts and spend: a row of the leaderboard."""
 
 import statistics
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -37,7 +37,7 @@ class Standing:
     # Of the scored episodes.
     median_turns: float | None
     mean_tokens: float | None
-    # Of all episodes, failed ones too. A cost is None if any part of it is unknown.
+    # Of all episodes, failed and withdrawn ones too. A cost is None if any part of it is unknown.
     input_tokens: int
     cached_tokens: int
     output_tokens: int
@@ -55,7 +55,8 @@ def task_scores(results: Results, scores: Scores) -> TaskScores:
 
 
 def standing(results: Results) -> Standing:
-    scored, started = results.column("scored"), results.column("started")
+    scored = results.column("scored")
+    spent = replace(results, rows=results.all_rows).column
     tokens = (results.column("input_tokens") + results.column("output_tokens"))[scored]
     repeats = np.unique(results.column("task"), return_counts=True)[1]
     return Standing(
@@ -69,12 +70,12 @@ def standing(results: Results) -> Standing:
         most_repeats=int(repeats.max()),
         median_turns=float(np.median(results.column("turns")[scored])) if scored.any() else None,
         mean_tokens=float(tokens.mean()) if scored.any() else None,
-        input_tokens=int(np.nansum(results.column("input_tokens"))),
-        cached_tokens=int(np.nansum(results.column("cached_tokens"))),
-        output_tokens=int(np.nansum(results.column("output_tokens"))),
-        cost_usd=_total(results.column("cost_usd")[started]),
-        estimated_cost_usd=float(np.nansum(results.column("estimated_cost_usd"))),
-        judge_cost_usd=_total(results.column("judge_cost_usd")),
+        input_tokens=int(np.nansum(spent("input_tokens"))),
+        cached_tokens=int(np.nansum(spent("cached_tokens"))),
+        output_tokens=int(np.nansum(spent("output_tokens"))),
+        cost_usd=_total(spent("cost_usd")[spent("started")]),
+        estimated_cost_usd=float(np.nansum(spent("estimated_cost_usd"))),
+        judge_cost_usd=_total(spent("judge_cost_usd")),
     )
 
 

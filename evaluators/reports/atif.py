@@ -74,6 +74,7 @@ def _facts(results: Results, row: Json) -> Json:
         **{name: row[name] for name in ("task_id", "repeat", "outcome", *EXPORT_COLUMNS)},
         "metrics": {name: row[f"metric:{name}"] for name in results.metrics},
         "grader": results.grading.label,
+        **{name: row[name] for name in ("withdrawal", "person_reason") if row[name]},
         "settings": cell.settings,
         "unofficial": cell.unofficial,
         "cost_usd_of_all_attempts": row["cost_usd"],

@@ -9,6 +9,7 @@ from evaluators.analysis.cells import LABELS, NOT_APPLICABLE, StoredCell, named_
 from evaluators.analysis.comparison import Comparison, compare, pair_up
 from evaluators.analysis.results import SUPERSEDED, Results, split_by_category
 from evaluators.analysis.standing import Score, Standing, standing
+from evaluators.reports.corrections import correction_fields
 from evaluators.reports.published import Published
 from harness_core.errors import BadInput
 
@@ -43,6 +44,8 @@ class Board:
     baseline: str | None = None
     # Its tables leave out counts and spend. Marks and notes stay.
     brief: bool = False
+    # Its tables give each difference's p-values beside the stars.
+    with_p_values: bool = False
 
     @property
     def complete(self) -> bool:
@@ -63,6 +66,7 @@ class Board:
         record["status"] = "complete" if own.complete else "incomplete"
         record |= {"subset": row.subset, "tasks": own.tasks, "tasks_in_benchmark": cell.tasks_in_benchmark}
         record |= {"repeats": own.repeats, "most_repeats": own.most_repeats}
+        record |= correction_fields(own.results)
         return record | {"unofficial": cell.unofficial, "cell_id": cell.cell_id}
 
     def _record(self, row: Row, metrics: Sequence[str]) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from evaluators.analysis.results import Results
 from evaluators.analysis.statistics import POWER, Difference
 from evaluators.reports import figures
 from evaluators.reports.board import setting_values
+from evaluators.reports.corrections import correction_fields, correction_notes
 from evaluators.reports.tables import Table
 
 _HEADER = ("metric", "tasks", "A", "B", "A - B", "p", "Holm p", "detects")
@@ -33,6 +34,7 @@ def comparison_records(comparisons: Sequence[Comparison], keys: Sequence[str]) -
             own |= {"score": score, "better": list(better)}
             own |= {"planned": len(results), "scored": results.scored, "failed": results.failed}
             own |= {"unofficial": results.cell.unofficial, "cell_id": results.cell.cell_id}
+            own |= correction_fields(results)
             record |= {f"{side}_{name}": value for name, value in own.items()}
         records.append(record | {"grader": each.a.grading.label})
     return records
@@ -98,4 +100,4 @@ def _caveats(side: str, results: Results) -> list[str]:
         notes.append(f"{side} is incomplete: {figures.shortfall(results)}.")
     if results.cell.unofficial:
         notes.append(f"{side} is unofficial: {'; '.join(results.cell.unofficial)}.")
-    return notes
+    return notes + [f"{side} has {note}" for note in correction_notes(results)]

@@ -6,6 +6,7 @@ from typing import Any
 from evaluators.analysis.failures import FailureKind, Failures
 from evaluators.reports.board import Board, Row
 from evaluators.reports.leaderboard import Column, by_benchmark, count_columns, name_columns, tabulate
+from evaluators.reports.notes import corrections
 from evaluators.reports.tables import Table
 
 FAILURE_NOTES = (
@@ -49,5 +50,7 @@ def failure_tables(board: Board, kinds: Failures) -> list[Table]:
         names = name_columns(board, rows)
         columns = [*names, *count_columns(rows, marked=True), ("wrong", lambda row: str(counts[row].total()))]
         columns += [column(kind) for kind in FailureKind if any(counts[row][kind] for row in rows)]
-        tables.append(tabulate(f"Why it failed: {title}", columns, rows, len(names)))
+        tables.append(
+            tabulate(f"Why it failed: {title}", columns, rows, len(names), corrections(board, rows))
+        )
     return tables

@@ -154,6 +154,12 @@ def _score_columns(
             return figures.difference_with_interval(found.result) + figures.stars(found.p_holm)
         return "baseline" if row.is_baseline else figures.NOTHING
 
+    def p_values(row: Row) -> str:
+        found = row.against_baseline.get(metric)
+        if not (found and found.result):
+            return ""
+        return f"{figures.probability(found.result.p_value)} ({figures.probability(found.p_holm)})"
+
     # On a narrow terminal a column may be parted from its metric.
     prefix = "" if is_headline else f"{metric} "
     columns: list[Column] = [(metric, score)]
@@ -161,6 +167,7 @@ def _score_columns(
         columns.append(("worst to best", possible))
     if board.baseline and not is_aside:
         columns.append((f"{prefix}difference", difference))
+        columns += [(f"{prefix}p (Holm)", p_values)] * board.with_p_values
     return columns + _published_columns(rows, metric, prefix)
 
 

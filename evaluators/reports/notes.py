@@ -7,6 +7,7 @@ from evaluators.analysis.cells import row_keys, shown
 from evaluators.analysis.results import NOT_GRADED, SUPERSEDED
 from evaluators.reports import figures
 from evaluators.reports.board import Board, Row
+from evaluators.reports.corrections import correction_notes
 
 MARKS = {"incomplete": "†", "subset": "‡", "unofficial": "§"}
 
@@ -41,6 +42,7 @@ def row_notes(board: Board, rows: Sequence[Row], unmarked: Collection[str] = ())
     notes += gathered("subset", subset)
     notes += gathered("unofficial", lambda row: row.cell.unofficial)
     notes += gathered("", lambda row: [*_unevenness(row), *row.cell.notes])
+    notes += corrections(board, rows)
     if copies := sum({row.cell: row.standing.results.copies for row in rows}.values()):
         notes.append(f"Left out: {figures.counted(copies, 'episode')} that an earlier store has scored too.")
     if estimated := sum(row.standing.estimated_cost_usd for row in rows):
@@ -50,6 +52,15 @@ def row_notes(board: Board, rows: Sequence[Row], unmarked: Collection[str] = ())
     judging = None if None in costs else sum(filter(None, costs))
     cost = "" if judging == 0 else f" The judge's cost, not in the table: {figures.dollars(judging)}."
     return [*notes, f"Grader: {graders.rstrip('.')}.{cost}"]
+
+
+def corrections(board: Board, rows: Sequence[Row]) -> list[str]:
+    """What people withdrew or graded in these rows. Every table of them must say so."""
+    return [
+        f"{row.cell.describe(row_keys(board.keys))}{f' in {row.category}' if row.category else ''}: {note}"
+        for row in rows
+        for note in correction_notes(row.standing.results)
+    ]
 
 
 def _what_is_missing(row: Row) -> list[str]:

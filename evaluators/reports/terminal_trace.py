@@ -20,7 +20,12 @@ _LABEL_WIDTH = 12
 
 def trace_as_text(episode: FoundEpisode, trace: Trace, store: Store, *, full: bool) -> str:
     writer = _Writer(store, full)
-    sections = [writer.heading(episode), writer.turns(trace), writer.evidence(trace), writer.result(episode)]
+    sections = [
+        writer.heading(episode),
+        writer.turns(trace),
+        writer.evidence(trace),
+        writer.result(episode, trace),
+    ]
     text = "\n\n".join(filter(None, ("\n".join(section) for section in sections)))
     return text + ("\n\nSome text was cut; --full shows all." if writer.has_cut else "")
 
@@ -65,21 +70,37 @@ class _Writer:
             for each in life.happenings:
                 yield from self._field("", f"turn {each.turn:<4}{each.what:<11}{each.detail}".rstrip())
 
-    def result(self, episode: FoundEpisode) -> Iterator[str]:
+    def result(self, episode: FoundEpisode, trace: Trace) -> Iterator[str]:
         row, task = episode.row, episode.task
         yield from self._field(
             "Outcome", ": ".join(filter(None, [row["outcome"], row["reason"]])), whole=True
+        )
+        yield from self._field(
+            "Traceback", trace.events[-1].data.get("traceback") if trace.events else None, whole=True
         )
         yield from self._field("Answer", row["answer"], whole=True)
         yield from self._field("Cites", "\n".join(map(_citation, orjson.loads(row["citations"]))))
         yield from self._field("Key", task["answer"], whole=True)
         yield from self._field("Superseded", task["superseded_answer"], whole=True)
         if row["scored"]:
-            scores = ", ".join(f"{name} {score:g}" for name, score in episode.scores.items())
-            yield from self._field("Grade", f"{scores}, by {episode.grader}")
+            scores = ", ".join(
+                f"{name} {score:g}"
+                for name in episode.results.metrics
+                if (score := row[f"metric:{name}"]) is not None
+            )
+            yield from self._field(
+                "Grade",
+                f"{scores}, by {'a person' if row['person_reason'] else episode.results.grading.label}",
+            )
         else:
             yield from self._field("Grade", f"none: {row['missing']}")
+        if row["person_reason"]:
+            yield from self._field("", row["person_reason"], whole=True)
+            yield from self._field(
+                "Grader", f"{row['grader_scores'] or 'no grade'}, by {episode.results.grading.label}"
+            )
         yield from self._field("", row[GRADE_REASON])
+        yield from self._field("Withdrawn", row["withdrawal"], whole=True)
         used = [
             counted(row["turns"], "turn"),
             f"searches {row['searches']}",

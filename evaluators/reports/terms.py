@@ -11,6 +11,7 @@ from evaluators.analysis.results import Results
 from evaluators.reports import figures
 from evaluators.reports.board import Board, Row, setting_values
 from evaluators.reports.leaderboard import Column, by_benchmark, count_columns, name_columns, tabulate
+from evaluators.reports.notes import corrections
 from evaluators.reports.tables import Table
 
 # Each budget key, and the columns of `episodes/` that add up to its use.
@@ -77,7 +78,7 @@ def terms_tables(board: Board) -> list[Table]:
             [*names, *counts, *budgets, *rest],
             rows,
             len(names),
-            _own_limits(rows),
+            [*_own_limits(rows), *corrections(board, rows)],
         )
         groups = [""] * len(names + counts) + [key for key in _USES for _ in range(2)] + [""] * len(rest)
         tables.append(replace(table, groups=groups))

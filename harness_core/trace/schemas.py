@@ -122,6 +122,18 @@ CELLS = _schema(
 # One row for each episode that a cell ever planned. Two cells share an episode if its task is the same.
 PLANNED = _schema(cell_id=_TEXT, episode_id=_TEXT, task_id=_TEXT, repeat=_COUNT)
 
+# People's decisions, a row for each episode. Rows are only added, and the one with the highest number holds.
+_DECISION = {
+    "decision_id": _TEXT,
+    "number": _COUNT,
+    "reason": _TEXT,
+    "undone": pa.bool_(),
+    "decided_at": _TIME,
+}
+WITHDRAWALS = _schema(episode_id=_TEXT, **_DECISION)
+# `metric` is null where the score is for all of the grader's metrics.
+PERSON_GRADES = _schema(episode_id=_TEXT, score=_NUMBER, metric=_TEXT, **_DECISION)
+
 SCHEMAS = {
     "episodes": EPISODES,
     "events": EVENTS,
@@ -132,4 +144,6 @@ SCHEMAS = {
     "graders": GRADERS,
     "cells": CELLS,
     "planned": PLANNED,
+    "withdrawals": WITHDRAWALS,
+    "person_grades": PERSON_GRADES,
 }

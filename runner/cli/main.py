@@ -22,6 +22,8 @@ COMMANDS = {
     "leaderboard": "print a store's scores",
     "compare": "compare cells task by task",
     "show": "print one episode's trace",
+    "drop": "withdraw episodes or cells, and stop them if they are running",
+    "grade": "record a person's grade, beside the grader's",
     "report": "write one self-contained HTML report",
     "export": "write ATIF trajectories",
 }

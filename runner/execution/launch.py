@@ -13,6 +13,7 @@ from harness_core.errors import BadInput
 from runner.cli.progress import say
 from runner.execution.pool.jobs import EpisodeJob
 from runner.execution.sweep import Resources, carry_out, store_grades
+from runner.execution.withdrawing import WithdrawalWatcher
 from runner.planning import plan_text
 from runner.planning.checks import backbone_checks, distinct, machine_checks, task_checks
 from runner.planning.forecast import Outlook, outlooks
@@ -54,7 +55,7 @@ def run_plan(plan: Plan, may_ask: bool) -> Store:
             resources = Resources(
                 grid.executor, settings.concurrency, settings.max_cost_usd, grid.source.import_paths
             )
-            carry_out(jobs, backbones, writer, gradebook, resources)
+            carry_out(jobs, backbones, writer, gradebook, resources, [WithdrawalWatcher(writer.store)])
         return writer.store
 
 

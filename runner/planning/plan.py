@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
+from evaluators.analysis.corrections import read_withdrawals
 from evaluators.benchmarks.benchmark import Benchmark, Dataset, Item
 from evaluators.scoring.grading import Grading
+from evaluators.store import Store
 from harness_core.digests import digest
 from harness_core.errors import BadInput, nearest
 from harness_core.sandboxes.sandbox import Environment
@@ -117,7 +119,20 @@ def make_plan(grid: Grid) -> Plan:
             gradings += [Grading(data.id, data.benchmark, judge) for judge in grid.judges]
         else:
             lacking_judge.append(data.benchmark.name)
-    return Plan(grid, list(cells.values()), loaded, gradings, lacking_judge)
+    return Plan(grid, _with_redos(list(cells.values()), grid.settings), loaded, gradings, lacking_judge)
+
+
+def _with_redos(cells: list[PlannedCell], settings: RunSettings) -> list[PlannedCell]:
+    """An episode that was withdrawn from the store is planned again under a new id."""
+    if not (settings.output_dir / "withdrawals").is_dir():
+        return cells
+    to_run = read_withdrawals([Store(settings.output_dir)]).to_run
+    return [
+        dataclasses.replace(
+            cell, episodes=[dataclasses.replace(each, id=to_run(each.id)) for each in cell.episodes]
+        )
+        for cell in cells
+    ]
 
 
 def gather(steps: Iterable[Callable[[], Any]]) -> list[Any]:

@@ -1,4 +1,4 @@
-"""The arguments by which `leaderboard`, `compare` and `report` choose what to read."""
+"""The arguments by which commands choose what to read."""
 
 from __future__ import annotations
 
@@ -14,15 +14,35 @@ if TYPE_CHECKING:
 
 def add_selection(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("stores", nargs="+", type=Path, metavar="STORE", help="several are read as one")
+    add_where(parser)
+    parser.add_argument("--metric", metavar="NAME[,NAME]", help="only these metrics")
+    parser.add_argument("--grader", help="a grader's label or id, in place of the one last used")
+
+
+def add_where(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--where",
         action="append",
         default=[],
         metavar="KEY=VALUE",
-        help="only cells with this label or setting, as in harness=react,codex or budget.turns=25",
+        help="only these cells, as in harness=react,codex or budget.turns!=25 or version=latest",
     )
-    parser.add_argument("--metric", metavar="NAME[,NAME]", help="only these metrics")
-    parser.add_argument("--grader", help="a grader's label or id, in place of the one last used")
+
+
+def add_episode(parser: argparse.ArgumentParser, required: bool = True) -> None:
+    parser.add_argument("store", type=Path, metavar="STORE")
+    parser.add_argument(
+        "episode",
+        nargs=None if required else "?",
+        metavar="EPISODE",
+        help="a task's id, or an episode's id or the start of one",
+    )
+    parser.add_argument(
+        "selectors",
+        nargs="*",
+        metavar="KEY=VALUE",
+        help="a task's cell and repeat, as in harness=react repeat=0",
+    )
 
 
 def add_baseline(parser: argparse.ArgumentParser) -> None:

@@ -1,20 +1,13 @@
 """`harnessgrid show`"""
 
 import argparse
-from pathlib import Path
+
+from harness_core.errors import BadInput
+from runner.cli.commands.selection import add_episode
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("store", type=Path, metavar="STORE")
-    parser.add_argument(
-        "episode", metavar="EPISODE", help="a task's id, or an episode's id or the start of one"
-    )
-    parser.add_argument(
-        "selectors",
-        nargs="*",
-        metavar="KEY=VALUE",
-        help="a task's cell and repeat, as in harness=react repeat=0",
-    )
+    add_episode(parser)
     parser.add_argument("--full", action="store_true", help="cut nothing, and show each turn's state display")
 
 
@@ -26,5 +19,7 @@ def main(arguments: argparse.Namespace) -> int:
 
     store = Store(arguments.store)
     episode = find_episode(store, arguments.episode, arguments.selectors)
+    if not episode.row["started"]:
+        raise BadInput(f"Episode {episode.id} is planned, but nothing of it is stored yet.")
     print(trace_as_text(episode, read_trace(store, episode.id), store, full=arguments.full))
     return 0

@@ -130,7 +130,7 @@ def test_selectors_match_labels_settings_and_defaults(swept, command, where, sco
         (["--where", "harness=direct", "--where", "harness=raect"], "Did you mean 'react'?"),
         (["--where", "budget.turn=25"], "Did you mean 'budget.turns'?"),
         (["--where", "top_p=1"], "Did you mean 'backbone.top_p'?"),
-        (["--where", "xyz=1"], "budget.turns, cell, harness."),
+        (["--where", "xyz=1"], "budget.turns, cell, harness, version."),
         (["--where", "react"], "KEY=VALUE"),
         (["--where", "harness=direct", "--where", "budget.turns=25"], "No one cell has"),
         (["--where", "harness=direct", "--where", "harness=react", "--by", "dificulty"], "'difficulty'"),

@@ -1,0 +1,156 @@
+"""What people changed after a run: episodes that they withdrew, and grades that they gave.
+
+Each decision is a row that is only ever added, and an episode's last row holds. A withdrawn episode stays in
+the store. The next run does its task again under a new id, which is derived from the old one.
+"""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from evaluators.store import Store
+from harness_core.digests import digest
+
+WITHDRAWN = "withdrawn"
+
+
+@dataclass(frozen=True)
+class PersonGrade:
+    score: float
+    # The one metric that it is for, or None for all of the grader's.
+    metric: str | None
+    reason: str
+
+
+@dataclass(frozen=True)
+class Withdrawals:
+    # For each episode that was ever withdrawn: the reason, or None if it has been restored.
+    reasons: Mapping[str, str | None]
+
+    def __contains__(self, episode_id: str) -> bool:
+        return self.reasons.get(episode_id) is not None
+
+    def to_run(self, episode_id: str) -> str:
+        """The id under which a plan runs this episode: its own, unless that is withdrawn."""
+        while episode_id in self:
+            episode_id = _redo_id(episode_id)
+        return episode_id
+
+    def with_relatives(self, episode_ids: Collection[str]) -> Collection[str]:
+        """These episodes, those that they replace and those that replace them."""
+        if not self.reasons:
+            return episode_ids
+        return {relative for each in episode_ids for relative in self._tries_of.get(each, [each])}
+
+    def apply(self, rows: pa.Table) -> pa.Table:
+        """Takes away the scores of withdrawn episodes, and adds the columns `withdrawal` and `counts`.
+
+        Of the tries at one task and repeat, the first that is not withdrawn counts. So restoring an episode
+        never offers a choice between it and its replacement.
+        """
+        places = pc.index_in(rows["episode_id"], pa.array(list(self.reasons), pa.string()))
+        reasons = pa.array(list(self.reasons.values()), pa.string()).take(places)
+        counts = pa.repeat(True, len(rows))
+        if self.reasons:
+            counts = pa.array(self._counts(rows), pa.bool_())
+            changes = {name: None for name in rows.column_names if name.startswith("metric:")}
+            for name, value in (changes | {"scored": False, "missing": WITHDRAWN}).items():
+                rows = _with_column(rows, name, pc.if_else(reasons.is_valid(), value, rows[name]))
+        return rows.append_column("withdrawal", reasons).append_column("counts", counts)
+
+    def _counts(self, rows: pa.Table) -> Iterator[bool]:
+        planned = list(zip(rows["cell_id"].to_pylist(), rows["episode_id"].to_pylist(), strict=True))
+        known = set(planned)
+        for cell_id, episode_id in planned:
+            tries = [
+                each for each in self._tries_of.get(episode_id, [episode_id]) if (cell_id, each) in known
+            ]
+            yield episode_id == next((each for each in tries if each not in self), tries[-1])
+
+    @cached_property
+    def _tries_of(self) -> dict[str, list[str]]:
+        """For each episode that is or replaces a withdrawn one, all the tries at its task, in order."""
+        redos = {episode_id: _redo_id(episode_id) for episode_id in self.reasons}
+        found = {}
+        for first in redos.keys() - redos.values():
+            tries = [first]
+            while tries[-1] in redos:
+                tries.append(redos[tries[-1]])
+            found |= dict.fromkeys(tries, tries)
+        return found
+
+
+def _redo_id(episode_id: str) -> str:
+    return digest([episode_id, "again"])
+
+
+def read_withdrawals(stores: Sequence[Store]) -> Withdrawals:
+    rows = _in_order(stores, "withdrawals")
+    return Withdrawals({row["episode_id"]: None if row["undone"] else row["reason"] for row in rows})
+
+
+def read_person_grades(stores: Sequence[Store]) -> dict[str, list[PersonGrade]]:
+    """By episode id, the grades that hold. A later one in a list overrules an earlier one."""
+    grades: dict[str, list[PersonGrade]] = {}
+    for row in _in_order(stores, "person_grades"):
+        if row["undone"] or row["metric"] is None:
+            grades.pop(row["episode_id"], None)
+        if not row["undone"]:
+            grade = PersonGrade(row["score"], row["metric"], row["reason"])
+            grades.setdefault(row["episode_id"], []).append(grade)
+    return grades
+
+
+def _in_order(stores: Sequence[Store], name: str) -> list[dict[str, Any]]:
+    table = pa.concat_tables(store.table(name) for store in stores)
+    order = [("number", "ascending"), ("decision_id", "ascending")]
+    rows: list[dict[str, Any]] = table.drop_columns("decided_at").sort_by(order).to_pylist()
+    return rows
+
+
+def apply_person_grades(
+    rows: pa.Table, grades: Mapping[str, list[PersonGrade]], metrics: Mapping[str, Sequence[str]]
+) -> pa.Table:
+    """Puts people's scores in place of the grader's. `metrics` has the grader's, by cell id.
+
+    Adds the columns `person_reason` and `grader_scores`, which tells what was replaced.
+    """
+    reasons = replaced = pa.nulls(len(rows), pa.string())
+    is_graded = pc.is_in(rows["episode_id"], pa.array(list(grades), pa.string())).combine_chunks()
+    if is_graded.true_count:
+        graded = rows.filter(is_graded).to_pylist()
+        for row in graded:
+            _overrule(row, grades[row["episode_id"]], metrics[row["cell_id"]])
+
+        def merged(name: str, column: pa.Array) -> pa.Array:
+            return pc.replace_with_mask(
+                column, is_graded, pa.array([row[name] for row in graded], column.type)
+            )
+
+        for name in (
+            "scored",
+            "missing",
+            *(name for name in rows.column_names if name.startswith("metric:")),
+        ):
+            rows = _with_column(rows, name, merged(name, rows[name].combine_chunks()))
+        reasons, replaced = merged("person_reason", reasons), merged("grader_scores", replaced)
+    return rows.append_column("person_reason", reasons).append_column("grader_scores", replaced)
+
+
+def _overrule(row: dict[str, Any], grades: Sequence[PersonGrade], metrics: Sequence[str]) -> None:
+    before = {name: score for name in metrics if (score := row[f"metric:{name}"]) is not None}
+    given = {name: grade.score for grade in grades for name in metrics if grade.metric in (None, name)}
+    # A score for one metric cannot stand in for a grade that is missing altogether.
+    holds = bool(given) and (row["scored"] or len(given) == len(metrics))
+    row["person_reason"] = grades[-1].reason if holds else None
+    row["grader_scores"] = ", ".join(f"{name} {score:g}" for name, score in before.items()) if holds else None
+    if holds:
+        row.update({f"metric:{name}": score for name, score in given.items()}, scored=True, missing=None)
+
+
+def _with_column(rows: pa.Table, name: str, values: pa.Array) -> pa.Table:
+    return rows.set_column(rows.column_names.index(name), name, values)
