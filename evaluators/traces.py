@@ -176,7 +176,7 @@ def read_trace(store: Store, episode_id: str, data_set: str = "events") -> Trace
 
 
 @dataclass
-class _Role:
+class _Thread:
     conversation: Conversation | None = None
     # The ids of its last request.
     request: list[str] = field(default_factory=list)
@@ -190,58 +190,65 @@ class _ConversationBuilder:
         self.conversations: list[Conversation] = []
         self._messages: dict[str, StoredEvent] = {}
         self._tools: dict[str, list[dict[str, Any]]] = {}
-        self._roles: dict[str, _Role] = {}
+        # By role and number, with the one that was last answered at the end.
+        self._threads: dict[tuple[str, int], _Thread] = {}
 
     def add(self, event: StoredEvent) -> None:
-        role = self._roles.setdefault(event.role, _Role())
         if event.kind == Kind.TOOLS:
             self._tools[event.key] = event.data["functions"]
         elif event.kind == Kind.MESSAGE:
             self._messages[event.key] = event
             # The last results of a conversation are in no request.
-            if event.name == "tool" and _awaits(role, event.data.get("call_id")):
-                self._show(role, event.key, event.turn, event.sequence)
+            if event.name == "tool" and (thread := self._awaiting(event)):
+                self._show(thread, event.key, event.turn, event.sequence)
         elif event.kind == Kind.REPLY:
-            self._add_request(role, event)
+            place = event.role, event.data.get("thread", 0)
+            thread = self._threads[place] = self._threads.pop(place, _Thread())
+            self._add_request(thread, event)
             if "ending" not in event.data:
                 self._messages[event.data["message"]] = event
-                self._show(role, event.data["message"], event.turn, event.sequence)
-                role.shown_since_reply.clear()
+                self._show(thread, event.data["message"], event.turn, event.sequence)
+                thread.shown_since_reply.clear()
 
-    def _add_request(self, role: _Role, reply: StoredEvent) -> None:
+    def _awaiting(self, result: StoredEvent) -> _Thread | None:
+        own = (thread for (role, _), thread in reversed(self._threads.items()) if role == result.role)
+        return next((thread for thread in own if _awaits(thread, result.data.get("call_id"))), None)
+
+    def _add_request(self, thread: _Thread, reply: StoredEvent) -> None:
         kept = reply.data["kept"]
-        is_retry = role.request[kept:] == reply.data["added"] == [] and bool(role.shown_since_reply)
-        role.request[kept:] = reply.data["added"]
-        speakers = (_speaker(self._messages[key]) for key in reversed(role.request))
+        is_retry = thread.request[kept:] == reply.data["added"] == [] and bool(thread.shown_since_reply)
+        thread.request[kept:] = reply.data["added"]
+        speakers = (_speaker(self._messages[key]) for key in reversed(thread.request))
         unanswered = next((count for count, speaker in enumerate(speakers) if speaker == "assistant"), None)
-        if role.conversation is None or (unanswered is None and not is_retry):
-            role.conversation, role.shown, role.shown_since_reply = Conversation(reply.role), set(), set()
-            self.conversations.append(role.conversation)
-            new = role.request
+        if thread.conversation is None or (unanswered is None and not is_retry):
+            thread.conversation = Conversation(reply.role)
+            thread.shown, thread.shown_since_reply = set(), set()
+            self.conversations.append(thread.conversation)
+            new = thread.request
         else:
-            tail = len(role.request) - (unanswered or 0)
+            tail = len(thread.request) - (unanswered or 0)
             # What a harness put in when it rewrote its history, such as a summary.
             inserted = [
                 key
-                for key in role.request[kept:tail]
-                if key not in role.shown and _speaker(self._messages[key]) in ("system", "user")
+                for key in thread.request[kept:tail]
+                if key not in thread.shown and _speaker(self._messages[key]) in ("system", "user")
             ]
-            new = inserted + [key for key in role.request[tail:] if key not in role.shown_since_reply]
-        role.conversation.tools = self._tools.get(reply.data["tools"], [])
+            new = inserted + [key for key in thread.request[tail:] if key not in thread.shown_since_reply]
+        thread.conversation.tools = self._tools.get(reply.data["tools"], [])
         for key in new:
-            self._show(role, key, reply.turn - ("ending" not in reply.data), reply.sequence)
+            self._show(thread, key, reply.turn - ("ending" not in reply.data), reply.sequence)
 
-    def _show(self, role: _Role, key: str, turn: int, sequence: int) -> None:
-        assert role.conversation is not None
+    def _show(self, thread: _Thread, key: str, turn: int, sequence: int) -> None:
+        assert thread.conversation is not None
         event = self._messages[key]
-        role.conversation.steps.append(Step(_message(event), event, turn, sequence))
-        role.shown.add(key)
-        role.shown_since_reply.add(key)
+        thread.conversation.steps.append(Step(_message(event), event, turn, sequence))
+        thread.shown.add(key)
+        thread.shown_since_reply.add(key)
 
 
-def _awaits(role: _Role, call_id: str | None) -> bool:
-    """Whether this call of the role's last reply still has no result."""
-    for step in reversed(role.conversation.steps if role.conversation else ()):
+def _awaits(thread: _Thread, call_id: str | None) -> bool:
+    """Whether this call of the thread's last reply still has no result."""
+    for step in reversed(thread.conversation.steps if thread.conversation else ()):
         if step.message.speaker == "assistant" or step.message.call_id == call_id:
             return any(call.id == call_id for call in step.message.tool_calls)
     return False

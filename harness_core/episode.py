@@ -12,9 +12,9 @@ import orjson
 
 from harness_core.backbones.backbone import Backbone
 from harness_core.backbones.client import ModelClient, Request
+from harness_core.branches import Branches
 from harness_core.budget import Budget
 from harness_core.clock import Clock
-from harness_core.digests import digest
 from harness_core.messages import Message, Reply, ToolSchema
 from harness_core.outcomes import Ended, Outcome
 from harness_core.secrets import redact
@@ -52,10 +52,13 @@ class Attempt:
     total_tokens: int | None = None
     tokens_used: int = 0
     clock: Clock = field(default_factory=Clock)
+    branches: Branches = field(default_factory=Branches)
 
 
 @dataclass
 class Episode:
+    """One attempt at one task, as a harness sees it: the task, the model, and the corpus or sandbox."""
+
     task: Task
     backbone: Backbone
     budget: Budget
@@ -91,20 +94,42 @@ class Episode:
         if self.is_out_of_tokens:
             raise Ended(Outcome.BUDGET_EXHAUSTED, f"all {self.attempt.total_tokens:,} tokens were used")
         recorder = self.attempt.recorder
-        key, details = recorder.request(self.role, messages, tools)
-        event = recorder.journal.replay(Kind.REPLY, key)
-        if event is None:
-            most_input = self._most_input_tokens(messages, tools)
-            request = Request(self.backbone, self.role, key, messages, tools, most_input, details)
-            with self.clock.waiting():
-                event = await self.attempt.client.call(request)
-        reply = recorder.reply(event)
-        self.attempt.tokens_used += event.input_tokens + event.output_tokens
-        if ending := event.data.get("ending"):
-            raise Ended(Outcome(ending), event.text)
-        self.used.turns += 1
+        key, tools_id = recorder.request(self.role, messages, tools)
+        self.used.turns += 1  # Counted now, so that parallel calls cannot pass the budget together.
+        try:
+            with self.attempt.branches.step():
+                event = await self._recorded(Kind.REPLY, key)
+                event = event or await self._call(key, messages, tools, tools_id)
+            reply = recorder.reply(event)
+            self.attempt.tokens_used += event.input_tokens + event.output_tokens
+            if ending := event.data.get("ending"):
+                raise Ended(Outcome(ending), event.text)
+        except BaseException:
+            self.used.turns -= 1
+            raise
         await self.clock.charge(event.seconds)
         return reply
+
+    async def _call(
+        self, key: str, messages: Sequence[Message], tools: Sequence[ToolSchema], tools_id: str
+    ) -> Event:
+        attempt, most_input = self.attempt, self._most_input_tokens(messages, tools)
+        with self.clock.waiting(), attempt.recorder.sending(self.role, messages) as details:
+            details["tools"] = tools_id
+            request = Request(self.backbone, self.role, key, messages, tools, most_input, details)
+            try:
+                with attempt.branches.paid_call():
+                    return await attempt.client.call(request)
+            except Ended:
+                await attempt.branches.let_calls_return()
+                raise
+
+    async def _recorded(self, kind: Kind, key: str) -> Event | None:
+        replay = self.attempt.recorder.journal.replay
+        if not replay.left:
+            return None
+        with self.clock.waiting():
+            return await replay.take(kind, key)
 
     async def effect(
         self, name: str, request: dict[str, Any], perform: Callable[[], Awaitable[tuple[str, dict[str, Any]]]]
@@ -114,15 +139,18 @@ class Episode:
         `perform` returns the text for the model, and JSON data for the harness and the trace.
         """
         journal = self.attempt.recorder.journal
-        key = digest([self.role, name, request])
-        if event := journal.replay(Kind.EFFECT, key):
+        key = journal.key_of([self.role, name, request])
+        with self.attempt.branches.step():
+            event = await self._recorded(Kind.EFFECT, key)
+        if event:
             await self.clock.charge(event.seconds)
             if event.name == _REFUSED:
                 raise Refused(event.text)
             return event.text, event.data
         started = time.monotonic()
         try:
-            text, data = await perform()
+            with self.attempt.branches.step():
+                text, data = await perform()
         except Refused as refusal:
             journal.append(Event(Kind.EFFECT, self.role, _REFUSED, key, str(refusal), {"request": request}))
             raise
@@ -133,7 +161,7 @@ class Episode:
 
     def note(self, name: str, /, **data: Any) -> None:
         """Puts a change in the harness's own state into the trace."""
-        self.attempt.recorder.journal.record(Event(Kind.NOTE, self.role, name, name, data=data))
+        self.attempt.recorder.journal.replay.record(Event(Kind.NOTE, self.role, name, name, data=data))
 
     def record(self, message: Message) -> None:
         """Puts a message into the trace now. Those sent to the model get there by themselves."""

@@ -2,16 +2,24 @@
 
 import inspect
 import pkgutil
+from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ModelWrapValidatorHandler, model_validator
+from pydantic.alias_generators import to_snake
+
+from harness_core.fingerprint import Fingerprint, fingerprint
+from harness_core.source_code import OUR_PACKAGES, hidden_namesakes, is_ours, package_of
 
 # Workers run in other directories, so a path is made absolute as soon as it is read.
 UserPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
 
 
 class Settings(BaseModel):
+    """Frozen, validated values. Each field can be set and swept from the command line."""
+
     model_config = ConfigDict(
         frozen=True, extra="forbid", defer_build=True, allow_inf_nan=False, coerce_numbers_to_str=True
     )
@@ -35,43 +43,80 @@ class Settings(BaseModel):
         """Every field, as JSON data from which `model_validate` builds an equal value."""
         return {name: _record_of(getattr(self, name)) for name in type(self).model_fields}
 
+    def parts(self) -> Iterator["Settings"]:
+        """The settings among its fields, at any depth."""
+        for name in type(self).model_fields:
+            value = getattr(self, name)
+            items = value.values() if isinstance(value, dict) else value
+            for part in items if isinstance(value, list | tuple | dict) else [value]:
+                if isinstance(part, Settings):
+                    yield part
+                    yield from part.parts()
 
-class Component(Settings):
-    """Settings with behaviour: one option of a config group. `_target_` in the data picks the subclass."""
 
-    name: str
+class Pluggable(Settings):
+    """Settings with behaviour, of which users write their own. `_target_` in the data picks the subclass."""
+
+    # The modules of ours whose code is part of the identity, as a user's own code always is.
+    hashed_modules: ClassVar[tuple[str, ...]] = ()
+    # Methods that cannot change a result.
+    incidental_methods: ClassVar[frozenset[str]] = frozenset()
 
     @model_validator(mode="wrap")
     @classmethod
     def _build_target(cls, data: Any, handler: ModelWrapValidatorHandler[Self]) -> Self:
-        if not isinstance(data, dict) or "_target_" not in data:
+        if not isinstance(data, dict):
             return handler(data)
         fields = dict(data)
-        return cls.target(fields.pop("_target_")).model_validate(fields)
+        if "_target_" in fields:
+            return cls.target(fields.pop("_target_")).model_validate(fields)
+        if "name" in cls.model_fields and cls.model_fields["name"].is_required():
+            fields.setdefault("name", fields.get("model") or to_snake(cls.__name__))
+        return handler(fields)
 
     @classmethod
-    def target(cls, dotted_name: str) -> type[Self]:
+    def target(cls, dotted_name: str | type) -> type[Self]:
         try:
-            found = pkgutil.resolve_name(dotted_name)
+            found = dotted_name if isinstance(dotted_name, type) else pkgutil.resolve_name(dotted_name)
         except Exception as error:  # A user's module can raise anything while it is imported.
+            advice = "It must be MODULE.CLASS, with MODULE.py in the --config-dir or the working directory."
+            if hidden := hidden_namesakes([package_of(str(dotted_name)), *OUR_PACKAGES]):
+                advice = f"Your {hidden[0]} has the name of an installed module, which hides it. Rename it."
             raise ValueError(
-                f"_target_ '{dotted_name}' cannot be imported: {type(error).__name__}: {error}\n"
-                "It must be MODULE.CLASS. A MODULE.py of your own lies in the --config-dir or the working "
-                "directory, and must not have the name of an installed module."
+                f"_target_ '{dotted_name}' cannot be imported: {type(error).__name__}: {error}\n{advice}"
             ) from error
         if not (isinstance(found, type) and issubclass(found, cls)):
-            raise ValueError(f"_target_ '{dotted_name}' is not a subclass of {cls.__module__}.{cls.__name__}")
+            raise ValueError(f"_target_ '{dotted_name}' is not a subclass of {cls.__name__}")
         if inspect.isabstract(found):
             raise ValueError(
                 f"_target_ '{dotted_name}' must define {', '.join(sorted(found.__abstractmethods__))}()."
             )
         return found
 
+    @cached_property
+    def own_code(self) -> Fingerprint:
+        return fingerprint(type(self), self.hashed_modules, self.incidental_methods)
+
+    def identity(self) -> dict[str, Any]:
+        is_hashed = self.hashed_modules or not is_ours(type(self))
+        return super().identity() | ({"behaviour": self.own_code.digest[:8]} if is_hashed else {})
+
     def record(self) -> dict[str, Any]:
         return {"_target_": f"{type(self).__module__}.{type(self).__qualname__}", **super().record()}
 
 
+class Component(Pluggable):
+    """One option of a config group."""
+
+    # Its label in tables. The default is the option's name, or else that of its model or its class.
+    name: str
+
+
 def _identity_of(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [_identity_of(item) for item in value]
+    if isinstance(value, dict):
+        return {key: _identity_of(item) for key, item in value.items()}
     return value.identity() if isinstance(value, Settings) else _record_of(value)
 
 

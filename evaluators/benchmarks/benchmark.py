@@ -6,13 +6,16 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from evaluators.scoring.grader import Grader, Key
+from harness_core.fingerprint import fingerprint
 from harness_core.harnesses.harness import Uses
 from harness_core.sandboxes.sandbox import Environment, Mount, Sandbox, SandboxBackend
-from harness_core.settings import Component
+from harness_core.settings import Component, Settings
+from harness_core.source_code import is_ours
 from harness_core.task import Task, World
 
 if TYPE_CHECKING:
@@ -77,6 +80,17 @@ class Benchmark(Component):
     # Options of the groups `budget` and `sandbox`. A score under another budget is unofficial.
     default_budget: str = "paper"
     default_sandbox: str | None = None
+
+    def identity(self) -> dict[str, Any]:
+        return Settings.identity(self)  # Its code shows in the tasks that it loads, and in `episode_code`.
+
+    @cached_property
+    def episode_code(self) -> str:
+        """A hash of the user's own code that runs within each episode, if there is any."""
+        owners = [kind for kind in type(self).__mro__ if not is_ours(kind)]
+        if all({"open_sandbox", "prepare", "collect"}.isdisjoint(vars(kind)) for kind in owners):
+            return ""
+        return fingerprint(type(self), skipped={"load", "make_grader"}).digest
 
     @abstractmethod
     def load(self) -> Dataset:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from harness_core.outcomes import Outcome
-from harness_core.settings import Settings
+from harness_core.settings import Pluggable
 
 if TYPE_CHECKING:
     from harness_core.episode import Episode
@@ -54,7 +54,9 @@ class Ungraded(Exception):
     """No verdict could be had. The episode is missing data until it is graded again."""
 
 
-class Grader(Settings):
+class Grader(Pluggable):
+    """Decides whether stored answers are right. An edit to a user's grader makes its grades new."""
+
     # Raise it with any change in behaviour that the settings do not show.
     version: ClassVar[int] = 1
 

@@ -13,6 +13,7 @@ from evaluators.store import Store
 from harness_core.backbones.backbone import Backbone
 from harness_core.digests import digest
 from harness_core.outcomes import Outcome
+from harness_core.settings import Settings
 
 _SUBMISSION_COLUMNS = ["episode_id", "outcome", "answer", "collected"]
 
@@ -41,7 +42,7 @@ class Grading:
     def record(self) -> dict[str, Any]:
         return {
             "benchmark": self.benchmark.record(),
-            "grader": self.grader.record(),
+            "grader": Settings.record(self.grader),
             "judge": self.judge and self.judge.record(),
         }
 

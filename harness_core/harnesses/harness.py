@@ -5,22 +5,22 @@ from __future__ import annotations
 import inspect
 from abc import abstractmethod
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from harness_core.backbones.backbone import Backbone
+from harness_core.branches import ungrouped
 from harness_core.budget import Budget
-from harness_core.digests import digest, file_checksum
 from harness_core.episode import Episode
+from harness_core.outcomes import Ended
 from harness_core.prompts import Prompt
 from harness_core.settings import Component
 from harness_core.task import Answer, Task, World
 from harness_core.tools import Tool
+from harness_core.trace.replay import Diverged
 
 if TYPE_CHECKING:
     from harness_core.sandboxes.sandbox import Mount
 
-_OUR_PACKAGES = ("harness_core", "evaluators")
 # What can change a harness's result: keys of the budget, the backbone's window, the retriever, a sandbox
 # on a corpus benchmark, and the task's own solution.
 Use = Literal[
@@ -35,7 +35,11 @@ ON_A_CORPUS = Uses({"searches", "read_tokens", "tokens_per_read", "retriever"})
 class Harness(Component):
     """A procedure around a backbone. Its fields are its settings, and `run` is its idea."""
 
-    # Raise it with any change in behaviour that the prompts and settings do not show.
+    hashed_modules = ("harness_core.harnesses", "harness_core.tools", "evaluators.benchmarks.harbor.oracle")
+    incidental_methods = frozenset(
+        {"backbones", "check", "check_machine", "departures", "identity", "most_turns", "uses", "warnings"}
+    )
+    # Raise it with a change that its code and its prompts do not show, such as one in an installed library.
     version: ClassVar[int] = 1
     worlds: ClassVar[frozenset[World]] = frozenset({"corpus"})
     prompts: ClassVar[tuple[Prompt, ...]] = ()
@@ -65,12 +69,18 @@ class Harness(Component):
         return world == "corpus" and "sandbox" not in self.uses(world)
 
     def most_turns(self, budget: Budget, world: World) -> int | None:
-        """Over all roles, for an upper bound on cost. `None` if there is no limit."""
-        return budget.turns if "turns" in self.uses(world) else None
+        """Over all roles, for an upper bound on cost. `None` if there is no limit, or none is known."""
+        return budget.turns if "turns" in self.uses(world) and not self.has_sub_agents else None
+
+    @property
+    def has_sub_agents(self) -> bool:
+        """Whether it starts roles, each of which has the budget of turns to itself."""
+        own = [self, *(part for part in self.parts() if isinstance(part, Harness))]
+        return any("for_role" in harness.own_code.attributes for harness in own)
 
     def backbones(self, backbone: Backbone) -> list[Backbone]:
-        """All that it calls, given the cell's own."""
-        return [backbone]
+        """All that it calls: the cell's own, and any among its settings."""
+        return [backbone, *(part for part in self.parts() if isinstance(part, Backbone))]
 
     def check(self, backbone: Backbone, world: World) -> None:
         """Raises `BadInput` if it cannot run with this backbone. Called before anything is spent."""
@@ -89,13 +99,6 @@ class Harness(Component):
     def mounts(self, episode: Episode) -> list[Mount]:
         """Host paths that it needs inside its sandbox. Called before the sandbox starts."""
         return []
-
-    def identity(self) -> dict[str, Any]:
-        behaviour: list[object] = [self.version, *(prompt.source for prompt in self.prompts)]
-        for kind in type(self).__mro__:
-            if issubclass(kind, Harness) and kind.__module__.partition(".")[0] not in _OUR_PACKAGES:
-                behaviour.append(file_checksum(Path(inspect.getfile(kind))))
-        return super().identity() | {"behaviour": digest(behaviour)[:8]}
 
 
 class Agent(Harness):
@@ -116,3 +119,22 @@ class Agent(Harness):
         `finish` names the one of `tools` that ends the work. With `world_tools` it also has its own tools for
         the episode's corpus or sandbox. Raises `Ended(NO_ANSWER)` if it stops without finishing.
         """
+
+
+async def play(harness: Harness, episode: Episode) -> Answer:
+    """Runs a harness, and lets neither an answer nor a final ending hide what went wrong on the way."""
+    branches, replay = episode.attempt.branches, episode.attempt.recorder.journal.replay
+    try:
+        with ungrouped():
+            answer = await harness.run(episode)
+    except Ended as ending:
+        raise branches.setback or ending from None
+    finally:
+        await branches.cancel()
+    if branches.setback:
+        raise branches.setback
+    if replay.has_diverged and replay.left:
+        raise Diverged(replay.left[0])
+    if not isinstance(answer, Answer):
+        raise TypeError(f"a harness's run() must return an Answer, not {type(answer).__name__}")
+    return answer

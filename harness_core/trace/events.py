@@ -22,8 +22,8 @@ class Kind(StrEnum):
     FAILURE = "failure"
     # A model's reply. `name`: the backbone. `key`: the request's hash. `data`: `Message.details`, with
     # `message` (its id), `cut_off`, `tools` (the id of the set), and the request: `kept` leading messages of
-    # this role's previous request, then the ids in `added`. If the provider refused the request for good,
-    # `data.ending` holds the outcome and `text` the reason.
+    # the previous request of this role and `thread` (0 if absent), then the ids in `added`. If the provider
+    # refused the request for good, `data.ending` holds the outcome and `text` the reason.
     REPLY = "reply"
     # Any other outside effect. `name`: search, read, calculate, ... `data`: `request` and what it found.
     # Its `text` is in the journal alone, since the tool's message repeats it.

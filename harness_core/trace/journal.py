@@ -2,24 +2,16 @@
 
 import fcntl
 import time
-from collections import deque
+from collections import Counter
 from pathlib import Path
 from typing import Any, Self
 
 import orjson
 
+from harness_core.digests import digest
 from harness_core.secrets import redact
 from harness_core.trace.events import FORMAT_VERSION, Event, Kind
-
-# What running the harness again brings about again, in the same order.
-_REPLAYED = {Kind.MESSAGE, Kind.TOOLS, Kind.REPLY, Kind.EFFECT, Kind.NOTE}
-
-
-class Diverged(BaseException):
-    """The harness asked for something other than what was recorded, so a new attempt must start.
-
-    Not an `Exception`, since no harness may swallow it.
-    """
+from harness_core.trace.replay import Replay
 
 
 class Journal:
@@ -32,7 +24,8 @@ class Journal:
         # The events that were there on opening.
         self.events, whole_bytes = parse_journal(self._file.readall())
         self._file.truncate(whole_bytes)
-        self._to_replay: deque[Event] = deque()
+        self.replay = Replay((), self.append)
+        self._times_asked: Counter[str] = Counter()
         self._write_error: OSError | None = None
         self._last_call = max((event.call or 0 for event in self.events), default=0)
 
@@ -46,29 +39,20 @@ class Journal:
         """Prepares to replay the last attempt, if there is one."""
         starts = [index for index, event in enumerate(self.events) if event.kind == Kind.ATTEMPT]
         if starts:
-            self._to_replay = deque(event for event in self.events[starts[-1] :] if event.kind in _REPLAYED)
+            self.replay = Replay(self.events[starts[-1] :], self.append)
         return bool(starts)
 
     def start_attempt(self, labels: dict[str, Any]) -> None:
-        self._to_replay.clear()
+        self.replay = Replay((), self.append)
+        self._times_asked.clear()
         self.append(Event(Kind.ATTEMPT, data={"format": FORMAT_VERSION, **labels}))
 
-    def replay(self, kind: Kind, key: str) -> Event | None:
-        """The recorded event for this step, or `None` once the record has run out."""
-        if not self._to_replay:
-            return None
-        if not self.is_next(kind, key):
-            raise Diverged
-        return self._to_replay.popleft()
-
-    def is_next(self, kind: Kind, key: str) -> bool:
-        """Whether this is the next step on record."""
-        return bool(self._to_replay) and (self._to_replay[0].kind, self._to_replay[0].key) == (kind, key)
-
-    def record(self, event: Event) -> None:
-        """Appends an event unless it is being replayed."""
-        if self.replay(event.kind, event.key) is None:
-            self.append(event)
+    def key_of(self, step: object) -> str:
+        """A step's hash. Equal steps are numbered, so that each voter of a vote gets its own reply back."""
+        key = digest(step)
+        earlier = self._times_asked[key]
+        self._times_asked[key] += 1
+        return digest([key, earlier]) if earlier else key
 
     def next_call(self) -> int:
         self._last_call += 1

@@ -1,7 +1,10 @@
 """Writes conversations to a journal, each message once."""
 
 import os
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +16,24 @@ from harness_core.trace.events import Event, Kind
 from harness_core.trace.journal import Journal
 
 
+@dataclass
+class _Thread:
+    """One of a role's conversations. A role has several at once if the harness runs it in parallel."""
+
+    number: int
+    # The message ids of its last request, and the id of the reply.
+    request: list[str] = field(default_factory=list)
+    reply: str | None = None
+    is_waiting: bool = False
+
+
 class Recorder:
     def __init__(self, journal: Journal, images: Path) -> None:
         self.journal = journal
         self._images = images
         self._stored: set[str] = set()
-        self._last_request: dict[str, list[str]] = {}
+        # By role and number, with the one that was last answered at the end.
+        self._threads: dict[str, dict[int, _Thread]] = defaultdict(dict)
 
     def message(self, role: str, message: Message) -> None:
         if message.id in self._stored:
@@ -29,32 +44,50 @@ class Recorder:
                 draft = path.with_name(f".{os.getpid()}-{path.name}")
                 draft.write_bytes(image.content)
                 draft.replace(path)
-        self.journal.record(
+        self.journal.replay.record(
             Event(Kind.MESSAGE, role, message.speaker, message.id, message.text, message.details)
         )
         self._stored.add(message.id)
 
-    def request(
-        self, role: str, messages: Sequence[Message], tools: Sequence[ToolSchema]
-    ) -> tuple[str, dict[str, Any]]:
-        """Stores what is new in a request. Returns its hash, and its description for the reply event."""
+    def request(self, role: str, messages: Sequence[Message], tools: Sequence[ToolSchema]) -> tuple[str, str]:
+        """Stores what is new in a request. Returns its key, and the id of its set of tools."""
         functions = [tool.function for tool in tools]
         tools_id = digest(orjson.dumps(functions)) if tools else ""
         if tools and tools_id not in self._stored:
-            self.journal.record(Event(Kind.TOOLS, role, key=tools_id, data={"functions": functions}))
+            self.journal.replay.record(Event(Kind.TOOLS, role, key=tools_id, data={"functions": functions}))
             self._stored.add(tools_id)
-        ids = [message.id for message in messages]
-        kept = shared_prefix(ids, self._last_request.get(role, []))
-        for message in messages[kept:]:
+        for message in messages:
             self.message(role, message)
-        return digest([role, tools_id, ids]), {"tools": tools_id, "kept": kept, "added": ids[kept:]}
+        return self.journal.key_of([role, tools_id, [message.id for message in messages]]), tools_id
+
+    @contextmanager
+    def sending(self, role: str, messages: Sequence[Message]) -> Iterator[dict[str, Any]]:
+        """Around a call. Gives the request as its reply event describes it: by what it adds to a thread."""
+        ids = [message.id for message in messages]
+        thread = self._thread_for(role, messages, ids)
+        kept = shared_prefix(ids, thread.request)
+        thread.is_waiting = True
+        try:
+            yield {"kept": kept, "added": ids[kept:]} | ({"thread": thread.number} if thread.number else {})
+        finally:
+            thread.is_waiting = False
+
+    def _thread_for(self, role: str, messages: Sequence[Message], ids: list[str]) -> _Thread:
+        threads = self._threads[role]
+        free = [thread for thread in reversed(threads.values()) if not thread.is_waiting]
+        replies = [message.id for message in messages if message.speaker == "assistant"]
+        for thread in free:
+            is_retry = thread.reply is None and thread.request == ids
+            if is_retry or thread.reply in replies[-1:]:
+                return thread
+        if replies and free:  # The harness has rewritten its history.
+            return free[0]
+        number = max(threads, default=-1) + 1
+        return threads.setdefault(number, _Thread(number))
 
     def reply(self, event: Event) -> Reply:
         """Live and replayed replies both come from their events, so the two cannot differ."""
         data = event.data
-        self._last_request[event.role] = (
-            self._last_request.get(event.role, [])[: data["kept"]] + data["added"]
-        )
         message = Message(
             "assistant",
             event.text,
@@ -63,6 +96,10 @@ class Recorder:
             provider_fields=data.get("provider_fields", {}),
         )
         self._stored.add(message.id)
+        threads, number = self._threads[event.role], data.get("thread", 0)
+        earlier = threads.pop(number, _Thread(number)).request
+        answered = None if "ending" in data else message.id
+        threads[number] = _Thread(number, earlier[: data["kept"]] + data["added"], answered)
         usage = Usage(event.input_tokens, event.cached_tokens, event.output_tokens)
         return Reply(message, usage, data.get("cut_off", False))
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from harness_core.errors import BadInput, nearest
-from harness_core.settings import Component, Settings
+from harness_core.settings import Component, Pluggable, Settings
 from runner.config.dotted import Data, flatten, set_at
 from runner.config.library import Library, resolved
 from runner.config.overrides import Axis
@@ -94,7 +94,7 @@ def _with_defaults(data: Data, kind: type[Settings]) -> Data:
     """Every field of the class that the data will become, so that each can be overridden."""
     if "_target_" in data:
         try:
-            kind = (kind if issubclass(kind, Component) else Component).target(data["_target_"])
+            kind = (kind if issubclass(kind, Pluggable) else Pluggable).target(data["_target_"])
         except ValueError as error:
             raise BadInput(str(error)) from None
     elif inspect.isabstract(kind):
@@ -104,7 +104,7 @@ def _with_defaults(data: Data, kind: type[Settings]) -> Data:
         default = None if field.is_required() else field.get_default(call_default_factory=True)
         given = data.get(name)
         if isinstance(given, dict) and "_target_" in given:
-            full[name] = _with_defaults(given, Component)
+            full[name] = _with_defaults(given, Pluggable)
         elif isinstance(default, Settings) and isinstance(given or {}, dict):
             full[name] = _with_defaults(_merged(default.record(), given or {}), type(default))
         elif name not in data and not field.is_required():

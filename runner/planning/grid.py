@@ -23,6 +23,7 @@ from runner.config.library import Library
 from runner.config.overrides import MOST_CELLS, Axis, parse_override
 from runner.config.settings import Executor, RunSettings
 from runner.config.source import GROUPS, ConfigSource
+from runner.config.user_modules import importing_afresh
 from runner.config.variants import Variants, build
 from runner.planning.cell import Cell
 
@@ -53,6 +54,7 @@ def open_library(source: ConfigSource) -> Library:
     return Library(source)
 
 
+@importing_afresh()
 def compose_grid(source: ConfigSource) -> Grid:
     library = open_library(source)
     given = {axis.key: axis for axis in (parse_override(text, source) for text in source.overrides)}

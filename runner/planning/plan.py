@@ -178,7 +178,8 @@ def _task_digest(benchmark: Benchmark, item: Item) -> str:
         item.environment, "build_context", "variables", "machine"
     )
     corpus = item.corpus and item.corpus.digest
-    return digest([type(benchmark).__name__, _changed_fields(item.task), corpus, environment, item.content])
+    content = item.content + benchmark.episode_code
+    return digest([type(benchmark).__name__, _changed_fields(item.task), corpus, environment, content])
 
 
 def _changed_fields(value: Any, *left_out: str) -> Data:

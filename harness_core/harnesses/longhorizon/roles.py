@@ -15,7 +15,7 @@ from harness_core.outcomes import Ended, Outcome
 from harness_core.settings import Settings
 from harness_core.task import World
 from harness_core.trace.events import Kind
-from harness_core.trace.journal import Diverged
+from harness_core.trace.replay import Diverged
 
 _OUT_OF_TIME = "out_of_time"
 
@@ -71,17 +71,17 @@ class Role(Settings):
     @asynccontextmanager
     async def time_limit(self, episode: Episode) -> AsyncIterator[None]:
         """A replay is quicker and might stay within the limit, so the record says where it struck."""
-        journal = episode.attempt.recorder.journal
+        replay = episode.attempt.recorder.journal.replay
         out_of_time = Ended(Outcome.TIMEOUT, f"its limit of {self.budget.seconds or 0:g} seconds was reached")
         try:
             async with episode.clock.limit(self.budget.seconds):
                 yield
         except (Ended, Diverged) as stop:
             is_timeout = isinstance(stop, Ended) and stop.outcome == Outcome.TIMEOUT
-            if not (is_timeout or journal.is_next(Kind.NOTE, _OUT_OF_TIME)):
+            if not (is_timeout or replay.is_next(Kind.NOTE, _OUT_OF_TIME)):
                 raise
         else:
-            if not journal.is_next(Kind.NOTE, _OUT_OF_TIME):
+            if not replay.is_next(Kind.NOTE, _OUT_OF_TIME):
                 return
         episode.note(_OUT_OF_TIME)
         raise out_of_time

@@ -17,15 +17,18 @@ from evaluators.scoring.grader import Grader, Submission, Ungraded
 from harness_core.backbones.backbone import Backbone, Connection
 from harness_core.backbones.client import ModelClient
 from harness_core.backbones.gate import Gate
+from harness_core.branches import ungrouped
 from harness_core.budget import Budget
 from harness_core.episode import Attempt, Episode
+from harness_core.harnesses.harness import play
 from harness_core.outcomes import Ended, Outcome
 from harness_core.sandboxes.sandbox import Environment, attributed
 from harness_core.secrets import redact
-from harness_core.task import Answer, Task
+from harness_core.task import Task
 from harness_core.trace.events import Event, Kind
-from harness_core.trace.journal import Diverged, Journal
+from harness_core.trace.journal import Journal
 from harness_core.trace.recorder import Recorder
+from harness_core.trace.replay import Diverged
 from runner.planning.cell import Cell
 
 _OUR_PACKAGES = (Path(__file__).parents[3] / name for name in ("evaluators", "harness_core", "runner"))
@@ -66,7 +69,8 @@ class Job(ABC):
                 )
                 attempt = Attempt(client, recorder, Path(scratch.name))
                 try:
-                    end = await self._attempt(attempt, store)
+                    with ungrouped():
+                        end = await self._attempt(attempt, store)
                 except Diverged:
                     journal.start_attempt(self.labels)
                     continue
@@ -75,6 +79,7 @@ class Job(ABC):
                 except Exception as error:
                     end = _ending(Outcome.CRASHED, _crash(error), traceback=redact(traceback.format_exc()))
                 finally:
+                    await attempt.branches.close()
                     scratch.cleanup()
                 end.seconds = attempt.clock.seconds
                 journal.append(end)
@@ -153,13 +158,11 @@ class EpisodeJob(Job):
         out_of_time = Outcome.BUDGET_EXHAUSTED if self.cell.benchmark.world == "corpus" else Outcome.TIMEOUT
         try:
             async with episode.clock.limit(seconds, out_of_time):
-                answer = await self.cell.harness.run(episode)
+                answer = await play(self.cell.harness, episode)
         except Ended as ended:
             if not (ending := await attributed(ended, episode.sandbox)).outcome.is_final:
                 raise
             return _ending(ending.outcome, ending.reason)
-        if not isinstance(answer, Answer):
-            raise TypeError(f"a harness's run() must return an Answer, not {type(answer).__name__}")
         return Event(Kind.END, name=Outcome.ANSWERED, text=answer.text, data={"citations": answer.citations})
 
 

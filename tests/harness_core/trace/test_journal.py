@@ -12,7 +12,8 @@ from harness_core.corpus.source import CorpusSource
 from harness_core.harnesses.react import React
 from harness_core.task import Answer, Task
 from harness_core.trace.events import Event, Kind
-from harness_core.trace.journal import Diverged, Journal, parse_journal
+from harness_core.trace.journal import Journal, parse_journal
+from harness_core.trace.replay import Diverged
 from tests.support.episodes import backbone_at, journal_events, open_episode
 from tests.support.sweeps import solver, write_benchmark
 

@@ -50,7 +50,7 @@ def test_a_setting_written_as_a_flag(cli, capsys):
     [
         ("class Mine(Harness):\n    async def solve(self, episode): ...", "must define run()"),
         ("class Mine(Harness):\n    def run(self, episode): ...", "Mine.run must be an `async def`"),
-        ("class Mine: ...", "not a subclass of harness_core.harnesses.harness.Harness"),
+        ("class Mine: ...", "not a subclass of Harness"),
         ("class Mine(Harness)", "SyntaxError: expected ':' (newcomer.py, line 3)"),
     ],
 )

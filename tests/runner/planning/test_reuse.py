@@ -140,5 +140,5 @@ def test_a_harness_of_the_users_own_is_two_files_and_its_source_counts(sweep, tm
     mine = ["--config-dir", tmp_path / "mine", "harness=guess"]
     assert "75.0" in sweep(*mine).out
     assert "crashed: ZeroDivisionError" in sweep(*mine, "harness.divisor=0", status=1).err
-    source.write_text(source.read_text() + "# edited\n")
+    source.write_text(source.read_text().replace("//", "*"))
     assert "new because of harness.behaviour" in sweep(*mine, command="plan").out

@@ -1,0 +1,293 @@
+"""A hash of all the code and text that a class reaches, so that results follow the code that gave them.
+
+It starts from the live class, and follows each name that a method uses to its function, class or value. So it
+works for a class in a notebook, and a change elsewhere in the same file does not count. Nor do comments.
+"""
+
+import ast
+import dataclasses
+import importlib
+import inspect
+import re
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from enum import Enum
+from functools import cached_property, partial
+from pathlib import Path
+from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from typing import Any, get_args, get_origin
+
+from pydantic import BaseModel
+
+from harness_core.digests import digest
+from harness_core.prompts import Prompt
+from harness_core.secrets import redact
+from harness_core.source_code import (
+    OUR_PACKAGES,
+    definitions_of,
+    is_local,
+    is_ours,
+    package_of,
+    read,
+    statements_of,
+)
+
+_CHANGING_METHODS = {"add", "append", "clear", "discard", "extend", "insert", "pop", "setdefault", "update"}
+_BOOKKEEPING = re.compile(r"_\w+_|_abc_impl|_is_\w*protocol|model_config|model_post_init")
+
+
+@dataclass(frozen=True)
+class Fingerprint:
+    digest: str
+    # The user's own files that it reaches.
+    files: tuple[Path, ...]
+    # The attributes that this code names, such as `for_role`.
+    attributes: frozenset[str]
+
+
+def fingerprint(kind: type, our_modules: tuple[str, ...] = (), skipped: Collection[str] = ()) -> Fingerprint:
+    """Of the user's own code, and of ours below `our_modules`. Methods named in `skipped` do not count."""
+    packages = {package_of(base.__module__) for base in kind.__mro__ if _extends_ours(base)}
+    walk = _Walk(packages, our_modules, skipped, state=set())
+    walk.visit(kind)
+    if walk.state:  # Only now is it known which variables are a run's own state.
+        walk = _Walk(packages, our_modules, skipped, walk.state)
+        walk.visit(kind)
+    return Fingerprint(digest(walk.parts), tuple(sorted(walk.files)), frozenset(walk.attributes))
+
+
+def _extends_ours(kind: type) -> bool:
+    return not is_ours(kind) and any(map(is_ours, kind.__mro__))
+
+
+class _Walk:
+    def __init__(
+        self, packages: set[str], our_modules: tuple[str, ...], skipped: Collection[str], state: set[str]
+    ) -> None:
+        self.parts: list[object] = []
+        self.files: set[Path] = set()
+        self.attributes: set[str] = set()
+        # Variables that the code changes as it runs, such as counters and caches. An attribute has a dot.
+        self.state = state
+        self._is_users = dict.fromkeys(packages, True)
+        self._our_modules = our_modules
+        self._skipped = skipped
+        # The objects are held, so that none can take another's id.
+        self._seen: dict[int, tuple[int, object]] = {}
+
+    def visit(self, value: Any) -> None:
+        if isinstance(value, Enum):
+            self.visit(value.value)
+        elif isinstance(value, Prompt):
+            self.visit(value.source)
+        elif isinstance(value, re.Pattern):
+            self.visit(value.pattern)
+        elif value is None or isinstance(value, str | bytes | int | float):
+            self.parts.append(redact(repr(value)))
+        elif isinstance(value, set | frozenset):
+            self.parts.append(sorted(repr(item) for item in value if isinstance(item, str | int | float)))
+        elif isinstance(value, tuple):
+            self._visit_all(value)
+        elif get_origin(value):
+            self._visit_all([get_origin(value) in (list, tuple, set), *get_args(value)])
+        elif self._is_new(value):
+            self._visit_object(value)
+
+    def _visit_object(self, value: Any) -> None:
+        if isinstance(value, list):
+            self._visit_all(value)
+        elif isinstance(value, dict):
+            self._visit_all(value.items())
+        elif isinstance(value, type):
+            self._visit_class(value)
+        elif isinstance(value, partial):
+            self._visit_all([value.func, value.args, value.keywords])
+        elif isinstance(value, property | cached_property):
+            self.visit(value.fget if isinstance(value, property) else value.func)
+        elif isinstance(value, MethodType):
+            self._visit_all([value.__func__, value.__self__])
+        elif isinstance(value, FunctionType):
+            self._visit_function(value)
+        elif wrapped := inspect.getattr_static(value, "__wrapped__", None):
+            self.visit(value.__func__ if isinstance(value, classmethod | staticmethod) else wrapped)
+        elif isinstance(value, BaseModel) and hasattr(value, "incidental"):
+            names = [name for name in type(value).model_fields if name not in value.incidental]
+            self._visit_all([type(value), *((name, getattr(value, name)) for name in names)])
+        elif dataclasses.is_dataclass(value):
+            self.visit(type(value))
+            self._visit_members(
+                {each.name: getattr(value, each.name, None) for each in dataclasses.fields(value)}
+            )
+        elif isinstance(value, SimpleNamespace) or self._follows(type(value).__module__):
+            self.visit(type(value))
+            self._visit_members(getattr(value, "__dict__", {}))
+
+    def _visit_class(self, kind: type) -> None:
+        if not self._follows(kind.__module__):
+            self.parts.append(kind.__name__)
+            return
+        self._visit_all(base for base in kind.__bases__ if self._follows(base.__module__))
+        incidental = getattr(kind, "incidental", None)
+        if issubclass(kind, BaseModel):
+            if incidental is None:  # The arguments of a tool, whose docstring the model reads.
+                self.visit(" ".join((kind.__doc__ or "").split()))
+            for name, field in kind.model_fields.items():
+                if name not in (incidental or ()):
+                    default = None if field.is_required() else field.default_factory or field.default
+                    self._visit_all([name, field.annotation, default, field.description, *field.metadata])
+        members = {name: member for name, member in vars(kind).items() if _is_written(kind, name, member)}
+        self._visit_members({name: members[name] for name in members.keys() - set(self._skipped)})
+
+    def _visit_members(self, members: Mapping[str, Any]) -> None:
+        self._visit_all((name, members[name]) for name in sorted(members) if f".{name}" not in self.state)
+
+    def _visit_function(self, function: FunctionType) -> None:
+        module = function.__globals__.get("__name__")
+        if hasattr(function, "__wrapped__"):
+            self.visit(function.__wrapped__)
+        if not self._follows(module):
+            self.parts.append(function.__name__)
+            return
+        namespace = dict(function.__globals__)
+        for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+            with suppress(ValueError):  # The variable has no value yet.
+                namespace[name] = cell.cell_contents
+        names = _names_used(function.__code__)
+        if definitions := definitions_of(function):
+            is_method = function.__code__.co_varnames[:1] == ("self",)
+            for definition in definitions:
+                self._read(definition, namespace, names, with_signatures=not is_method)
+        else:
+            self.parts.append(_bytecode(function.__code__))
+            self._visit_all(namespace[name] for name in sorted(names & namespace.keys()) if name[:2] != "__")
+        self._visit_all([function.__defaults__, function.__kwdefaults__])
+
+    def _read(
+        self, tree: ast.AST, namespace: dict[str, Any], names: Collection[str], *, with_signatures: bool
+    ) -> None:
+        """Hashes a piece of source, and goes on to those of `names` that it uses."""
+        is_users = package_of(namespace.get("__name__")) not in OUR_PACKAGES
+        reading = read(tree, with_signatures and is_users)
+        self.parts.append(reading.tokens)
+        nodes = reading.nodes
+        attributes = sorted({node.attr for node in nodes if isinstance(node, ast.Attribute)})
+        if isinstance(tree, ast.FunctionDef | ast.AsyncFunctionDef) and not tree.name.endswith("init__"):
+            self.state.update(name for name in _changed(nodes) if name in names or (is_users and "." in name))
+        for name in dict.fromkeys(node.id for node in nodes if isinstance(node, ast.Name)):
+            if name in names:
+                self._visit_variable(namespace, name, attributes)
+        self.attributes.update(attributes)
+        if is_users:
+            if file := namespace.get("__file__"):
+                self.files.add(Path(file))
+            self._visit_imports(nodes, namespace.get("__package__"), attributes)
+
+    def _visit_variable(self, namespace: dict[str, Any], name: str, attributes: list[str]) -> None:
+        if name not in namespace or name.startswith("__"):
+            return
+        value = namespace[name]
+        if isinstance(value, ModuleType):
+            if self._follows(value.__name__) or package_of(value.__name__) in OUR_PACKAGES:
+                for attribute in attributes:
+                    getattr(value, attribute, None)  # `harnessgrid` imports a name when it is asked for.
+                    others = [each for each in attributes if each != attribute]
+                    self._visit_variable(vars(value), attribute, others)
+            return
+        if name not in self.state:
+            self.visit(value)
+        file = namespace.get("__file__")
+        if file and self._is_users.get(package_of(namespace.get("__name__"))):
+            # What a library's object holds, such as an agent's instructions, shows where it is built.
+            for statement in statements_of(file):
+                if _builds(statement, name) and self._is_new(statement):
+                    self._read(statement, namespace, namespace, with_signatures=True)
+
+    def _visit_imports(self, nodes: list[ast.AST], package: str | None, attributes: list[str]) -> None:
+        """Of the user's own modules, inside a function."""
+        for node in nodes:
+            if isinstance(node, ast.ImportFrom) and (node.level or self._follows(node.module)):
+                wanted = [("." * node.level + (node.module or ""), [alias.name for alias in node.names])]
+            elif isinstance(node, ast.Import):
+                wanted = [(alias.name, attributes) for alias in node.names if self._follows(alias.name)]
+            else:
+                continue
+            for module, names in wanted:
+                with suppress(Exception):  # The episode will meet the same error, and report it.
+                    namespace = vars(importlib.import_module(module, package))
+                    for name in names:
+                        self._visit_variable(namespace, name, attributes)
+
+    def _visit_all(self, values: Iterable[Any]) -> None:
+        for value in values:
+            self.visit(value)
+        self.parts.append("end")
+
+    def _is_new(self, value: object) -> bool:
+        if seen := self._seen.get(id(value)):
+            if isinstance(value, type | FunctionType | list | dict):
+                self.parts.append(seen[0])
+            return False
+        self._seen[id(value)] = len(self.parts), value
+        return True
+
+    def _follows(self, module: str | None) -> bool:
+        package = package_of(module)
+        if package in OUR_PACKAGES:
+            return bool(module) and str(module).startswith(self._our_modules)
+        if package not in self._is_users:
+            self._is_users[package] = is_local(package)
+        return self._is_users[package]
+
+
+def _is_written(kind: type, name: str, member: object) -> bool:
+    """Whether a class's member comes from its source, and not from Python's or pydantic's machinery."""
+    if not _BOOKKEEPING.fullmatch(name):
+        return True
+    return (
+        isinstance(member, FunctionType)
+        and member.__globals__.get("__name__") == kind.__module__
+        and member.__code__.co_filename != "<string>"
+        and not name.startswith("__annotate")
+    )
+
+
+def _names_used(code: CodeType) -> set[str]:
+    inner = (name for each in code.co_consts if inspect.iscode(each) for name in _names_used(each))
+    return {*code.co_names, *code.co_freevars, *inner}
+
+
+def _bytecode(code: CodeType) -> list[object]:
+    constants = [_bytecode(each) if inspect.iscode(each) else repr(each) for each in code.co_consts]
+    return [code.co_code.hex(), code.co_names, constants]
+
+
+def _changed(nodes: list[ast.AST]) -> Iterable[str]:
+    for node in nodes:
+        match node:
+            case ast.Global(names) | ast.Nonlocal(names):
+                yield from names
+            case ast.Attribute(attr=name, ctx=ast.Store()):
+                yield f".{name}"
+            case ast.Subscript(value=target, ctx=ast.Store()):
+                yield _name_of(target)
+            case ast.Attribute(value=target, attr=method) if method in _CHANGING_METHODS:
+                yield _name_of(target)
+
+
+def _name_of(target: ast.expr) -> str:
+    if isinstance(target, ast.Subscript):
+        return _name_of(target.value)
+    return f".{target.attr}" if isinstance(target, ast.Attribute) else getattr(target, "id", "")
+
+
+def _builds(statement: ast.stmt, name: str) -> bool:
+    """Whether a top-level statement assigns to this name, or calls one of its methods."""
+    match statement:
+        case ast.Assign(targets=targets):
+            return any(getattr(node, "id", None) == name for each in targets for node in ast.walk(each))
+        case ast.AnnAssign(target=ast.Name(id=found)) | ast.AugAssign(target=ast.Name(id=found)):
+            return found == name
+        case ast.Expr(value=ast.Call(func=ast.Attribute(value=ast.Name(id=found)))):
+            return found == name
+    return False

@@ -1,0 +1,156 @@
+"""Finds the source of running code, in files and in notebook cells, as syntax trees."""
+
+import ast
+import importlib.machinery
+import importlib.util
+import itertools
+import linecache
+import sys
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+from types import CodeType, FunctionType
+
+from harness_core.errors import BadInput
+
+OUR_PACKAGES = ("evaluators", "harness_core", "harnessgrid", "runner")
+Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+
+
+def package_of(module: str | None) -> str:
+    return (module or "").partition(".")[0]
+
+
+def is_ours(kind: type) -> bool:
+    return package_of(kind.__module__) in OUR_PACKAGES
+
+
+def is_local(package: str) -> bool:
+    """Whether it is a notebook or a file that the user works on, and not something installed."""
+    if not package or package in OUR_PACKAGES or package in sys.stdlib_module_names:
+        return False
+    if module := sys.modules.get(package):
+        place = getattr(module, "__file__", None) or next(iter(getattr(module, "__path__", ())), "")
+    elif spec := importlib.util.find_spec(package):
+        place = spec.origin or next(iter(spec.submodule_search_locations or ()), "")
+    else:
+        return False
+    return package == "__main__" or (bool(place) and not is_installed(place))
+
+
+def is_installed(path: str) -> bool:
+    return not {"site-packages", "dist-packages"}.isdisjoint(Path(path).parts)
+
+
+def hidden_namesakes(names: Iterable[str]) -> list[Path]:
+    """The user's files and folders that an installed module with one of these names hides."""
+    found = []
+    for name, folder in itertools.product(set(names), sys.path):
+        loaded = getattr(sys.modules.get(name), "__file__", None)
+        for path in (Path(folder, f"{name}.py"), Path(folder, name, "__init__.py")):
+            if loaded and path.is_file() and not is_installed(str(path)) and not path.samefile(loaded):
+                found.append(path.absolute())
+    return sorted(set(found))
+
+
+def statements_of(file: str) -> list[ast.stmt]:
+    return _parsed(_text(file)).body
+
+
+def definitions_of(function: FunctionType) -> list[Function]:
+    """Those that start on its line: several lambdas may. None if its source is not kept, as after `exec`."""
+    code, text = function.__code__, _text(function.__code__.co_filename)
+    loader = function.__globals__.get("__loader__")
+    is_imported = type(loader) is importlib.machinery.SourceFileLoader
+    is_users = package_of(function.__module__) not in OUR_PACKAGES
+    if text and is_imported and is_users and _behaviour(code) not in _compiled(text):
+        raise BadInput(
+            f"{code.co_filename} was edited after Python imported it, so the old code would run. "
+            "Reload the module, or restart the notebook's kernel."
+        )
+    return list(_functions_at(_parsed(text), code.co_firstlineno))
+
+
+@dataclass
+class Reading:
+    """A syntax tree, flattened: equal in every Python version and whatever the comments and the layout."""
+
+    # Whether to keep functions' docstrings and annotations, from which libraries describe tools.
+    with_signatures: bool
+    tokens: list[str] = field(default_factory=list)
+    nodes: list[ast.AST] = field(default_factory=list)
+
+    def add(self, node: object) -> None:
+        if isinstance(node, ast.Constant):
+            self.tokens.append(repr(node.value))
+        elif isinstance(node, ast.AST):
+            self.nodes.append(node)
+            self.tokens.append(type(node).__name__)
+            for name in node._fields:
+                if value := self._field(node, name):
+                    self.tokens.append(name)
+                    for item in value if isinstance(value, list) else [value]:
+                        self.add(item)
+            self.tokens.append(")")
+        else:
+            self.tokens.append(str(node))
+
+    def _field(self, node: ast.AST, name: str) -> object:
+        if isinstance(node, ast.JoinedStr):  # Some Python versions put empty text between its parts.
+            return [part for part in node.values if getattr(part, "value", None) != ""]
+        if not self.with_signatures:
+            if name in ("annotation", "returns"):
+                return None
+            if name == "body" and isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+                return node.body[ast.get_docstring(node, clean=False) is not None :]
+        return getattr(node, name, None)
+
+
+@lru_cache(maxsize=4096)
+def read(tree: ast.AST, with_signatures: bool) -> Reading:
+    reading = Reading(with_signatures)
+    reading.add(tree)
+    return reading
+
+
+def _text(file: str) -> str:
+    linecache.checkcache(file)
+    return "".join(linecache.getlines(file))
+
+
+@lru_cache(maxsize=256)
+def _parsed(text: str) -> ast.Module:
+    try:
+        return ast.parse(text)
+    except SyntaxError:
+        return ast.Module([], [])
+
+
+def _functions_at(node: ast.AST, line: int) -> Iterator[Function]:
+    for child in ast.iter_child_nodes(node):
+        first = getattr(next(iter(getattr(child, "decorator_list", ())), child), "lineno", line)
+        if isinstance(child, Function) and first == line:
+            yield child
+        elif first <= line <= getattr(child, "end_lineno", line):
+            yield from _functions_at(child, line)
+
+
+@lru_cache(maxsize=32)
+def _compiled(text: str) -> set[tuple[object, ...]]:
+    try:
+        return set(map(_behaviour, _nested(compile(text, "", "exec", dont_inherit=True))))
+    except SyntaxError:
+        return set()
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _nested(constant)
+
+
+def _behaviour(code: CodeType) -> tuple[object, ...]:
+    constants = (_behaviour(each) if isinstance(each, CodeType) else each for each in code.co_consts)
+    return code.co_firstlineno, code.co_code, code.co_names, *constants
