@@ -24,6 +24,11 @@ class Clock:
     def seconds(self) -> float:
         return self._counted + (0 if self._waiters else time.monotonic() - self._running_since)
 
+    @property
+    def seconds_left(self) -> float | None:
+        """The working time until the nearest limit strikes, or `None` if no limit is in force."""
+        return max(min(self._limits.values()) - self.seconds, 0) if self._limits else None
+
     @asynccontextmanager
     async def limit(self, seconds: float | None, outcome: Outcome = Outcome.TIMEOUT) -> AsyncIterator[None]:
         """Cancels the block after this much working time, and raises `Ended` with the outcome."""

@@ -49,6 +49,18 @@ class Machine:
 
 
 @dataclass(frozen=True)
+class TaskServer:
+    """An MCP server that a task offers its agent. Its address or command holds only inside the sandbox."""
+
+    name: str
+    transport: Literal["stdio", "sse", "streamable-http"]
+    url: str | None = None
+    command: str | None = None
+    args: tuple[str, ...] = ()
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Environment:
     """What a task asks of its sandbox. The default is a shell with Python, ripgrep and no network."""
 
@@ -100,6 +112,8 @@ class Sandbox(ABC):
     opened_by: SandboxBackend
     # A `Desktop` if the environment asks for one. In an inspection it takes no input.
     desktop: Screen | None = None
+    # Set by a benchmark whose task brings MCP servers.
+    mcp_servers: tuple[TaskServer, ...] = ()
 
     @abstractmethod
     async def run(
