@@ -32,7 +32,6 @@ def install(wheel, folder):
     packages = Path(sysconfig.get_path("purelib", vars={"base": folder}))
     wheel.extractall(packages)
     (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
-    (folder / "bin" / "monty").symlink_to(Path(sysconfig.get_path("scripts"), "monty"))  # The calculator.
     (entry,) = PathDistribution(next(packages.glob("*.dist-info"))).entry_points
     command = folder / "bin" / entry.name
     command.write_text(f"from {entry.module} import {entry.attr}\nraise SystemExit({entry.attr}())\n")

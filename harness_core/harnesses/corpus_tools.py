@@ -9,7 +9,7 @@ from pydantic import Field
 from harness_core.corpus.excerpt import Excerpt
 from harness_core.episode import Episode
 from harness_core.tools import Arguments, Refused, Tool
-from harness_core.tools.calculator import run_python
+from harness_core.tools.calculator.client import CPU_SECONDS, MODULES, run_python
 
 
 class Search(Arguments):
@@ -29,7 +29,9 @@ class Read(Arguments):
 
 
 class Calculate(Arguments):
-    """Run Python, with math and statistics imported. Returns the last expression and all that is printed."""
+    __doc__ = f"""Run Python. Returns all that is printed, and the last expression. The only modules are
+    {", ".join(MODULES)}. They are imported, and so are Fraction, Decimal and the names in math and
+    statistics. It has no files or network and {CPU_SECONDS} seconds, and keeps nothing between calls."""
 
     code: str
 

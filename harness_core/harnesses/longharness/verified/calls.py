@@ -64,9 +64,7 @@ _Value = Annotated[FiniteFloat | _Series | _Words | None, WrapValidator(_one_com
 
 
 class Calculate(calls.Calculate):
-    """Run Python, with math and statistics imported. Ids such as E1 and C1 are variables that hold their
-    values. Returns the last expression and all that is printed.
-    """
+    __doc__ = f"{calls.Calculate.__doc__} Ids such as E1 and C1 are variables that hold their values."
 
 
 @cache

@@ -1,0 +1,1 @@
+"""The `calculate` tool: real CPython in a process that can do nothing but compute."""
