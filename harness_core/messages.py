@@ -1,5 +1,6 @@
 """The messages of a conversation, independent of any provider's format."""
 
+import base64
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
@@ -9,6 +10,12 @@ import orjson
 from harness_core.digests import digest
 
 Speaker = Literal["system", "user", "assistant", "tool"]
+
+# Two keys of a reply's `provider_fields` are ours. This one lists the fields in which its reasoning came,
+# unless that was the usual `reasoning_content`.
+REASONING_IN = "reasoning_in"
+# This one holds the server's words on a call that it could not parse.
+MALFORMED_CALL = "malformed_call"
 
 
 @dataclass(frozen=True)
@@ -38,6 +45,10 @@ class Image:
     @cached_property
     def file_name(self) -> str:
         return f"{digest(self.content)}.{self.media_type.removeprefix('image/')}"
+
+    @cached_property
+    def data_url(self) -> str:
+        return f"data:{self.media_type};base64,{base64.b64encode(self.content).decode()}"
 
 
 @dataclass(frozen=True)
@@ -71,6 +82,11 @@ class Message:
             "transient": self.transient,
         }
         return {name: value for name, value in details.items() if value}
+
+    @cached_property
+    def encodings(self) -> dict[str, bytes]:
+        """Where a transport keeps this message in its own format, to use again in later requests."""
+        return {}
 
     @cached_property
     def _encoded(self) -> tuple[str, int]:

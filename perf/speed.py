@@ -101,16 +101,10 @@ class Bench:
             peer = timed(self.peer(256))
         with self.endpoint(30) as seen:
             ours = timed(self.ours(256))
-        # The average request holds 14.5 search results.
-        result_bytes = round(seen["request_bytes"] / seen["answered"] / 14.5)
-        with self.endpoint(30):
-            bare = [sys.executable, "-m", "perf.bare_calls", URL, "64", str(result_bytes)]
-            litellm_ms = float(subprocess.check_output(bare))
         all_ms = (ours.cpu_seconds - seen["cpu_seconds"]) / seen["answered"] * 1000
         print(
             f"256 episodes x 30 turns: Inspect AI {peer.seconds:.1f} s, harnessgrid {ours.seconds:.1f} s, "
-            f"{peer.seconds / ours.seconds:.1f}x. CPU a call, with start-up and search: {all_ms:.1f} ms, "
-            f"of which LiteLLM {litellm_ms:.1f} ms"
+            f"{peer.seconds / ours.seconds:.1f}x. CPU a call, with start-up and search: {all_ms:.1f} ms"
         )
 
     def turns(self) -> None:

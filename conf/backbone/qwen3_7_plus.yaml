@@ -1,5 +1,10 @@
 # Qwen3.7-Plus from Alibaba Cloud Model Studio; needs DASHSCOPE_API_KEY
-_target_: harness_core.backbones.backbone.Backbone
+_target_: harness_core.backbones.backbone.Preset
 model: dashscope/qwen3.7-plus
+# Singapore, whose prices the table lists. A key works only in the region that issued it.
+base_url: https://dashscope-intl.aliyuncs.com/compatible-mode/v1
 api_key_env: DASHSCOPE_API_KEY
 coordinates: thousandths
+extra_body:
+  # Keeps the reasoning of earlier turns, as Alibaba advises for agents.
+  preserve_thinking: true

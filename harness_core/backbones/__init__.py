@@ -1,1 +1,1 @@
-"""The one model layer, over LiteLLM."""
+"""The one model layer."""

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, ClassVar, Literal
@@ -14,11 +14,13 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_
 from harness_core.backbones.catalogue import RATE_KEYS, listed_price, model_facts
 from harness_core.backbones.library import load_litellm
 from harness_core.backbones.prices import Price
+from harness_core.backbones.wire import Json, chat_request
 from harness_core.errors import BadInput
+from harness_core.messages import Message, ToolSchema
 from harness_core.secrets import NO_KEY, keep_secret
 from harness_core.settings import Component
 
-# The arguments of a LiteLLM call that hold an address or a key. They are never stored.
+# The address (`api_base`) and the key (`api_key`) that calls use during one run. They are never stored.
 Connection = dict[str, Any]
 _KEY_FIELD = re.compile(r'(api[-_]?key|authorization)":', re.IGNORECASE)
 _REPLY_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
@@ -26,12 +28,13 @@ _NOMINAL_PRICE = dict.fromkeys(RATE_KEYS.values(), 1e-9)
 
 
 class Backbone(Component):
-    """Any model that LiteLLM can name."""
+    """Any model that LiteLLM can name. A subclass with a transport of its own overrides `complete`."""
 
     incidental = frozenset(
         {
             "name", "api_key_env", "context_window", "price", "vision", "cache_markers",
             "requests_per_minute", "tokens_per_minute", "call_seconds", "tries", "outage_seconds",
+            "stream", "silence_seconds",
         }
     )  # fmt: skip
     # What a reader of its scores should be told.
@@ -64,6 +67,9 @@ class Backbone(Component):
     requests_per_minute: PositiveFloat | None = None
     tokens_per_minute: PositiveFloat | None = None
     call_seconds: PositiveFloat = 1200
+    stream: bool = True
+    # The longest pause within a reply that has begun.
+    silence_seconds: PositiveFloat = 300
     tries: PositiveInt = 8
     outage_seconds: NonNegativeFloat = 900
 
@@ -101,7 +107,7 @@ class Backbone(Component):
         if own := sorted(body.keys() & {"model", "messages", "tools"}):
             raise ValueError(f"cannot set '{own[0]}', which every request has already")
         if body.get("stream") or body.get("n", 1) != 1 or body.get("best_of", 1) != 1:
-            raise ValueError("cannot set stream, n or best_of: a call takes one whole reply. Use repeats")
+            raise ValueError("cannot set stream, n or best_of. Use backbone.stream or repeats")
         if not all(type(body[name]) is int and body[name] > 0 for name in body.keys() & _REPLY_LIMITS):
             raise ValueError("must give a reply's limit as a positive whole number")
         return body
@@ -112,14 +118,10 @@ class Backbone(Component):
             identity.pop("base_url", None)
         return identity
 
-    @property
-    def litellm_model(self) -> str:
-        return self.model
-
     @cached_property
     def server(self) -> str:
         """Backbones with the same server share the bound on calls in flight."""
-        return self.base_url or self.litellm_model.partition("/")[0]
+        return self.base_url or self.model.partition("/")[0]
 
     @cached_property
     def endpoint(self) -> str:
@@ -133,7 +135,7 @@ class Backbone(Component):
 
     @cached_property
     def facts(self) -> dict[str, Any]:
-        return model_facts(self.litellm_model)
+        return model_facts(self.model)
 
     @property
     def window(self) -> int | None:
@@ -177,11 +179,11 @@ class Backbone(Component):
         given = self.price.identity()
         if self.price.is_known or not self.facts:
             return self.price
-        listed = listed_price(self.litellm_model)
+        listed = listed_price(self.model)
         return listed.model_copy(update={name: getattr(self.price, name) for name in given})
 
     def sampling(self) -> dict[str, Any]:
-        """The arguments of a LiteLLM call that carry the settings. None of them is ever dropped."""
+        """The settings that a request carries. None of them is ever dropped."""
         arguments = {
             "temperature": self.temperature,
             "top_p": self.top_p,
@@ -191,12 +193,27 @@ class Backbone(Component):
         }
         return {name: value for name, value in arguments.items() if value is not None}
 
+    async def complete(
+        self, messages: Sequence[Message], tools: Sequence[ToolSchema], connection: Connection
+    ) -> Json:
+        """Sends one request, once, and returns the reply as the JSON of an OpenAI chat completion.
+
+        Raises `ProviderError` if there is no reply. The caller does the retries, repairs and pricing.
+        """
+        from harness_core.backbones.transport.translated import complete
+
+        request = chat_request(messages, tools, self.needs_cache_markers)
+        arguments = {"model": self.model, **request, **self.sampling(), **connection}
+        return await complete(arguments, self.stream, self.silence_seconds)
+
     def check(self) -> None:
         """Refuses, before anything is spent, what would fail at the first call."""
         self._key()
+        if not self._uses_litellm:
+            return
         litellm = load_litellm()
         try:
-            model, provider, key, _ = litellm.get_llm_provider(self.litellm_model, api_base=self.base_url)
+            model, provider, key, _ = litellm.get_llm_provider(self.model, api_base=self.base_url)
         except litellm.BadRequestError:
             raise BadInput(
                 f"LiteLLM cannot tell the provider of '{self.model}'. Name it as PROVIDER/MODEL, "
@@ -216,7 +233,7 @@ class Backbone(Component):
         if reply_limit > (self.longest_reply or reply_limit):
             raise BadInput(f"Backbone {self.name} needs a max_output_tokens of at least {reply_limit}.")
         if not (self.api_key_env or key):
-            missing = litellm.validate_environment(self.litellm_model, api_base=self.base_url)["missing_keys"]
+            missing = litellm.validate_environment(self.model, api_base=self.base_url)["missing_keys"]
             if missing and all(name.endswith("_API_KEY") for name in missing):
                 raise BadInput(f"Backbone {self.name} needs a key: set {missing[0]}, or put it in .env.")
 
@@ -227,11 +244,18 @@ class Backbone(Component):
 
     def prepare_worker(self) -> None:
         """Runs once in each process that calls this backbone."""
+        if not self._uses_litellm:
+            return
+        litellm = load_litellm()
         # Costs are worked out here, from `rates`. LiteLLM spends milliseconds on a missing or zero price.
         if not self.facts:
-            provider = self.litellm_model.partition("/")[0]
+            provider = self.model.partition("/")[0]
             entry = {"litellm_provider": provider, "mode": "chat", **_NOMINAL_PRICE}
-            load_litellm().register_model({self.litellm_model: entry})
+            litellm.register_model({self.model: entry})
+
+    @property
+    def _uses_litellm(self) -> bool:
+        return type(self).complete is Backbone.complete
 
     def _key(self) -> str | None:
         if self.api_key_env is None:
@@ -250,23 +274,44 @@ class OpenAICompatible(Backbone):
 
     base_url: str
 
-    @property
-    def litellm_model(self) -> str:
-        return f"hosted_vllm/{self.model}"
-
     @cached_property
     def facts(self) -> dict[str, Any]:
         return {}  # A familiar name on another server says nothing about its price or window.
 
-    def sampling(self) -> dict[str, Any]:
-        # LiteLLM rewrites or refuses settings by model name; the server alone knows what it takes.
-        arguments = super().sampling()
-        extra_body = arguments.pop("extra_body", {})
-        return {"extra_body": arguments | extra_body} if arguments or extra_body else {}
+    def request_fields(self) -> Json:
+        """All of a request but the conversation. Settings go as they are: the server knows what it takes."""
+        settings = self.sampling()
+        extra_body: Json = settings.pop("extra_body", {})
+        return {"model": self.model} | settings | extra_body
 
-    def check(self) -> None:
-        self._key()
+    async def complete(
+        self, messages: Sequence[Message], tools: Sequence[ToolSchema], connection: Connection
+    ) -> Json:
+        from harness_core.backbones.transport.direct import ask, bearer_target
+
+        url = f"{connection['api_base']}/chat/completions"
+        body = self.request_fields() | chat_request(messages, tools, self.needs_cache_markers, encoded=True)
+        return await ask(bearer_target(url, connection["api_key"], self.silence_seconds), body, self.stream)
 
     def _key(self) -> str:
-        # With no key given, LiteLLM would send one that it finds in the environment to this server.
         return super()._key() or NO_KEY
+
+
+class Preset(OpenAICompatible):
+    """A provider's own chat completions API. `model` is PROVIDER/MODEL, as LiteLLM's price table lists it."""
+
+    @cached_property
+    def facts(self) -> dict[str, Any]:
+        return model_facts(self.model)
+
+    def request_fields(self) -> Json:
+        return super().request_fields() | {"model": self.model.split("/", 1)[-1]}
+
+    def check(self) -> None:
+        super().check()
+        levels = self.facts.get("reasoning_effort_levels")
+        if levels and self.reasoning_effort not in (None, *levels):
+            raise BadInput(
+                f"{self.model} has no reasoning effort '{self.reasoning_effort}'. "
+                f"Use one of: {', '.join(levels)}."
+            )

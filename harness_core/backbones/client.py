@@ -6,16 +6,16 @@ import random
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import orjson
 
 from harness_core.backbones.backbone import Backbone, Connection
-from harness_core.backbones.failures import Failure, blame_the_setting, classify
+from harness_core.backbones.failures import Failure, ProviderError, blame_the_setting, classify
 from harness_core.backbones.gate import CallReport, Gate, Permit, Reserve, Result
-from harness_core.backbones.library import complete
-from harness_core.backbones.wire import from_wire, to_wire
-from harness_core.messages import Message, Reply, ToolSchema, Usage
+from harness_core.backbones.replies import Reading, malformed_reply, read_completion
+from harness_core.messages import Message, ToolSchema, Usage
 from harness_core.outcomes import Ended, Outcome
 from harness_core.trace.events import Event, Kind
 from harness_core.trace.journal import Journal
@@ -26,6 +26,8 @@ _BYTES_PER_TOKEN = 3
 _TYPICAL_REPLY_TOKENS = 1000
 # More than a server can have made by the time that it ended an exchange: at once, and for each second.
 _TOKENS_AT_ONCE, _TOKENS_PER_SECOND = 8192, 2000
+# A server's error that took this long came after the model had started, and may be billed.
+_SECONDS_TO_REFUSE = 60
 _ENDINGS = {Result.OVERFLOW: Outcome.CONTEXT_OVERFLOW, Result.FILTERED: Outcome.NO_ANSWER}
 
 
@@ -41,7 +43,7 @@ class Request:
     # How the request is described in the trace.
     details: dict[str, Any]
 
-    @property
+    @cached_property
     def likely_input_tokens(self) -> int:
         size = sum(message.size_in_bytes for message in self.messages)
         size += len(orjson.dumps([tool.function for tool in self.tools]))
@@ -117,46 +119,36 @@ class ModelClient:
 
     async def _complete(self, request: Request, permit: Permit) -> tuple[Event, Failure | None]:
         backbone = request.backbone
+        connection = self._connections[backbone.endpoint]
         started = time.monotonic()
         try:
             async with asyncio.timeout(backbone.call_seconds):
-                response = await complete(self._arguments(request))
+                completion = await backbone.complete(request.messages, request.tools, connection)
         except TimeoutError:
-            started = -math.inf  # The server may go on to the end.
-            failure = Failure(
-                Result.LOST, f"no reply within {backbone.call_seconds:g} seconds (call_seconds)"
-            )
-        except Exception as error:
-            key = self._connections[backbone.endpoint].get("api_key")
-            failure = blame_the_setting(classify(error, key, has_answered=permit.replies > 0), backbone)
+            reason = f"no reply within {backbone.call_seconds:g} seconds (call_seconds)"
+            failure = Failure(Result.LOST, reason, may_go_on=True)
+        except ProviderError as error:
+            error.has_begun |= (error.status or 0) >= 500 and time.monotonic() - started > _SECONDS_TO_REFUSE
+            failure = classify(error, connection.get("api_key"), has_answered=permit.replies > 0)
+            failure = blame_the_setting(failure, backbone)
         else:
             try:
-                return _reply_event(request, response)
+                reading = read_completion(completion, request.messages, request.tools, request.key)
+                return _reply_event(request, reading)
             except Exception as error:  # A reply of status 200 can hold anything.
                 failure = Failure(Result.LOST, f"the reply cannot be used: {error}")
+        if failure.result == Result.MALFORMED:
+            return _reply_event(request, Reading(malformed_reply(failure.reason, request.messages), Usage()))
         if failure.result in _ENDINGS:
             data = request.details | {"ending": _ENDINGS[failure.result]}
             return Event(Kind.REPLY, request.role, backbone.name, request.key, failure.reason, data), failure
         event = Event(Kind.FAILURE, request.role)
         if failure.result == Result.LOST:
             most_output = _TOKENS_AT_ONCE + _TOKENS_PER_SECOND * (time.monotonic() - started)
-            event = request.unanswered(Kind.FAILURE, request.highest_cost(most_output))
+            event = request.unanswered(
+                Kind.FAILURE, request.highest_cost(math.inf if failure.may_go_on else most_output)
+            )
         return replace(event, name=failure.result, text=failure.reason), failure
-
-    def _arguments(self, request: Request) -> dict[str, Any]:
-        backbone = request.backbone
-        arguments = {
-            "model": backbone.litellm_model,
-            "messages": to_wire(request.messages, backbone.needs_cache_markers),
-            # Neither LiteLLM nor the SDK under it may retry, or give up before the deadline.
-            "max_retries": 0,
-            "timeout": backbone.call_seconds + 5,
-            **backbone.sampling(),
-            **self._connections[backbone.endpoint],
-        }
-        if request.tools:
-            arguments["tools"] = [{"type": "function", "function": tool.function} for tool in request.tools]
-        return arguments
 
 
 def _counts_as_a_try(result: Result, permit: Permit, replies_before: int | None) -> bool:
@@ -166,13 +158,14 @@ def _counts_as_a_try(result: Result, permit: Permit, replies_before: int | None)
     return not permit.is_probe
 
 
-def _reply_event(request: Request, response: Any) -> tuple[Event, Failure | None]:
-    reply = from_wire(response, request.key)
-    message = reply.message
-    data = message.details | request.details | {"message": message.id, "cut_off": reply.cut_off}
-    if not reply.usage.input_tokens:
-        reply = replace(reply, usage=_estimated_usage(request, reply))
-        data["estimated"] = True
+def _reply_event(request: Request, reading: Reading) -> tuple[Event, Failure | None]:
+    message, usage = reading.message, reading.usage
+    data = message.details | request.details | {"message": message.id, "cut_off": reading.cut_off}
+    data |= {name: value for name, value in (("model", reading.model), ("repairs", reading.repairs)) if value}
+    has_output = message.text or message.tool_calls or message.reasoning or message.provider_fields
+    if not usage.input_tokens or (not usage.output_tokens and (has_output or reading.cut_off)):
+        data |= {"estimated": True, "highest_cost_usd": _highest_cost(request, reading)}
+        usage = _estimated_usage(request, reading)
     event = Event(
         Kind.REPLY,
         request.role,
@@ -180,21 +173,38 @@ def _reply_event(request: Request, response: Any) -> tuple[Event, Failure | None
         request.key,
         message.text,
         data,
-        input_tokens=reply.usage.input_tokens,
-        cached_tokens=reply.usage.cached_tokens,
-        output_tokens=reply.usage.output_tokens,
-        cost_usd=request.backbone.rates.cost(reply.usage),
+        input_tokens=usage.input_tokens,
+        cached_tokens=usage.cached_tokens,
+        output_tokens=usage.output_tokens,
+        cost_usd=request.backbone.rates.cost(usage),
     )
-    if response.choices[0].finish_reason != "content_filter":
+    if not reading.is_filtered:
         return event, None
     event.text = "the provider's content filter stopped the reply"
     event.data["ending"] = Outcome.NO_ANSWER
     return event, Failure(Result.FILTERED, event.text)
 
 
-def _estimated_usage(request: Request, reply: Reply) -> Usage:
-    output_tokens = reply.usage.output_tokens or reply.message.size_in_bytes // _BYTES_PER_TOKEN
-    return Usage(
-        request.likely_input_tokens,
-        output_tokens=min(output_tokens, request.backbone.longest_reply or output_tokens),
+def _estimated_usage(request: Request, reading: Reading) -> Usage:
+    """What tables show for the counts that the server left out."""
+    seen_tokens = reading.message.size_in_bytes // _BYTES_PER_TOKEN
+    return replace(
+        reading.usage,
+        input_tokens=reading.usage.input_tokens or request.likely_input_tokens,
+        output_tokens=reading.usage.output_tokens
+        or min(seen_tokens, request.backbone.longest_reply or seen_tokens),
     )
+
+
+def _highest_cost(request: Request, reading: Reading) -> float:
+    """What the cap counts for them. A model that may reason unseen may have used all of its limit."""
+    backbone, usage = request.backbone, reading.usage
+    output_tokens = backbone.most_output_tokens
+    if (
+        backbone.facts
+        and not backbone.facts.get("supports_reasoning")
+        and not reading.message.provider_fields
+    ):
+        output_tokens = min(output_tokens, reading.message.size_in_bytes)
+    input_tokens = usage.input_tokens or request.most_input_tokens
+    return backbone.rates.highest_cost(input_tokens, usage.output_tokens or output_tokens) or 0.0

@@ -3,15 +3,15 @@
 import email.utils
 import re
 import time
-from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-import aiohttp
-
-from harness_core.backbones.backbone import Backbone
 from harness_core.backbones.gate import Result
-from harness_core.backbones.library import load_litellm
-from harness_core.secrets import NO_KEY, REDACTED, redact
+from harness_core.backbones.wire import storable_text
+from harness_core.secrets import NO_KEY, REDACTED
+
+if TYPE_CHECKING:
+    from harness_core.backbones.backbone import Backbone
 
 _LONGEST_REASON = 600
 
@@ -22,17 +22,21 @@ _OVERFLOW = re.compile(
     r"|exceeds? max(imum)? length"
     r"|too many (input |prompt )?tokens|token (count|limit).{0,60}exceed|exceed.{0,60}token limit"
     r"|(input|prompt) (length|tokens?).{0,60}(exceed|longer than)|reduce the (length|size|number) of"
-    r"|must have less than \d+ tokens",
+    r"|must have less than \d+ tokens|`inputs` tokens \+ `max_new_tokens` must be"
+    r"|longer than the (model's )?(context|max)|too long for (the )?model|current length is \d+ while limit"
+    r"|prompt: length: 1\.\.|content': string too long|input text length should not exceed",
     re.IGNORECASE,
 )
 _STATED_WINDOW = re.compile(r"maximum context length (?:is|of) (\d+) tokens")
 _FILTERED = re.compile(
     r"content[ _](filter|policy|management|moderation)|data_?inspection_?failed|inappropriate content"
-    r"|unsafe or sensitive|(input|prompt) was flagged",
+    r"|unsafe or sensitive|(input|prompt) was flagged|considered high risk|content exists risk"
+    r"|ResponsibleAIPolicy|safety system|response was blocked|prohibited_content|violat\w+ .{0,20}usage (polic|guideline)",
     re.IGNORECASE,
 )
 _HOPELESS = re.compile(
     r"insufficient[ _](quota|balance|credit)|credit balance is too low|arrearage"
+    r"|exceeded_current_quota|billing_(hard_limit|not_active)|BillOverdue|BudgetLimitExceeded|NotPurchased"
     r"|api[ _]key.{0,20}(not valid|invalid)"
     r"|(unknown|invalid|no such) model|model_not_found|not a valid model"
     r"|model\b.{0,100}(not exist|not found)",
@@ -44,9 +48,39 @@ _THROTTLED = re.compile(
     r"|allocated quota|#token-limit",
     re.IGNORECASE,
 )
-# LiteLLM's own names for an error, which call even a refused connection an InternalServerError.
-_CLUTTER = re.compile(r"^litellm\.\w+: (\w+Error: )*(\w+Exception ?[-:] )?| ssl:(default|<[^>]*>)")
+# The model wrote a call that the server could not parse: Groq, Ollama, llama.cpp, vLLM, Gemini, Bedrock.
+_MALFORMED = re.compile(
+    r"tool_use_failed|output_parse_failed|tool call validation failed|malformed_(function_call|tool_use)"
+    r"|(error parsing|failed to parse) (the )?tool[ _]call|tool call parsing failed|failed to parse input at pos"
+    r"|output that does not match the expected|invalid diff: |XML syntax error"
+    r"|unexpected tokens remaining in message header|invalid sequence as part of ToolUse",
+    re.IGNORECASE,
+)
+# LiteLLM's own names for an error, which call even a missing package an APIConnectionError.
+_CLUTTER = re.compile(r"^litellm\.\w+: (\w+Error: )*(\w+Exception ?[-:] )?")
+# A proxy gave up waiting, and the provider behind it goes on and bills the call.
+_PROXY_TIMEOUTS = (504, 524)
 _NO_VISION = re.compile(r"image input is not supported", re.IGNORECASE)
+
+
+@dataclass
+class ProviderError(Exception):
+    """Raised by `Backbone.complete` when a request brings no reply. `classify` says what it means."""
+
+    text: str
+    # The HTTP status, if the server gave one.
+    status: int | None = None
+    # The value of the Retry-After header.
+    retry_after: str | None = None
+    # The meaning, where it does not depend on the server's words.
+    result: Result | None = None
+    # The error came inside a reply, so the model may have worked and been paid.
+    has_begun: bool = False
+    # We stopped listening, and the model may go on to its limit.
+    may_go_on: bool = False
+
+    def __str__(self) -> str:
+        return self.text
 
 
 @dataclass(frozen=True)
@@ -54,38 +88,30 @@ class Failure:
     result: Result
     reason: str
     retry_after: float | None = None
+    may_go_on: bool = False
 
 
-def classify(error: Exception, key: str | None, has_answered: bool) -> Failure:
+def classify(error: ProviderError, key: str | None, has_answered: bool) -> Failure:
     """`key` is the one that was sent. An error loses it even if it is too short to count as a secret."""
-    causes = list(_causes(error))
-    status = getattr(error, "status_code", None)
-    text = str(getattr(error, "message", None) or error).partition("Traceback (most recent call last)")[0]
+    status, text = error.status, error.text
     if key and key != NO_KEY:
         text = re.sub(rf"(?<!\w){re.escape(key)}(?!\w)", REDACTED, text)
-    reason = " ".join(redact(_CLUTTER.sub("", text)).encode(errors="replace").decode().split())[
-        :_LONGEST_REASON
-    ]
-    if any(isinstance(cause, aiohttp.ClientConnectorError) for cause in causes):
-        return Failure(Result.UNREACHABLE, f"{reason}. Check that the server is up, and base_url.")
-    # With no error status from the server, the request may have been served and charged.
-    refusals = [
-        cause for cause in causes if type(cause).__name__ in ("HTTPStatusError", "MaskedHTTPStatusError")
-    ]
-    if refusals:
-        status = refusals[0].response.status_code  # type: ignore[attr-defined]
-    elif status not in range(400, 500) or status in (408, 422):
-        dropped = any(isinstance(cause, aiohttp.ClientError | OSError) for cause in causes)
-        if dropped or not any(type(cause).__module__.startswith("openai") for cause in causes):
-            return Failure(Result.LOST, reason or type(error).__name__)
+    reason = " ".join(storable_text(_CLUTTER.sub("", text)).split())[:_LONGEST_REASON]
     if status == 404:
         reason = f"{reason.rstrip('.')}. Check the model's name, and base_url, which usually ends in /v1."
     # A proxy says 404 while the server behind it is away.
-    result = Result.FAILED if status == 404 and has_answered else _meaning(error, status, text)
-    return Failure(result, f"HTTP {status}: {reason}", _retry_after(causes))
+    result = error.result or (
+        Result.FAILED if status == 404 and has_answered else _meaning(status or 500, text)
+    )
+    if status is None and result == Result.FAILED:
+        result = _meaning(400, text) if _FILTERED.search(text) or _HOPELESS.search(text) else result
+    if error.has_begun and result in (Result.FAILED, Result.UNAVAILABLE, Result.RATE_LIMITED):
+        result = Result.LOST
+    reason = f"HTTP {status}: {reason}" if status else reason
+    return Failure(result, reason, _seconds(error.retry_after), error.may_go_on or status in _PROXY_TIMEOUTS)
 
 
-def blame_the_setting(failure: Failure, backbone: Backbone) -> Failure:
+def blame_the_setting(failure: Failure, backbone: "Backbone") -> Failure:
     """An overflow is no fault of the model if the reply that was asked for fills the window by itself."""
     if failure.result != Result.OVERFLOW or backbone.max_output_tokens is None:
         return failure
@@ -96,22 +122,22 @@ def blame_the_setting(failure: Failure, backbone: Backbone) -> Failure:
     return Failure(Result.HOPELESS, f"max_output_tokens must be less than the window. {failure.reason}")
 
 
-def _meaning(error: Exception, status: int | None, text: str) -> Result:
-    litellm = load_litellm()
+def _meaning(status: int, text: str) -> Result:
+    # This comes first, because such an error quotes the model's words, which could match any other pattern.
+    if status in (400, 422, 424, 500, 502) and _MALFORMED.search(text):
+        return Result.MALFORMED
+    if status in _PROXY_TIMEOUTS:
+        return Result.LOST
     if status == 429 and "request too large" in text.lower():
         return Result.REJECTED  # It is larger than a whole minute's quota.
     if status in (400, 403, 429, 500) and _THROTTLED.search(text):
         return Result.RATE_LIMITED
-    if status in (502, 503, 504, 529):
+    if status in (502, 503, 521, 522, 523, 529):
         return Result.UNAVAILABLE
     if status == 429:
         return Result.HOPELESS if _HOPELESS.search(text) else Result.RATE_LIMITED
-    if isinstance(error, litellm.ContentPolicyViolationError) or (
-        status in (400, 403) and _FILTERED.search(text)
-    ):
+    if status in (400, 403, 451) and _FILTERED.search(text):
         return Result.FILTERED
-    if isinstance(error, litellm.ContextWindowExceededError):
-        return Result.OVERFLOW
     if status in (400, 413, 422, 500) and _OVERFLOW.search(text):
         return Result.OVERFLOW
     if status in (301, 302, 307, 308, 401, 402, 403, 404, 405) or (status == 400 and _HOPELESS.search(text)):
@@ -121,20 +147,9 @@ def _meaning(error: Exception, status: int | None, text: str) -> Result:
     return Result.FAILED
 
 
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    seen = set()
-    while error is not None and id(error) not in seen:
-        seen.add(id(error))
-        yield error
-        error = error.__cause__ or error.__context__
-
-
-def _retry_after(causes: list[BaseException]) -> float | None:
-    for cause in causes:
-        headers: Mapping[str, str] = getattr(getattr(cause, "response", None), "headers", None) or {}
-        if value := headers.get("retry-after"):
-            if re.fullmatch(r"\d+(\.\d*)?", value):
-                return float(value)
-            if date := email.utils.parsedate_tz(value):
-                return max(email.utils.mktime_tz(date) - time.time(), 0)
+def _seconds(retry_after: str | None) -> float | None:
+    if retry_after and re.fullmatch(r"\d+(\.\d*)?", retry_after):
+        return float(retry_after)
+    if retry_after and (date := email.utils.parsedate_tz(retry_after)):
+        return max(email.utils.mktime_tz(date) - time.time(), 0)
     return None

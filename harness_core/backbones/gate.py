@@ -12,6 +12,8 @@ class Result(StrEnum):
     # The model's own doing, and final.
     OVERFLOW = "overflow"
     FILTERED = "filtered"
+    # The server could not parse the model's call. That is a reply, and costs the model a turn.
+    MALFORMED = "malformed"
     # The endpoint will not take this request.
     REJECTED = "rejected"
     # The endpoint will not take any request: a bad key, an unknown model, no credit.

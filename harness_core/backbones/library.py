@@ -17,24 +17,14 @@ def load_litellm() -> Any:
     # The import makes a million objects that live for good; collections would visit them again and again.
     gc.disable()
     import litellm
-    import openai
 
     gc.freeze()
     gc.set_threshold(50_000)
     gc.enable()
 
-    # For some providers, Z.ai among them, LiteLLM drops a call's `max_retries` and gives the SDK two.
-    openai.AsyncOpenAI.max_retries = property(lambda _: 0, lambda *_: None)
     litellm.suppress_debug_info = True
     litellm.telemetry = False
     litellm.disable_hf_tokenizer_download = True
     # Its errors reach us as exceptions, and its log lines may quote keys.
     logging.getLogger("LiteLLM").setLevel(logging.CRITICAL + 1)
     return litellm
-
-
-async def complete(arguments: dict[str, Any]) -> Any:
-    """LiteLLM's chat completion, less the costly record that it builds for logging callbacks."""
-    litellm = load_litellm()
-    with litellm._internal_context.internal_sub_call():
-        return await litellm.acompletion(**arguments)

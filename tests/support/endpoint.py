@@ -49,14 +49,43 @@ def tool_names(body):
     return [tool["function"]["name"] for tool in body.get("tools", [])]
 
 
+def event_stream(*events, done=True):
+    """A response of server-sent events."""
+    lines = [f"data: {json.dumps(event)}\n\n" for event in events] + ["data: [DONE]\n\n"] * done
+    return web.Response(text="".join(lines), content_type="text/event-stream")
+
+
+def chunk(finish_reason=None, **delta):
+    return {"choices": [{"index": 0, "delta": delta, "finish_reason": finish_reason}]}
+
+
+def halves(text):
+    return [text[: len(text) // 2], text[len(text) // 2 :]] if isinstance(text, str) else [text]
+
+
+def chunks(message, finish_reason):
+    """A message as OpenAI streams it, with each text in two pieces."""
+    fields = {name: value for name, value in message.items() if name not in ("role", "tool_calls")}
+    yield chunk(role="assistant")
+    yield from (chunk(**{name: piece}) for name, value in fields.items() for piece in halves(value))
+    for index, each in enumerate(message.get("tool_calls") or ()):
+        function = each["function"]
+        yield chunk(tool_calls=[{**each, "index": index, "function": {**function, "arguments": ""}}])
+        for piece in halves(function["arguments"]):
+            yield chunk(tool_calls=[{"index": index, "function": {"arguments": piece}}])
+    yield chunk(finish_reason)
+
+
 class Endpoint:
     """`script` is a list of replies to give in order, or a function (async or not) of the request's body.
 
-    A reply is a message, an `Error` or an aiohttp response. A message may hold `usage` and `finish_reason`.
+    A reply is a message, an `Error` or an aiohttp response. A message may hold `usage`, `finish_reason`
+    and `model`. It is streamed if the request asks for that, unless `streams` is false.
     """
 
-    def __init__(self, script=()):
+    def __init__(self, script=(), streams=True):
         self.script = script
+        self.streams = streams
         self.requests = []
         self.headers = []
         self.input_tokens = self.output_tokens = self.replies = 0
@@ -114,6 +143,11 @@ class Endpoint:
         self.replies += 1
         self.input_tokens += (usage or {}).get("prompt_tokens", 0)
         self.output_tokens += (usage or {}).get("completion_tokens", 0)
+        head = {"id": "scripted", "created": 0, "model": message.pop("model", body.get("model"))}
+        if self.streams and body.get("stream"):
+            events = list(chunks(message, finish_reason))
+            if usage and body.get("stream_options", {}).get("include_usage"):
+                events.append({"choices": [], "usage": usage})
+            return event_stream(*({**head, "object": "chat.completion.chunk", **event} for event in events))
         choice = {"index": 0, "message": message, "finish_reason": finish_reason}
-        completion = {"id": "scripted", "object": "chat.completion", "created": 0, "model": body.get("model")}
-        return web.json_response({**completion, "choices": [choice], "usage": usage})
+        return web.json_response({**head, "object": "chat.completion", "choices": [choice], "usage": usage})

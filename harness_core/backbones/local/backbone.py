@@ -1,7 +1,7 @@
 """The backbone `local`: the default small model, or a GGUF file of the user's."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -11,9 +11,11 @@ from pydantic import NonNegativeFloat, PositiveInt, model_validator
 
 from harness_core.backbones.backbone import Backbone, Connection
 from harness_core.backbones.prices import Price
+from harness_core.backbones.wire import Json, chat_request
 from harness_core.cache import cached
 from harness_core.digests import digest, file_checksum
 from harness_core.errors import BadInput
+from harness_core.messages import Message, ToolSchema
 from harness_core.settings import UserPath
 
 _REPOSITORY = "ibm-granite/granite-4.0-350m"
@@ -66,12 +68,6 @@ class Local(Backbone):
     def identity(self) -> dict[str, Any]:
         return super().identity() | {"weights": self._weights, "context_window": self.context_window}
 
-    @property
-    def litellm_model(self) -> str:
-        from harness_core.backbones.local.provider import PROVIDER
-
-        return f"{PROVIDER}/embedded"
-
     @cached_property
     def server(self) -> str:
         return f"embedded {self.gguf or self.model} {self.context_window}"
@@ -95,8 +91,8 @@ class Local(Backbone):
         defaults = {"max_tokens": self.longest_reply, "force_tool_call": not self.gguf}
         if not self.gguf:
             defaults["temperature"] = 0
-        extra_body = given.pop("extra_body", {})
-        return {"extra_body": defaults | given | extra_body}
+        extra_body: Json = given.pop("extra_body", {})
+        return defaults | given | extra_body
 
     def check(self) -> None:
         self.identity()
@@ -110,11 +106,13 @@ class Local(Backbone):
         with running_server(model, self.context_window, self.threads) as (address, key):
             yield {"api_base": address, "api_key": key}
 
-    def prepare_worker(self) -> None:
-        from harness_core.backbones.local.provider import register_provider
+    async def complete(
+        self, messages: Sequence[Message], tools: Sequence[ToolSchema], connection: Connection
+    ) -> Json:
+        from harness_core.backbones.local.calls import EmbeddedServer
 
-        register_provider()
-        super().prepare_worker()
+        server = EmbeddedServer(connection["api_base"], connection["api_key"], self.silence_seconds)
+        return await server.complete(self.sampling() | chat_request(messages, tools, False), self.stream)
 
     @cached_property
     def _weights(self) -> str:

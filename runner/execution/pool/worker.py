@@ -7,7 +7,6 @@ import sys
 from dataclasses import dataclass
 
 from harness_core.backbones.gate import CallReport, Permit, Reserve
-from harness_core.backbones.library import load_litellm
 from harness_core.outcomes import Outcome
 from harness_core.secrets import keep_environment_secret, keep_secret
 from runner.execution.pool.jobs import Job
@@ -44,8 +43,6 @@ class Worker:
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
-        if setup.connections:
-            load_litellm()
 
     async def exchange(self, orders: list[Order]) -> list[News]:
         """Takes orders, then waits for news. A later exchange relieves one that is still waiting."""

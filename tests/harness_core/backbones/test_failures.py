@@ -27,13 +27,13 @@ def short_backoff(monkeypatch):
     keep_secret(KEY)
 
 
-@pytest.fixture(params=["hosted_vllm", "openai", "zai"])
+@pytest.fixture(params=["direct", "openai", "deepseek"])
 def backbone(request, endpoint):
-    """LiteLLM reaches these through different HTTP clients, which raise different errors."""
-    model = f"{request.param}/scripted"
-    return Backbone(
-        name="b", model=model, base_url=endpoint.url, api_key_env="TEST_API_KEY", tries=3, **PRICED
-    )
+    """LiteLLM reaches these two through different HTTP clients."""
+    settings = {"name": "b", "base_url": endpoint.url, "api_key_env": "TEST_API_KEY", "tries": 3, **PRICED}
+    if request.param == "direct":
+        return OpenAICompatible(model="scripted", **settings)
+    return Backbone(model=f"{request.param}/scripted", **settings)
 
 
 async def ask(folder, backbone):

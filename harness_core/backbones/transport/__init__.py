@@ -1,0 +1,1 @@
+"""Carries one request to a provider and brings back its reply, as a chat completion."""
