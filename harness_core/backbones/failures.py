@@ -31,7 +31,8 @@ _STATED_WINDOW = re.compile(r"maximum context length (?:is|of) (\d+) tokens")
 _FILTERED = re.compile(
     r"content[ _](filter|policy|management|moderation)|data_?inspection_?failed|inappropriate content"
     r"|unsafe or sensitive|(input|prompt) was flagged|considered high risk|content exists risk"
-    r"|ResponsibleAIPolicy|safety system|response was blocked|prohibited_content|violat\w+ .{0,20}usage (polic|guideline)",
+    r"|ResponsibleAIPolicy|safety system|response was blocked|prohibited_content"
+    r"|violat\w+ .{0,20}usage (polic|guideline)",
     re.IGNORECASE,
 )
 _HOPELESS = re.compile(
@@ -51,7 +52,8 @@ _THROTTLED = re.compile(
 # The model wrote a call that the server could not parse: Groq, Ollama, llama.cpp, vLLM, Gemini, Bedrock.
 _MALFORMED = re.compile(
     r"tool_use_failed|output_parse_failed|tool call validation failed|malformed_(function_call|tool_use)"
-    r"|(error parsing|failed to parse) (the )?tool[ _]call|tool call parsing failed|failed to parse input at pos"
+    r"|(error parsing|failed to parse) (the )?tool[ _]call|tool call parsing failed"
+    r"|failed to parse input at pos"
     r"|output that does not match the expected|invalid diff: |XML syntax error"
     r"|unexpected tokens remaining in message header|invalid sequence as part of ToolUse",
     re.IGNORECASE,

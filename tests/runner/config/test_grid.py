@@ -97,7 +97,7 @@ def test_a_judge_and_a_role_take_any_backbone_option():
     )
     auditor = composed.cells[0].harness.auditor.backbone
     assert (auditor.name, auditor.temperature) == ("glm_5_3_flash", 0.2)
-    assert composed.judges[0].extra_body == {"top_k": 3}
+    assert composed.judges[0].extra_body == {"preserve_thinking": True, "top_k": 3}
 
 
 def test_an_experiment_sweeps_and_the_command_line_wins(tmp_path, monkeypatch):
