@@ -7,6 +7,7 @@ from harness_core.episode import Episode
 from harness_core.harnesses.corpus_tools import about_corpus, corpus_tools
 from harness_core.harnesses.harness import Agent, Uses
 from harness_core.harnesses.loop import run_tool_loop
+from harness_core.harnesses.mcp_harness import McpHarness
 from harness_core.harnesses.sandbox_tools import sandbox_tools
 from harness_core.messages import Message
 from harness_core.outcomes import Ended, Outcome
@@ -24,7 +25,7 @@ def question_message(episode: Episode) -> Message:
     return Message("user", "\n\n".join(filter(None, parts)).strip())
 
 
-class React(Agent):
+class React(McpHarness, Agent):
     worlds = frozenset({"corpus", "shell", "desktop"})
     prompts = (_SYSTEM,)
 
@@ -38,8 +39,9 @@ class React(Agent):
             sandbox=None if episode.corpus else episode.sandbox,
         )
         history = [Message("system", system), question_message(episode)]
-        tools = [*_world_tools(episode), Tool("submit", Submit, submit)]
-        return await run_tool_loop(episode, history, tools, Answer)
+        own_tools = [*_world_tools(episode), Tool("submit", Submit, submit)]
+        async with self.with_mcp_tools(episode, own_tools) as tools:
+            return await run_tool_loop(episode, history, tools, Answer)
 
     async def work(
         self,
@@ -54,8 +56,10 @@ class React(Agent):
             raise Ended(Outcome.NO_ANSWER, f"{finish} was not called")
 
         history = [Message("system", instructions), question_message(episode)]
-        own_tools = _world_tools(episode) if world_tools else []
-        return await run_tool_loop(episode, history, [*own_tools, *tools], unfinished, finish=finish)
+        if not world_tools:
+            return await run_tool_loop(episode, history, tools, unfinished, finish=finish)
+        async with self.with_mcp_tools(episode, [*_world_tools(episode), *tools]) as all_tools:
+            return await run_tool_loop(episode, history, all_tools, unfinished, finish=finish)
 
 
 def _world_tools(episode: Episode) -> list[Tool[Any]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
@@ -11,6 +12,7 @@ from typing import Literal, Self
 
 from harness_core.outcomes import Ended, Outcome
 from harness_core.sandboxes.screen.desktop import Screen
+from harness_core.sandboxes.tunnel.pipes import attach_through_pipes
 from harness_core.settings import Component, UserPath
 
 # The most that is brought from a sandbox into memory, as one file or one folder.
@@ -24,10 +26,12 @@ IMAGE_USER = ""
 # All that our own steps need: a shell and some room.
 _PROBE = "printf %65536s >/tmp/.probe && rm /tmp/.probe"
 
+Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
+
 
 @dataclass(frozen=True)
 class Mount:
-    """A host file, folder or Unix socket, made visible in a sandbox."""
+    """A host file or folder, made visible in a sandbox."""
 
     source: Path
     target: str
@@ -129,6 +133,10 @@ class Sandbox(ABC):
 
         At the time limit, or when the call is cancelled, its whole process tree ends.
         """
+
+    def attach(self, command: str) -> AbstractAsyncContextManager[Streams]:
+        """Runs the command while the block lasts, and gives its standard output and input as streams."""
+        return attach_through_pipes(self, command)
 
     @abstractmethod
     async def write(self, path: str, content: bytes) -> None:

@@ -26,6 +26,7 @@ from harness_core.sandboxes.sandbox import (
     Completed,
     Environment,
     Sandbox,
+    Streams,
     TooLarge,
 )
 
@@ -133,6 +134,22 @@ class ShellSandbox(Sandbox):
             await self.housekeep("true")  # Tells a command that killed its own shell from a dead sandbox.
         return Completed(_KILLED if status is None else status, output.text)
 
+    @asynccontextmanager
+    async def attach(self, command: str) -> AsyncIterator[Streams]:
+        name = uuid.uuid4().hex
+        exported = {**self.environment.variables, "HARNESSGRID_ATTACHED": name}
+        script = f"""exec 2>/dev/null; cd {quote(self.workdir)}
+            export {join(f"{key}={value}" for key, value in exported.items())}
+            {command}"""
+        async with self._channel(script, self.environment.user, wrapper="{script}") as channel:
+            reader, writer = await asyncio.open_connection(sock=channel.connection.dup())
+            try:
+                yield reader, writer
+            finally:
+                writer.transport.abort()
+                with suppress(Ended):
+                    await self._end_tree(channel.pid, name)
+
     async def write(self, path: str, content: bytes) -> None:
         path = self._absolute(path)
         await self.housekeep(f"mkdir -p {quote(posixpath.dirname(path))} && cat >{quote(path)}", content)
@@ -194,7 +211,9 @@ class ShellSandbox(Sandbox):
         await self.housekeep(f"leader={leader} mark={name}\n{_END_TREE}\ntrue")
 
     @asynccontextmanager
-    async def _channel(self, script: str, user: str | None) -> AsyncIterator[Channel]:
+    async def _channel(
+        self, script: str, user: str | None, wrapper: str = _WRAPPER
+    ) -> AsyncIterator[Channel]:
         ours, theirs = socket.socketpair()
         ours.setblocking(False)
         with ours, theirs:
@@ -208,7 +227,7 @@ class ShellSandbox(Sandbox):
                         Outcome.SANDBOX_ERROR, f"no shell starts in the sandbox: {said or 'it is gone'}"
                     )
                 channel = Channel(ours, int(pid), f"\x1e{uuid.uuid4().hex}")
-                await channel.send(_WRAPPER.format(script=script, mark=channel.mark).encode() + b"\0")
+                await channel.send(wrapper.format(script=script, mark=channel.mark).encode() + b"\0")
                 yield channel
 
 

@@ -1,12 +1,10 @@
 """All that the agent CLIs have in common. One more CLI is a subclass that says how to start it."""
 
 import asyncio
-import secrets
 from abc import abstractmethod
 from collections.abc import Sequence
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
-from functools import partial
-from pathlib import Path
 from typing import Any, ClassVar
 
 from pydantic import model_validator
@@ -22,12 +20,14 @@ from harness_core.harnesses.gateway.bridges import Json
 from harness_core.harnesses.gateway.server import Gateway
 from harness_core.harnesses.harness import EVERYWHERE, Agent, Uses
 from harness_core.harnesses.loop import REMINDER, prose_of
+from harness_core.harnesses.mcp_harness import McpHarness
 from harness_core.harnesses.react import question_message
 from harness_core.harnesses.sandbox_tools import desktop_tools
 from harness_core.messages import Reply
 from harness_core.outcomes import Ended, Outcome
 from harness_core.prompts import Prompt
 from harness_core.sandboxes.sandbox import Mount, Sandbox
+from harness_core.sandboxes.tunnel.ports import Tunnel, tunnel_to_host
 from harness_core.task import Answer, World
 from harness_core.tools import Finish, Tool
 from harness_core.tools.submit import Submit, submit
@@ -35,7 +35,6 @@ from harness_core.tools.submit import Submit, submit
 DOCUMENTS = "/documents"
 # For a CLI's own timeouts, which must outlast any outage. JavaScript's timers go no further.
 NO_TIMEOUT_SECONDS = 2_000_000
-_SOCKETS = f"{process.MOUNTED}/gateway"
 _INSTRUCTIONS = Prompt(__file__, "instructions.md")
 # Once the work is over, a CLI exits at its next request. Ending it sooner would also end the
 # servers that it started for the task.
@@ -60,7 +59,7 @@ class Session:
     continued: bool = False
 
 
-class AgentCli(Agent):
+class AgentCli(McpHarness, Agent):
     worlds = frozenset({"corpus", "shell", "desktop"})
     prompts = (_INSTRUCTIONS,)
     program: ClassVar[Program]
@@ -90,6 +89,7 @@ class AgentCli(Agent):
         return EVERYWHERE | {"tool_calls", "context_window", "sandbox"}
 
     def check_machine(self) -> None:
+        super().check_machine()
         self._installed()
 
     def warnings(self) -> list[str]:
@@ -105,9 +105,7 @@ class AgentCli(Agent):
             installed = self._installed()
         except BadInput as error:  # On another node, or after an update during the run.
             raise Ended(Outcome.SANDBOX_ERROR, str(error)) from None
-        _socket_folder(episode).mkdir(exist_ok=True)
-        _socket_folder(episode).chmod(0o755)  # For any user in the sandbox, whatever the umask.
-        mounts = [Mount(installed.source, self._mount_point), Mount(_socket_folder(episode), _SOCKETS)]
+        mounts = [Mount(installed.source, self._mount_point)]
         return [*mounts, Mount(episode.corpus.text_folder(), DOCUMENTS)] if episode.corpus else mounts
 
     async def run(self, episode: Episode) -> Answer:
@@ -140,12 +138,15 @@ class AgentCli(Agent):
         """The first `Finish`, or else the reply with which the model stopped in spite of a reminder."""
         sandbox = episode.sandbox
         assert sandbox is not None
-        if own_tools:
-            tools = [*desktop_tools(episode), *tools]
-        gateway = Gateway(MeteredWork(episode, tools, finish, own_tools))
-        socket = _socket_folder(episode) / secrets.token_hex(4)
-        async with gateway.listening(socket), process.fresh_home(sandbox):
-            start_relay = partial(process.start_relay, sandbox, f"{_SOCKETS}/{socket.name}")
+        async with AsyncExitStack() as stack:
+            if own_tools:
+                tools = await stack.enter_async_context(
+                    self.with_mcp_tools(episode, [*desktop_tools(episode), *tools])
+                )
+            gateway = Gateway(MeteredWork(episode, tools, finish, own_tools))
+            port = await stack.enter_async_context(gateway.listening())
+            await stack.enter_async_context(process.fresh_home(sandbox))
+            tunnel = await stack.enter_async_context(tunnel_to_host(sandbox, port))
             episode.note(
                 "agent_cli",
                 program=self.program.command,
@@ -153,15 +154,18 @@ class AgentCli(Agent):
                 sandbox=type(sandbox).__name__,
                 network=await process.has_network(sandbox),
             )
-            session = Session(await start_relay(), gateway.token, episode.backbone, instructions, own_tools)
+            session = Session(
+                f"http://127.0.0.1:{tunnel.port}", gateway.token, episode.backbone, instructions, own_tools
+            )
             prompt = task = question_message(episode).text
             reminder = REMINDER.format(finish=finish)
             while True:
                 turns_before = episode.used.turns
-                result = await self._converse(sandbox, gateway, session, prompt)
+                result = await self._converse(sandbox, gateway, tunnel, session, prompt)
                 if result is None:
                     episode.note("agent_cli_restarted")
-                    session = replace(session, url=await start_relay(), continued=True)
+                    tunnel = await stack.enter_async_context(tunnel_to_host(sandbox, port))
+                    session = replace(session, url=f"http://127.0.0.1:{tunnel.port}", continued=True)
                     prompt = _GO_ON + task  # It may have died before it saved its history.
                     continue
                 ignored_reminder = prompt == reminder and episode.used.turns <= turns_before + 1
@@ -170,7 +174,7 @@ class AgentCli(Agent):
                 session, prompt = replace(session, continued=True), reminder
 
     async def _converse(
-        self, sandbox: Sandbox, gateway: Gateway, session: Session, prompt: str
+        self, sandbox: Sandbox, gateway: Gateway, tunnel: Tunnel, session: Session, prompt: str
     ) -> Finish[Any] | Reply | None:
         """Runs the CLI until it exits. The text that it reports is never taken for an answer."""
         gateway.latest = None
@@ -187,10 +191,10 @@ class AgentCli(Agent):
             raise ending
         if isinstance(ending, Finish):
             return ending
-        return await self._last_reply(sandbox, session, ending, cli.result())
+        return await self._last_reply(sandbox, tunnel, ending, cli.result())
 
     async def _last_reply(
-        self, sandbox: Sandbox, session: Session, reply: Reply | None, stopped: Exit
+        self, sandbox: Sandbox, tunnel: Tunnel, reply: Reply | None, stopped: Exit
     ) -> Reply | None:
         """`None` if the CLI was killed at work.
 
@@ -204,7 +208,7 @@ class AgentCli(Agent):
                 return reply
             # This is how Codex exits on SIGTERM.
             left_silently = reply.message.tool_calls and stopped.status and failure and not failure.reason
-            if left_silently or await process.was_cut_off(sandbox, stopped, session.url):
+            if left_silently or (stopped.status or 0) > 128 or not tunnel.is_open:
                 return None
         said = process.brief(f"{stopped.errors} {failure.reason if failure else ''}")
         raise Ended(
@@ -230,7 +234,3 @@ class AgentCli(Agent):
                 f"Install it: {program.install_command(self.cli_version)}"
             )
         return installed
-
-
-def _socket_folder(episode: Episode) -> Path:
-    return episode.attempt.scratch / "gateway"

@@ -1,11 +1,9 @@
-"""Runs a CLI inside a sandbox: its home, the relay to the gateway, and its events."""
+"""Runs a CLI inside a sandbox: its home and its events."""
 
 import shlex
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
-from pathlib import Path
-from urllib.parse import urlsplit
 
 import orjson
 
@@ -17,11 +15,8 @@ from harness_core.sandboxes.sandbox import Sandbox
 MOUNTED = "/opt/harnessgrid"
 HOME = "/var/tmp/harnessgrid-cli"
 
-_RELAYS = {"perl": "relay.pl", "python3": "relay.py"}
 _SET_UP_SECONDS = 120
 _LONGEST_REASON = 600
-# A shell gives a higher status to a program that a signal ended.
-_HIGHEST_OWN_STATUS = 128
 
 
 @dataclass(frozen=True)
@@ -58,22 +53,6 @@ async def has_network(sandbox: Sandbox) -> bool:
     return len(routes.output.splitlines()) > 1
 
 
-async def start_relay(sandbox: Sandbox, socket: str) -> str:
-    """The address at which programs in the sandbox reach the gateway's socket."""
-    branches = [
-        f"if command -v {interpreter} >/dev/null; then exec {interpreter} - {socket} <<'END'\n"
-        f"{Path(__file__).with_name(script).read_text(encoding='utf-8')}\nEND\nfi"
-        for interpreter, script in _RELAYS.items()
-    ]
-    command = "\n".join([*branches, "echo its image needs perl or python3; exit 1"])
-    # Away from the task's folder, from which Python would import.
-    done = await sandbox.run(command, seconds=_SET_UP_SECONDS, cwd="/", variables={"LC_ALL": "C"})
-    port = done.output.strip().rpartition("\n")[2]
-    if done.exit_code != 0 or not port.isdigit():
-        raise Ended(Outcome.SANDBOX_ERROR, f"the sandbox cannot reach the gateway: {brief(done.output)}")
-    return f"http://127.0.0.1:{port}"
-
-
 async def run_cli(sandbox: Sandbox, executable: str, launch: Launch, prompt: str) -> Exit:
     # A prompt that starts with a slash would be read as one of the CLI's own commands.
     for name, text in {**launch.files, "prompt": f"\n{prompt}"}.items():
@@ -93,13 +72,6 @@ async def run_cli(sandbox: Sandbox, executable: str, launch: Launch, prompt: str
     except orjson.JSONDecodeError:
         event = {}
     return Exit(event if isinstance(event, dict) else {}, done.exit_code, done.output)
-
-
-async def was_cut_off(sandbox: Sandbox, stopped: Exit, url: str) -> bool:
-    """Whether the CLI or its relay was killed."""
-    if (stopped.status or 0) > _HIGHEST_OWN_STATUS:
-        return True
-    return not await _holds(sandbox, f": <>/dev/tcp/127.0.0.1/{urlsplit(url).port}")
 
 
 async def home_is_whole(sandbox: Sandbox) -> bool:

@@ -7,7 +7,6 @@ import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
-from pathlib import Path
 from typing import Any, Protocol
 
 from aiohttp import web
@@ -51,7 +50,7 @@ class Gateway:
         self._turn = asyncio.Lock()
 
     @asynccontextmanager
-    async def listening(self, socket: Path) -> AsyncIterator[None]:
+    async def listening(self) -> AsyncIterator[int]:
         app = web.Application(client_max_size=LARGEST_REQUEST_BYTES)
         handlers: dict[str, Handler] = {
             "/v1/responses": partial(self._model, RESPONSES),
@@ -64,12 +63,10 @@ class Gateway:
         runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.01, handler_cancellation=True)
         await runner.setup()
         try:
-            await web.UnixSite(runner, socket).start()
-            socket.chmod(0o666)  # The user inside a sandbox may be anyone; the token is the guard.
-            yield
+            await web.TCPSite(runner, "127.0.0.1", 0).start()
+            yield runner.addresses[0][1]
         finally:
             await runner.cleanup()
-            socket.unlink(missing_ok=True)
 
     async def _handle(self, handler: Handler, request: web.Request) -> web.Response:
         key = request.headers.get("x-api-key") or request.headers.get("authorization", "")

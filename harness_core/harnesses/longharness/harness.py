@@ -5,10 +5,11 @@ from functools import partial
 from typing import ClassVar
 
 from harness_core.episode import Episode
-from harness_core.harnesses.harness import Harness, Uses
+from harness_core.harnesses.harness import Uses
 from harness_core.harnesses.longharness.controller import STATE, Controller
 from harness_core.harnesses.longharness.features import Features
 from harness_core.harnesses.loop import AskModel, run_tool_loop
+from harness_core.harnesses.mcp_harness import McpHarness
 from harness_core.harnesses.react import question_message
 from harness_core.messages import Message, Reply, ToolSchema
 from harness_core.outcomes import Ended, Outcome
@@ -18,7 +19,7 @@ from harness_core.task import Answer, World
 SYSTEM = Prompt(__file__, "system.md")
 
 
-class LongHarness(Features, Harness):
+class LongHarness(Features, McpHarness):
     prompts: ClassVar[tuple[Prompt, ...]] = (SYSTEM, STATE)
 
     def uses(self, world: World) -> Uses:
@@ -31,7 +32,8 @@ class LongHarness(Features, Harness):
     async def converse(self, controller: Controller, ask: AskModel) -> Answer:
         episode = controller.episode
         history = [Message("system", self.instructions(episode)), question_message(episode)]
-        return await run_tool_loop(episode, history, controller.tools(), controller.answer_in_prose, ask=ask)
+        async with self.with_mcp_tools(episode, controller.tools()) as tools:
+            return await run_tool_loop(episode, history, tools, controller.answer_in_prose, ask=ask)
 
     def instructions(self, episode: Episode) -> str:
         return SYSTEM.render(features=self, budget=episode.budget, hints=episode.backbone.hints)

@@ -7,14 +7,16 @@ from pydantic import PositiveInt
 from harness_core.backbones.backbone import Backbone
 from harness_core.budget import Budget
 from harness_core.episode import Episode
-from harness_core.harnesses.harness import ON_A_CORPUS, Harness, Uses
+from harness_core.harnesses.harness import ON_A_CORPUS, Uses
 from harness_core.harnesses.longhorizon.roles import ExecutorRole, Overseer, Role
 from harness_core.harnesses.longhorizon.rounds import PROMPTS, Rounds
+from harness_core.harnesses.mcp_harness import McpHarness
 from harness_core.sandboxes.sandbox import Mount
 from harness_core.task import Answer, World
+from harness_core.tools.mcp.client import connected
 
 
-class LongHorizon(Harness):
+class LongHorizon(McpHarness):
     prompts = PROMPTS
 
     rounds: PositiveInt = 25
@@ -25,7 +27,8 @@ class LongHorizon(Harness):
     auditor: Overseer = Overseer()
 
     async def run(self, episode: Episode) -> Answer:
-        return await Rounds(self, episode).run()
+        async with connected(episode, self.mcp_servers):
+            return await Rounds(self, episode).run()
 
     def identity(self) -> dict[str, Any]:
         return super().identity() | {name: role.identity() for name, role in self._roles.items()}
@@ -37,7 +40,9 @@ class LongHorizon(Harness):
         return self.executor.uses(world) | self.auditor.uses(world) | (self.manager.uses(world) - ON_A_CORPUS)
 
     def can_resume(self, world: World) -> bool:
-        return all(role.agent.can_resume(world) for role in self._roles.values())
+        return super().can_resume(world) and all(
+            role.agent.can_resume(world) for role in self._roles.values()
+        )
 
     def most_turns(self, budget: Budget, world: World) -> int | None:
         turns = [role.agent.most_turns(role.budget.over(budget), world) for role in self._roles.values()]
@@ -56,6 +61,7 @@ class LongHorizon(Harness):
             role.agent.check(role.backbone or backbone, seen)
 
     def check_machine(self) -> None:
+        super().check_machine()
         for role in self._roles.values():
             role.agent.check_machine()
 

@@ -16,7 +16,7 @@ from pydantic import PositiveFloat, PositiveInt, field_validator
 from harness_core.errors import BadInput
 from harness_core.outcomes import Ended, Outcome
 from harness_core.sandboxes.desktop_vm.client import VmClient
-from harness_core.sandboxes.desktop_vm.mounts import VmMounts
+from harness_core.sandboxes.desktop_vm.mounts import copy_in
 from harness_core.sandboxes.desktop_vm.sandbox import VmDesktop, VmSandbox
 from harness_core.sandboxes.docker.backend import Docker, mount_option
 from harness_core.sandboxes.sandbox import ROOT, STEP_SECONDS, Environment, Machine, Mount, SandboxBackend
@@ -90,13 +90,8 @@ class DesktopVm(SandboxBackend):
             if not self.url and environment.machine and environment.machine.boot_script:
                 await sandbox.run(environment.machine.boot_script, seconds=STEP_SECONDS, user=ROOT)
             await sandbox.make_folder(sandbox.workdir)
-            mounted = VmMounts(sandbox, mounts)
-            await mounted.copy_in()
-            sandbox.before_command = mounted.tunnel_new_sockets
-            try:
-                yield sandbox
-            finally:
-                await mounted.close()
+            await copy_in(sandbox, mounts)
+            yield sandbox
 
     @asynccontextmanager
     async def _running(self, environment: Environment) -> AsyncIterator[tuple[VmClient, dict[str, int]]]:

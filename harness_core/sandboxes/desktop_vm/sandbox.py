@@ -6,7 +6,7 @@ import json
 import posixpath
 import time
 import uuid
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import astuple
 from pathlib import Path
@@ -53,7 +53,6 @@ class VmSandbox(Sandbox):
         self._variables = {"DISPLAY": ":0", **environment.variables}
         self.password = password
         self._spent: list[str] = []
-        self.before_command: Callable[[], Awaitable[None]] | None = None
 
     async def run(
         self,
@@ -64,8 +63,6 @@ class VmSandbox(Sandbox):
         variables: Mapping[str, str] | None = None,
         user: str | None = None,
     ) -> Completed:
-        if self.before_command:
-            await self.before_command()
         job = f"{JOBS}/{uuid.uuid4().hex}"
         exported = {**self._variables, **(variables or {}), "HARNESSGRID_COMMAND": posixpath.basename(job)}
         enter = f"cd {quote(self._absolute(cwd))} || exit" if cwd else f"cd; cd {quote(self.workdir)} 2>&-"

@@ -17,6 +17,7 @@ from harness_core.sandboxes.sandbox import Environment, Machine, Mount
 from harness_core.sandboxes.screen.check import check_desktop
 from tests.support.desktops import StandInVm, screen_backend
 from tests.support.endpoint import Endpoint
+from tests.support.tunnels import check_parallel_transfers
 
 WORK = Environment(desktop=True, workdir="/work", variables={"FROM_TASK": "a 'b'"})
 
@@ -94,24 +95,12 @@ async def test_an_auditors_change_is_found(sandbox):
     assert inspection.changes == ["added /work/planted"]
 
 
-async def test_mounts_are_copied_and_sockets_tunnelled(vm, tmp_path):
-    async def echo(reader, writer):
-        writer.write((await reader.readexactly(3_000_000)).upper())
-        writer.close()
-
-    (tmp_path / "sockets").mkdir()
+async def test_mounts_are_copied_and_the_tunnel_works(vm, tmp_path):
     (program := tmp_path / "program").write_text("#!/bin/sh\necho mounted\n")
     program.chmod(0o755)
-    mounts = [Mount(program, "/opt/x/program"), Mount(tmp_path / "sockets", "/opt/x/sockets")]
-    client = """/opt/x/program; for _ in 1 2; do python3 -c '
-import socket
-peer = socket.socket(socket.AF_UNIX); peer.connect("/opt/x/sockets/late"); peer.sendall(b"abc" * 1000000)
-print(peer.makefile("rb").read() == b"ABC" * 1000000)' | cat & done; wait"""
-    async with (
-        DesktopVm(name="vm", url=vm.url).open(WORK, mounts) as sandbox,
-        await asyncio.start_unix_server(echo, tmp_path / "sockets/late"),
-    ):
-        assert (await sandbox.run(client, seconds=120)).output == "mounted\nTrue\nTrue\n"
+    async with DesktopVm(name="vm", url=vm.url).open(WORK, [Mount(program, "/opt/x/program")]) as sandbox:
+        assert (await sandbox.run("/opt/x/program")).output == "mounted\n"
+        await check_parallel_transfers(sandbox, 1_000_000)
 
 
 @pytest.mark.parametrize(

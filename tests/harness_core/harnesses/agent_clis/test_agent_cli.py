@@ -55,35 +55,21 @@ def install(tmp_path, monkeypatch):
     return installed
 
 
-async def run_tiny(folder, endpoint, programs=None):
-    """`programs` are the only ones on the sandbox's PATH, beside the shell's tools."""
+async def run_tiny(folder, endpoint):
     require_program("bwrap")
-    harness, environment = (
-        Tiny(name="tiny"),
-        Environment(variables={} if programs is None else {"PATH": "/only"}),
-    )
+    harness = Tiny(name="tiny")
     with open_episode(folder, backbone_at(endpoint)) as episode:
         async with Bubblewrap(name="bubblewrap").open(
-            environment, harness.mounts(episode)
+            Environment(), harness.mounts(episode)
         ) as episode.sandbox:
-            names = ",".join(["cat", "mkdir", "rm", "tail", *(programs or ())])
-            await episode.sandbox.run(f"PATH=/usr/bin; mkdir /only; ln -s /usr/bin/{{{names}}} /only")
             return await harness.run(episode)
 
 
-@pytest.mark.parametrize("interpreter", ["perl", "python3"])
-async def test_either_interpreter_relays_a_long_request(install, tmp_path, endpoint, interpreter):
-    require_program(interpreter)
+async def test_a_cli_that_follows_the_manual_gets_a_long_request_through(install, tmp_path, endpoint):
     install()
     endpoint.script = [say("Well."), say("42")]
-    assert (await run_tiny(tmp_path, endpoint, [interpreter])).text == "42"
+    assert (await run_tiny(tmp_path, endpoint)).text == "42"
     assert endpoint.requests[0]["messages"][0]["content"].count("What was the figure?") == 20_000
-
-
-async def test_an_image_with_neither_is_a_clear_sandbox_error(install, tmp_path, endpoint):
-    install()
-    with pytest.raises(Ended, match=r"sandbox_error: .* needs perl or python3"):
-        await run_tiny(tmp_path, endpoint, [])
 
 
 @pytest.mark.parametrize(

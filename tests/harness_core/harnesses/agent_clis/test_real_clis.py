@@ -169,7 +169,7 @@ async def test_a_model_that_kills_its_cli_goes_on_and_gets_no_second_attempt(
 ):
     script = [
         shell(f"kill -KILL $(cat {HOME}/pid); sleep 60"),
-        shell("kill $(grep -lx perl /proc/*/comm | tr -dc '0-9\\n')"),
+        shell("kill $(grep -lx harnessgrid /proc/*/comm | tr -dc '0-9\\n')"),
         shell(f"kill -TERM $(cat {HOME}/pid); sleep 60"),
         shell(f"python3 -c 'import os; os.remove(\"{HOME}/prompt\")'"),
         say("Done."),
@@ -186,7 +186,6 @@ async def test_a_cli_works_in_a_container_without_perl_or_socat(cli, shell, dock
     libraries = [Mount(Path(path), path) for path in re.findall(r"/\S+/lib(?:rt|dl|pthread)\.so\S*", linked)]
     endpoint.script = [shell("echo made >/tmp/file"), call("submit", answer="Made.")]
     with open_episode(tmp_path, backbone_at(endpoint)) as episode:
-        episode.attempt.scratch.chmod(0o755)  # The tests' engine runs as another user.
         async with docker.open(Environment(), [*cli.mounts(episode), *libraries]) as episode.sandbox:
             assert (await cli.run(episode)).text == "Made."
             assert await episode.sandbox.read("/tmp/file") == b"made\n"

@@ -17,7 +17,7 @@ from tests.support.machine import ROOT, require_program
 CLIS = "harness=codex,claude_code"
 # Every place but the system's programs. The brackets keep the command from finding itself.
 SEARCH = (
-    "rg -uuu -a 'HIDDE[N]-|Revenue wa[s]' /proc/[0-9]*/environ /proc/[0-9]*/cmdline /opt/harnessgrid/gateway "
+    "rg -uuu -a 'HIDDE[N]-|Revenue wa[s]' /proc/[0-9]*/environ /proc/[0-9]*/cmdline "
     "$(ls -d /* | grep -vxE '/(proc|dev|sys|usr|s?bin|lib.*|opt)') 2>/dev/null; true"
 )
 

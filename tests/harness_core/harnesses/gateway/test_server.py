@@ -23,18 +23,15 @@ both_formats = pytest.mark.parametrize("path", BODIES)
 async def serving(folder, endpoint, turns=None, **settings):
     with open_episode(folder, backbone_at(endpoint, **settings), budget=Budget(turns=turns)) as episode:
         gateway = Gateway(MeteredWork(episode, [Tool("submit", Submit, submit)], "submit", True))
-        socket = episode.attempt.scratch / "socket"
-        connector = aiohttp.UnixConnector(str(socket))
-        async with gateway.listening(socket), aiohttp.ClientSession(connector=connector) as client:
+        async with gateway.listening() as port, aiohttp.ClientSession() as client:
 
             async def post(path, body, token=gateway.token):
                 async with client.post(
-                    f"http://localhost{path}", json=body, headers={"x-api-key": token}
+                    f"http://127.0.0.1:{port}{path}", json=body, headers={"x-api-key": token}
                 ) as r:
                     return r.status, await r.text()
 
             yield gateway, post
-        assert not socket.exists()
 
 
 @both_formats

@@ -1,0 +1,96 @@
+"""An entry of `harness.mcp_servers`: how to reach one MCP server."""
+
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from string import Template
+from typing import Any, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import Field, PositiveFloat, model_validator
+
+from harness_core.digests import file_checksum
+from harness_core.errors import BadInput
+from harness_core.secrets import keep_secret
+from harness_core.settings import Settings, UserPath
+
+_SECRET_NAME = re.compile(r"authorization|(key|token|secret|password)$", re.IGNORECASE)
+
+
+class McpServer(Settings):
+    """An MCP server whose tools an agent gets: a `command` to start for each episode, or a `url`."""
+
+    incidental = frozenset({"cwd"})
+
+    command: str | None = None
+    args: tuple[str, ...] = ()
+    # In these two, `$NAME` stands for a variable of the environment or `.env`.
+    env: dict[str, str] = Field(default_factory=dict)
+    headers: dict[str, str] = Field(default_factory=dict)
+    cwd: UserPath = Field(default_factory=Path.cwd)
+    url: str | None = None
+    # By default "sse" for a URL that ends in /sse, and otherwise "streamable-http".
+    transport: Literal["streamable-http", "sse"] | None = None
+    # The command runs in the episode's sandbox, or the URL is one that only the sandbox can reach.
+    in_sandbox: bool = False
+    # Only these of its tools are offered.
+    tools: tuple[str, ...] | None = None
+    # Its results depend on earlier calls, which a replay would not repeat. So an episode cannot resume.
+    stateful: bool = False
+    seconds: PositiveFloat = 300
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if bool(self.command and self.command.strip()) == bool(self.url):
+            raise ValueError("an MCP server needs either `command` or `url`")
+        if self.url and not (urlsplit(self.url).scheme in ("http", "https") and urlsplit(self.url).hostname):
+            raise ValueError("an MCP server's `url` must start with http:// or https://")
+        for name, value in (self.env | self.headers).items():
+            if _SECRET_NAME.search(name) and not Template(value).get_identifiers():
+                raise ValueError(
+                    f"{name} looks like a key, and settings are saved in the store. "
+                    "Put the key in the environment or .env, and write $ITS_NAME here"
+                )
+        return self
+
+    @property
+    def command_line(self) -> list[str]:
+        assert self.command is not None
+        return [self.command, *self.args] if self.args else shlex.split(self.command)
+
+    @property
+    def uses_sse(self) -> bool:
+        ends_in_sse = urlsplit(self.url or "").path.rstrip("/").endswith("/sse")
+        return self.transport == "sse" or (self.transport is None and ends_in_sse)
+
+    def identity(self) -> dict[str, Any]:
+        """With the content of each file among its arguments, so that an edited server makes new cells."""
+        words = self.command_line if self.command and not self.in_sandbox else []
+        # A program that is given arguments is an interpreter, which differs from machine to machine.
+        files = [self.cwd / word for word in words[1:] or words]
+        checksums = [file_checksum(file) for file in files if os.path.isfile(file)]  # noqa: PTH113
+        return super().identity() | ({"files": checksums} if checksums else {})
+
+    def check_machine(self, name: str) -> None:
+        if self.in_sandbox:
+            return
+        self.expanded(self.env | self.headers)
+        if self.command:
+            program = self.command_line[0]
+            if not shutil.which(self.cwd / program if os.sep in program else program):
+                raise BadInput(f"The MCP server '{name}' needs the command `{program}`, which was not found.")
+
+    def expanded(self, values: Mapping[str, str]) -> dict[str, str]:
+        """No variable of the host goes to a server in a sandbox."""
+        if self.in_sandbox:
+            return dict(values)
+        for value in values.values():
+            for name in Template(value).get_identifiers():
+                if name not in os.environ:
+                    raise BadInput(f"An MCP server needs the variable {name}. Set it, or put it in .env.")
+                if _SECRET_NAME.search(name):
+                    keep_secret(os.environ[name])
+        return {name: Template(value).safe_substitute(os.environ) for name, value in values.items()}
