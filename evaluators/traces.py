@@ -3,20 +3,14 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import compress, pairwise
-from pathlib import Path
 from typing import Any, cast
 
 import orjson
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from evaluators.store import Store
-from harness_core.errors import BadInput
 from harness_core.messages import Message, Speaker, ToolCall
 from harness_core.trace.events import Event, Kind
-from harness_core.trace.schemas import EVENTS
 
 
 @dataclass(slots=True)
@@ -131,38 +125,14 @@ def read_traces(
     store: Store, episode_ids: Sequence[str] | None = None, data_set: str = "events"
 ) -> Iterator[Trace]:
     """In no set order, holding one file at a time. An episode with no events yields nothing."""
-    wanted = None if episode_ids is None else pa.array(episode_ids, pa.string())
-    files_read: set[Path] = set()
-    episodes_read: set[str] = set()
-    # A run in progress moves an episode to a new file when it finishes. Its events are never split.
-    while files := sorted(set((store.folder / data_set).glob("*.parquet")) - files_read):
-        files_read.update(files)
-        for path in files:
-            for episode_id, rows in _episodes_in(path, wanted):
-                if episode_id not in episodes_read:
-                    episodes_read.add(episode_id)
-                    yield Trace(episode_id, [_event(row) for row in rows.to_pylist()])
+    for episode_id, trace in store.traces(data_set, episode_ids):
+        yield Trace(episode_id, stored_events(trace))
 
 
-def _episodes_in(path: Path, wanted: pa.Array | None) -> Iterator[tuple[str, pa.Table]]:
-    try:
-        with pq.ParquetFile(path) as file:
-            ids = file.read(["episode_id"])["episode_id"].combine_chunks()
-            runs = pc.run_end_encode(ids)
-            is_wanted = runs.values.is_valid() if wanted is None else pc.is_in(runs.values, wanted)
-            if not is_wanted.true_count:
-                return
-            table = file.read([name for name in EVENTS.names if name != "episode_id"])
-    except FileNotFoundError:
-        return
-    except (OSError, pa.ArrowInvalid) as error:
-        raise BadInput(f"{path} cannot be read: {error}") from error
-    table = table.set_column(table.column_names.index("time"), "time", table["time"].cast(pa.int64()))
-    spans = pairwise([0, *runs.run_ends.to_pylist()])
-    for episode_id, (start, end) in compress(
-        zip(runs.values.to_pylist(), spans, strict=True), is_wanted.to_pylist()
-    ):
-        yield episode_id, table.slice(start, end - start)
+def stored_events(trace: pa.Table) -> list[StoredEvent]:
+    """The events in one episode's rows of `events/`."""
+    rows = trace.drop_columns(["episode_id", "time"]).append_column("time", trace["time"].cast(pa.int64()))
+    return [_event(row) for row in rows.to_pylist()]
 
 
 def _event(row: dict[str, Any]) -> StoredEvent:

@@ -74,7 +74,7 @@ def read_cells(*stores: Store) -> list[StoredCell]:
     """In the order of first planning. A cell that is in several stores is one, with the caveats of all."""
     cells: dict[str, StoredCell] = {}
     for store in stores:
-        for row in store.table("cells").to_pylist():
+        for row in store.all_rows("cells").to_pylist():
             parsed = {name: orjson.loads(row[name]) for name in ("settings", "config")}
             first = cells.get(row["cell_id"]) or StoredCell(**row | parsed)
             cells[first.cell_id] = replace(

@@ -24,6 +24,8 @@ class PersonGrade:
     # The one metric that it is for, or None for all of the grader's.
     metric: str | None
     reason: str
+    # The result that the person saw. The grade holds for no other run of the episode.
+    result_id: str | None
 
 
 @dataclass(frozen=True)
@@ -100,7 +102,7 @@ def read_person_grades(stores: Sequence[Store]) -> dict[str, list[PersonGrade]]:
         if row["undone"] or row["metric"] is None:
             grades.pop(row["episode_id"], None)
         if not row["undone"]:
-            grade = PersonGrade(row["score"], row["metric"], row["reason"])
+            grade = PersonGrade(row["score"], row["metric"], row["reason"], row["result_id"])
             grades.setdefault(row["episode_id"], []).append(grade)
     return grades
 
@@ -142,6 +144,7 @@ def apply_person_grades(
 
 
 def _overrule(row: dict[str, Any], grades: Sequence[PersonGrade], metrics: Sequence[str]) -> None:
+    grades = [grade for grade in grades if grade.result_id == row["result_id"]]
     before = {name: score for name in metrics if (score := row[f"metric:{name}"]) is not None}
     given = {name: grade.score for grade in grades for name in metrics if grade.metric in (None, name)}
     # A score for one metric cannot stand in for a grade that is missing altogether.

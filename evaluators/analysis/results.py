@@ -19,7 +19,7 @@ from evaluators.analysis.corrections import (
     read_person_grades,
     read_withdrawals,
 )
-from evaluators.store import Store
+from evaluators.store import Store, missing_tasks
 from harness_core.errors import BadInput, nearest
 from harness_core.outcomes import FINAL_OUTCOMES
 
@@ -29,7 +29,7 @@ NOT_STARTED, NOT_GRADED, GRADING_FAILED = "not started", "not graded", "grading 
 GRADE_REASON = "grade_reason"
 _EPISODE_COLUMNS = (
     *("outcome", "turns", "input_tokens", "cached_tokens", "output_tokens"),
-    *("cost_usd", "estimated_cost_usd"),
+    *("cost_usd", "estimated_cost_usd", "result_id"),
 )
 
 
@@ -225,18 +225,24 @@ def _join(
     rows |= {name: plan[name].take(rows["cell"]) for name in ("dataset_id", "grader_id")}
 
     rows["task"] = pc.index_in(_key(rows, "dataset_id", "task_id"), _key(tasks, "dataset_id", "task_id"))
+    if rows["task"].null_count:
+        raise missing_tasks(store)
     rows |= {name: tasks[name].take(rows["task"]) for name in ("key_id", "categories")}
     # A cluster is known by the number of its first task, so a task in none is a cluster of its own.
     clusters = _key(tasks, "dataset_id", "cluster")
     first_task = pc.index_in(clusters, clusters, skip_nulls=True)
     rows["cluster"] = pc.coalesce(first_task.take(rows["task"]), rows["task"])
 
-    names = [name for name in (*_EPISODE_COLUMNS, *columns) if name != GRADE_REASON]
+    names = [name for name in dict.fromkeys([*_EPISODE_COLUMNS, *columns]) if name != GRADE_REASON]
     ended = _look_up(rows, store.table("episodes", ["episode_id", *names]), "episode_id")
     rows |= {name: ended[name] for name in names}
-    keys = ("episode_id", "grader_id", "key_id")
+    keys = ("episode_id", "grader_id", "key_id", "result_id")
     reason = ["reason"] if GRADE_REASON in columns else []
-    grades = _look_up(rows, store.table("grades", [*keys, "metrics", "cost_usd", *reason]), *keys)
+    grades = store.table("grades", [*keys, "metrics", "cost_usd", *reason])
+    # Results and grades of format 1 have no result id, and match each other.
+    grades = grades.take(
+        pc.index_in(_key(rows, *keys, nulls="replace"), _key(grades, *keys, nulls="replace"))
+    )
     if reason:
         rows[GRADE_REASON] = grades["reason"]
 
@@ -253,8 +259,8 @@ def _join(
     return pa.table(rows).drop_columns(["dataset_id", "grader_id", "key_id"])
 
 
-def _key(table: Any, *names: str) -> pa.ChunkedArray:
-    return pc.binary_join_element_wise(*(table[name] for name in names), "\0")
+def _key(table: Any, *names: str, nulls: str = "emit_null") -> pa.ChunkedArray:
+    return pc.binary_join_element_wise(*(table[name] for name in names), "\0", null_handling=nulls)
 
 
 def _look_up(left: Any, right: pa.Table, *names: str) -> pa.Table:

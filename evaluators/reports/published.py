@@ -43,5 +43,5 @@ def parse_published(entries: Sequence[Mapping[str, Any]]) -> list[Published]:
 
 
 def read_published(stores: Sequence[Store]) -> list[Published]:
-    files = [file for store in stores for file in sorted((store.folder / "published").glob("*.json"))]
+    files = [file for store in stores for file in sorted((store.folder / "published").glob("[!.]*.json"))]
     return [figure for file in files for figure in parse_published(orjson.loads(file.read_bytes()))]

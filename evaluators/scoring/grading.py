@@ -1,7 +1,7 @@
 """Grades stored episodes: finds those that lack a grade, and applies a grader's rules to them."""
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,13 +9,13 @@ import orjson
 
 from evaluators.benchmarks.benchmark import Benchmark
 from evaluators.scoring.grader import Grade, Grader, Key, Submission, Ungraded
-from evaluators.store import Store
+from evaluators.store import Store, missing_tasks
 from harness_core.backbones.backbone import Backbone
 from harness_core.digests import digest
-from harness_core.outcomes import Outcome
+from harness_core.outcomes import FINAL_OUTCOMES, Outcome
 from harness_core.settings import Settings
 
-_SUBMISSION_COLUMNS = ["episode_id", "outcome", "answer", "collected"]
+_SUBMISSION_COLUMNS = ["episode_id", "outcome", "answer", "collected", "result_id"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +54,12 @@ class Due:
     grading: Grading
     question: str
     key: Key
-    labels: dict[str, str]
+    labels: dict[str, Any]
+
+    def of_result(self, result_id: str | None) -> "Due":
+        """A grade is of one result, so it cannot attach to another run of the same episode."""
+        grade_id = _grade_id(self.labels["grade_id"], result_id)
+        return replace(self, labels=self.labels | {"grade_id": grade_id, "result_id": result_id})
 
 
 @dataclass
@@ -75,6 +80,14 @@ class Gradebook:
         self.due: dict[str, list[Due]] = {}
         grades = store.table("grades", ["grade_id", "metrics"])
         known = set(grades["grade_id"].filter(grades["metrics"].is_valid()).to_pylist())
+        result_ids = {
+            episode_id: result_id
+            for episode_id, outcome, result_id in _rows(
+                store, "episodes", "episode_id", "outcome", "result_id"
+            )
+            if outcome in FINAL_OUTCOMES
+        }
+        listed = set()
         dataset_of = dict(_rows(store, "cells", "cell_id", "dataset_id"))
         planned = _rows(store, "planned", "cell_id", "episode_id", "task_id")
         tasks = {
@@ -87,11 +100,15 @@ class Gradebook:
             for cell_id, episode_id, task_id in planned:
                 if dataset_of.get(cell_id) != grading.dataset_id:
                     continue
+                if (grading.dataset_id, task_id) not in tasks:
+                    raise missing_tasks(store)
                 question, key, key_id = tasks[grading.dataset_id, task_id]
                 grade_id = f"{episode_id}-{grading.grader_id}-{key_id}"
-                if grade_id in known or (grading.judge and judged is not None and episode_id not in judged):
+                is_graded = episode_id in result_ids and _grade_id(grade_id, result_ids[episode_id]) in known
+                is_left_out = grading.judge and judged is not None and episode_id not in judged
+                if is_graded or is_left_out or grade_id in listed:
                     continue
-                known.add(grade_id)
+                listed.add(grade_id)
                 labels = {
                     "grade_id": grade_id,
                     "episode_id": episode_id,
@@ -110,6 +127,7 @@ class Gradebook:
         for row in episodes:
             outcome = Outcome(row["outcome"])
             for due in self.due.pop(row["episode_id"], []) if outcome.is_final else []:
+                due = due.of_result(row["result_id"])
                 collected = orjson.loads(row["collected"])
                 submission = Submission(
                     row["episode_id"],
@@ -143,6 +161,10 @@ def decode_key(text: str) -> Key:
     return Key(
         **fields | {"sources": tuple(fields["sources"]), "evidence": tuple(map(tuple, fields["evidence"]))}
     )
+
+
+def _grade_id(stem: str, result_id: str | None) -> str:
+    return f"{stem}-{result_id}" if result_id else stem
 
 
 def _free_grade_row(due: Due, grade: Grade) -> dict[str, Any]:

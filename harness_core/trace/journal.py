@@ -1,6 +1,7 @@
 """An episode's append-only file of events, from which an interrupted episode is replayed."""
 
 import fcntl
+import secrets
 import time
 from collections import Counter
 from pathlib import Path
@@ -45,7 +46,9 @@ class Journal:
     def start_attempt(self, labels: dict[str, Any]) -> None:
         self.replay = Replay((), self.append)
         self._times_asked.clear()
-        self.append(Event(Kind.ATTEMPT, data={"format": FORMAT_VERSION, **labels}))
+        self.append(
+            Event(Kind.ATTEMPT, data={"format": FORMAT_VERSION, **labels, "attempt_id": secrets.token_hex(6)})
+        )
 
     def key_of(self, step: object) -> str:
         """A step's hash. Equal steps are numbered, so that each voter of a vote gets its own reply back."""

@@ -41,6 +41,9 @@ EPISODES = _schema(
     ended_at=_TIME,
     citations=_TEXT,  # JSON
     collected=_TEXT,  # JSON: what the benchmark's `collect` returned
+    # Two runs of one episode, as in two stores, have different journals and different results.
+    journal_id=_TEXT,
+    result_id=_TEXT,
 )
 
 # One row an `Event`. `turn` counts the replies of the attempt up to and including this row.
@@ -72,6 +75,7 @@ TASKS = _schema(
     key_id=_TEXT,
     categories=pa.map_(_TEXT, _TEXT),
     cluster=_TEXT,
+    loaded_at=_TIME,
 )
 
 # One row for each episode, grader and key. `metrics` is null where grading failed.
@@ -84,6 +88,9 @@ GRADES = _schema(
     reason=_TEXT,
     **_SPEND,
     charged_usd=_NUMBER,
+    # The result that was graded, as in `episodes/`. The grade holds for no other.
+    result_id=_TEXT,
+    journal_id=_TEXT,
 )
 
 # One row for each grader that was used on a data set. Tables take the one last used.
@@ -132,7 +139,7 @@ _DECISION = {
 }
 WITHDRAWALS = _schema(episode_id=_TEXT, **_DECISION)
 # `metric` is null where the score is for all of the grader's metrics.
-PERSON_GRADES = _schema(episode_id=_TEXT, score=_NUMBER, metric=_TEXT, **_DECISION)
+PERSON_GRADES = _schema(episode_id=_TEXT, score=_NUMBER, metric=_TEXT, result_id=_TEXT, **_DECISION)
 
 SCHEMAS = {
     "episodes": EPISODES,

@@ -5,6 +5,7 @@ from typing import Any
 
 import orjson
 
+from harness_core.digests import digest
 from harness_core.outcomes import Outcome
 from harness_core.trace.events import Event, Kind
 
@@ -40,8 +41,13 @@ def episode_row(events: list[Event]) -> dict[str, Any]:
     for event in without_settled_requests(events):
         if event.kind in _CALLS:
             calls_by_role[event.role].append(event)
+    # Journals of format 1 have no ids.
+    journal_id = events[0].data.get("attempt_id")
+    has_result = journal_id and Outcome(end.name).is_final
     return {
         **attempt[0].data,
+        "journal_id": journal_id,
+        "result_id": digest([journal_id, _microseconds(end.time), end.text])[:12] if has_result else None,
         "outcome": end.name,
         "answer": end.text if end.name == Outcome.ANSWERED else None,
         "reason": end.data.get("reason"),

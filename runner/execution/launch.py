@@ -27,7 +27,7 @@ def run_plan(plan: Plan, may_ask: bool) -> Store:
     grid, settings = plan.grid, plan.grid.settings
     plan.require_judges()
     _check_store_is_no_corpus(plan)
-    with writing(settings.output_dir) as writer:
+    with writing(settings.output_dir, runs_episodes=True) as writer:
         ahead = outlooks(plan, writer.store)
         cells = [each.planned.cell for each in ahead if each.new]
         judges = [grading.judge for grading in plan.gradings if grading.judge]

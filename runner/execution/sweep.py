@@ -21,7 +21,7 @@ from runner.execution.scheduling.ledger import Ledger
 from runner.execution.scheduling.permits import Permits
 from runner.execution.scheduling.scheduler import Scheduler
 from runner.execution.scheduling.supervisor import Supervisor
-from runner.storage.writer import StoreWriter, total_spend
+from runner.storage.writer import StoreWriter
 
 # Below this many jobs, starting Ray takes longer than it saves.
 _JOBS_THAT_REPAY_RAY = 64
@@ -62,7 +62,7 @@ def carry_out(
 ) -> None:
     """`backbones` are all that the jobs, and the judges of their episodes, will call."""
     executor = resources.executor
-    ledger = Ledger(resources.max_cost_usd, total_spend(writer.store))
+    ledger = Ledger(resources.max_cost_usd, writer.total_spend())
     with ExitStack() as stack:
         by_endpoint = {backbone.endpoint: backbone for backbone in backbones}
         connections = {key: stack.enter_context(backbone.serving()) for key, backbone in by_endpoint.items()}

@@ -10,7 +10,7 @@ import orjson
 from evaluators.store import FORMAT_FILE, Store
 from harness_core.trace.events import FORMAT_VERSION
 from runner.config.stored import OPTION, TARGET, renamed
-from runner.storage.files import replacing, write_rows
+from runner.storage.files import replace_files, replacing
 
 # Format 1 named our classes by the modules that they then had.
 _OPTIONS_OF_FORMAT_1 = {
@@ -53,9 +53,9 @@ def migrate(store: Store) -> None:
     if int((store.folder / FORMAT_FILE).read_text()) == FORMAT_VERSION:
         return
     for name, column in (("cells", "config"), ("graders", "settings")):
-        if rows := store.table(name).to_pylist():
+        if rows := store.all_rows(name).to_pylist():
             for row in rows:
                 row[column] = orjson.dumps(current_config(orjson.loads(row[column])))
-            write_rows(store.folder, name, name, rows)
+            replace_files(store.folder, name, store.files(name), rows)
     with replacing(store.folder, FORMAT_FILE) as file:
         file.write(f"{FORMAT_VERSION}\n".encode())

@@ -1,21 +1,23 @@
 """Moves journals into Parquet, in an order that a crash at any point cannot harm."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
+import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from evaluators.store import Store
+from evaluators.duplicates import Row, rule_for
+from evaluators.store import DISPLACED, Store, read_files, schema_of
+from evaluators.traces import stored_events
+from harness_core.digests import digest
 from harness_core.outcomes import FINAL_OUTCOMES
 from harness_core.trace.events import Event, Kind
 from harness_core.trace.journal import Journal
 from harness_core.trace.summary import charged_usd, episode_row, event_rows, spend
-from runner.storage.files import new_part, write_rows
+from runner.storage.files import new_part, replace_files, replacing, write_rows
 
-Row = dict[str, Any]
 _UNFINISHED = "unfinished"
 _BYTES_PER_PART = 32 << 20
 
@@ -24,8 +26,9 @@ _BYTES_PER_PART = 32 << 20
 class Shelf:
     """The rows and events of one kind of job.
 
-    A finished job's go into part files that never change, and only then is its journal deleted. An unfinished
-    job keeps its journal, and its row and events stand in files that are replaced when it goes on.
+    A finished job's go into two part files of the same name, and only then is its journal deleted. An
+    unfinished job keeps its journal, and its row and events stand in files that are replaced when it goes on.
+    Where a job has two records, the one that does not count moves to `displaced/`.
     """
 
     store: Store
@@ -39,25 +42,6 @@ class Shelf:
     @property
     def journals(self) -> Path:
         return self.store.folder / "journals" / self.rows_name
-
-    def recover(self) -> None:
-        """Takes in what an earlier run left behind."""
-        self.journals.mkdir(parents=True, exist_ok=True)
-        folder = self.store.folder
-        for events in (folder / self.events_name).glob("part-*.parquet"):
-            if not (folder / self.rows_name / events.name).exists():
-                events.unlink()  # Its journals are still here.
-        left = {path.stem for path in self.journals.glob("*.jsonl")}
-        unfinished_file = folder / self.rows_name / f"{_UNFINISHED}.parquet"
-        if not left and not unfinished_file.exists():
-            return
-        for row in self._stored_rows(left):
-            if self.is_finished(row):
-                left.discard(row[self.id_column])
-                (self.journals / f"{row[self.id_column]}.jsonl").unlink(missing_ok=True)
-            else:
-                self.unfinished[row[self.id_column]] = row
-        self.take_in(sorted(left))
 
     def take_in(self, job_ids: Iterable[str]) -> list[Row]:
         """Stores these jobs' journals, and returns their rows."""
@@ -75,40 +59,117 @@ class Shelf:
                 batch, size = {}, 0
         return taken + self._store(batch)
 
-    def _stored_rows(self, job_ids: set[str]) -> list[Row]:
-        """Those of these jobs, and all that are unfinished."""
-        unfinished = self.store.folder / self.events_name
-        job_ids = job_ids | {path.stem.partition("-")[2] for path in unfinished.glob(f"{_UNFINISHED}-*")}
-        table = self.store.table(self.rows_name)
-        wanted = pc.is_in(table[self.id_column], pa.array(job_ids, pa.string()))
-        rows: list[Row] = table.filter(wanted).to_pylist()
-        return rows
+    def reopen(self, job_ids: Collection[str]) -> None:
+        """Makes finished jobs unfinished. Each keeps its trace and its spend, and gets a new attempt."""
+        for job_id, trace in self.store.traces(self.events_name, list(job_ids)):
+            events = as_journal(trace)
+            events.append(Event(Kind.ATTEMPT, data=events[0].data, time=events[-1].time))
+            with replacing(self.store.folder, f"journals/{self.rows_name}/{job_id}.jsonl") as file:
+                file.writelines(orjson.dumps(event, option=orjson.OPT_APPEND_NEWLINE) for event in events)
+        self.take_in(job_ids)
+        wanted = pa.array(job_ids, pa.string())
+        self.displace_where([self.id_column], lambda rows: pc.is_in(rows[self.id_column], wanted))
+
+    def displace_where(self, columns: list[str], is_chosen: Callable[[pa.Table], pa.Array]) -> None:
+        """Moves the finished jobs that `is_chosen` marks in a table of these columns to `displaced/`."""
+        for path in set(self.store.files(self.rows_name)) - set(self.unfinished_files(self.rows_name)):
+            self.displace_jobs(path, is_chosen(read_files([path], self.rows_name, columns)))
+
+    def charged_usd(self) -> float:
+        """What these jobs count against the cap. A journal that has several records counts once."""
+        key = [self.id_column, "journal_id"]
+        rows = self.store.table(self.rows_name, [*key, "charged_usd"])
+        total: float = pc.sum(rows["charged_usd"]).as_py() or 0.0
+        if displaced := self.store.all_rows(f"{DISPLACED}/{self.rows_name}", [*key, "charged_usd"]):
+            counted = set(zip(*(rows[name].to_pylist() for name in key), strict=True))
+            for row in displaced.group_by(key).aggregate([("charged_usd", "max")]).to_pylist():
+                if (row[self.id_column], row["journal_id"]) not in counted:
+                    total += row["charged_usd_max"] or 0.0
+        return total
 
     def _store(self, batch: dict[str, list[Event]]) -> list[Row]:
         folder = self.store.folder
         rows = {job_id: self.summarise(events) for job_id, events in batch.items()}
         finished = {job_id: row for job_id, row in rows.items() if self.is_finished(row)}
         before = dict(self.unfinished)
+        if rows:
+            (folder / self.rows_name).mkdir(exist_ok=True)
         for job_id, row in rows.items():
+            if old := self.unfinished.get(job_id):
+                self._retire(old, row)
             if job_id in finished:
                 self.unfinished.pop(job_id, None)
             else:
                 self.unfinished[job_id] = row
-                write_rows(
-                    folder, self.events_name, f"{_UNFINISHED}-{job_id}", event_rows(job_id, batch[job_id])
-                )
+                write_rows(folder, self.events_name, self.events_part(row), event_rows(job_id, batch[job_id]))
         if self.unfinished != before:
-            write_rows(folder, self.rows_name, _UNFINISHED, list(self.unfinished.values()))
+            old_files = self.unfinished_files(self.rows_name)
+            replace_files(folder, self.rows_name, old_files, list(self.unfinished.values()), _UNFINISHED)
         if finished:
             part = new_part()
-            for job_id in finished:
-                (folder / self.events_name / f"{_UNFINISHED}-{job_id}.parquet").unlink(missing_ok=True)
             events = [row for job_id in finished for row in event_rows(job_id, batch[job_id])]
             write_rows(folder, self.events_name, part, events)
             write_rows(folder, self.rows_name, part, list(finished.values()))
             for job_id in finished:
                 (self.journals / f"{job_id}.jsonl").unlink()
         return list(rows.values())
+
+    def _retire(self, old: Row, new: Row) -> None:
+        """Clears away the events of an unfinished job whose row is about to be replaced."""
+        events_file = self.store.folder / self.events_name / f"{self.events_part(old)}.parquet"
+        if old["journal_id"] == new["journal_id"] and old["input_tokens"] <= new["input_tokens"]:
+            events_file.unlink(missing_ok=True)
+            return
+        # Its journal was deleted or overwritten, so this is the only record of what it spent.
+        self.keep_displaced(self.rows_name, [old | {"journal_id": self.events_part(old)}])
+        self.displace(self.events_name, events_file)
+
+    def events_part(self, unfinished: Row) -> str:
+        """The name changes as the job goes on, so that no other copy of the store has another file by it."""
+        name = f"{_UNFINISHED}-{unfinished[self.id_column]}"
+        journal_id = unfinished["journal_id"]
+        return f"{name}-{journal_id}-{unfinished['input_tokens']}" if journal_id else name
+
+    def unfinished_files(self, name: str) -> list[Path]:
+        return [path for path in self.store.files(name) if path.name.startswith(_UNFINISHED)]
+
+    def displace_jobs(self, rows_file: Path, is_chosen: pa.Array) -> None:
+        """The events go first. After a crash between the two, the rows still show what is left to do."""
+        if not pc.any(is_chosen).as_py():
+            return
+        ids = read_files([rows_file], self.rows_name, [self.id_column])[self.id_column]
+        if (events_file := self.store.folder / self.events_name / rows_file.name).exists():
+            owners = read_files([events_file], self.events_name, ["episode_id"])["episode_id"]
+            self.displace(self.events_name, events_file, pc.is_in(owners, ids.filter(is_chosen)))
+        self.displace(self.rows_name, rows_file, is_chosen)
+
+    def displace(self, name: str, path: Path, is_chosen: pa.Array | None = None) -> None:
+        """Moves some rows of a file, or all of them, to `displaced/`."""
+        if not path.exists():
+            return
+        table = read_files([path], name)
+        self.keep_displaced(name, table if is_chosen is None else table.filter(is_chosen))
+        if is_chosen is not None and (rest := table.filter(pc.invert(is_chosen))):
+            write_rows(self.store.folder, name, path.stem, rest)
+        else:
+            path.unlink()
+
+    def keep_displaced(self, name: str, rows: list[Row] | pa.Table) -> None:
+        """The file is named by its content, so copying the same store in again takes no more room."""
+        table = rows if isinstance(rows, pa.Table) else pa.Table.from_pylist(rows, schema_of(name))
+        if table:
+            columns = ["episode_id", "time"] if name == self.events_name else rule_for(name).columns
+            part = digest(table.select([*columns, "cost_usd"]).to_pydict())
+            write_rows(self.store.folder, f"{DISPLACED}/{name}", part, table)
+
+
+def as_journal(trace: pa.Table) -> list[Event]:
+    """A stored trace as a journal that can be summarised, but not replayed: it lacks the text of effects."""
+    own_fields = Event.__dataclass_fields__
+    events = [Event(**{name: getattr(each, name) for name in own_fields}) for each in stored_events(trace)]
+    for number, event in enumerate(events, 1):
+        event.call = number if event.kind == Kind.REQUEST else None  # Only lost requests are stored.
+    return events
 
 
 def episode_shelf(store: Store) -> Shelf:
@@ -126,5 +187,5 @@ def grade_shelf(store: Store) -> Shelf:
 def _grade_row(events: list[Event]) -> Row:
     ending: Row = events[-1].data if events[-1].kind == Kind.END else {"reason": "the run was stopped"}
     metrics = list(ending["metrics"].items()) if "metrics" in ending else None
-    verdict = {"metrics": metrics, "reason": ending.get("reason")}
-    return {**events[0].data, **verdict, **spend(events), "charged_usd": charged_usd(events)}
+    verdict = {"metrics": metrics, "reason": ending.get("reason"), "charged_usd": charged_usd(events)}
+    return {**events[0].data, **verdict, **spend(events), "journal_id": events[0].data.get("attempt_id")}

@@ -3,7 +3,7 @@
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -13,19 +13,23 @@ import orjson
 import pyarrow.compute as pc
 
 from evaluators.analysis.cells import read_cells
+from evaluators.duplicates import rule_for
 from evaluators.scoring.grading import Grading, encode_key
-from evaluators.store import FORMAT_FILE, Store
+from evaluators.store import DISPLACED, FORMAT_FILE, Store
 from harness_core.errors import BadInput
 from harness_core.secrets import redact
 from harness_core.trace.events import FORMAT_VERSION
 from harness_core.trace.schemas import SCHEMAS
+from runner.cli.progress import say
 from runner.config.stored import stored
 from runner.planning.plan import LoadedBenchmark, Plan, PlannedCell
-from runner.storage.files import DRAFTS, new_part, replacing, write_rows
+from runner.storage.files import DRAFTS, new_part, replace_files, replacing, write_rows
 from runner.storage.migration import migrate
+from runner.storage.recovery import Recovery
 from runner.storage.shelf import episode_shelf, grade_shelf
 
 _RECORDED_VERSIONS = ("harnessgrid", "litellm", "ray", "hydra-core", "bm25s", "pyarrow")
+_INSTANT = timedelta(microseconds=1)
 
 
 class StoreWriter:
@@ -34,12 +38,20 @@ class StoreWriter:
         self.episodes = episode_shelf(store)
         self.grades = grade_shelf(store)
 
+    def total_spend(self) -> float:
+        """What counts against the cap, in USD."""
+        return self.episodes.charged_usd() + self.grades.charged_usd()
+
     def record_plan(self, plan: Plan) -> None:
         folder = self.store.folder
+        loaded_at = self._next_time("tasks", "loaded_at")
         for data in plan.benchmarks:
-            write_rows(folder, "tasks", data.id, _task_rows(data))
+            earlier = [path for path in self.store.files("tasks") if path.name.startswith(data.id)]
+            rows = [row | {"loaded_at": loaded_at} for row in _task_rows(data)]
+            replace_files(folder, "tasks", earlier, rows, prefix=data.id)
         marks = {cell.cell_id: cell.unofficial for cell in read_cells(self.store)}
-        self._update("cells", ["cell_id"], [_cell_row(cell, marks.get(cell.id, [])) for cell in plan.cells])
+        cells = [row | {"unofficial": marks[row["cell_id"]]} for row in self.store.table("cells").to_pylist()]
+        self._rewrite("cells", cells + [_cell_row(cell, marks.get(cell.id, [])) for cell in plan.cells])
         self.record_gradings(plan.gradings)
         planned = self.store.table("planned", ["cell_id", "episode_id"]).to_pydict()
         known = set(zip(planned["cell_id"], planned["episode_id"], strict=True))
@@ -54,13 +66,16 @@ class StoreWriter:
             for episode in cell.episodes
             if (cell.id, episode.id) not in known
         ]
-        if new:
+        if len(self.store.all_rows("planned", ["cell_id"])) > len(known):
+            self._rewrite("planned", self.store.table("planned").to_pylist() + new)
+        elif new:
             write_rows(folder, "planned", new_part(), new)
         if plan.grid.published:
             self._write_json(f"published/{plan.grid.experiment}.json", plan.grid.published)
         self._write_json(f"runs/{datetime.now(UTC):%Y%m%dT%H%M%S.%f}.json", _run_record(plan))
 
     def record_gradings(self, gradings: Sequence[Grading]) -> None:
+        used_at = self._next_time("graders", "used_at")
         rows = [
             {
                 "dataset_id": grading.dataset_id,
@@ -68,22 +83,33 @@ class StoreWriter:
                 "label": grading.label,
                 "metrics": grading.grader.metrics,
                 "settings": _json(grading.record()),
-                "used_at": datetime.now(UTC),
+                "used_at": used_at + place * _INSTANT,
             }
-            for grading in gradings
+            for place, grading in enumerate(gradings)
         ]
-        self._update("graders", ["dataset_id", "grader_id"], rows)
+        self._rewrite("graders", self.store.table("graders").to_pylist() + rows)
+
+    def displace_stale_grades(self) -> None:
+        """Moves the grades of results that no longer count out of `grades/`."""
+        if displaced := self.store.all_rows(f"{DISPLACED}/episodes", ["result_id"])["result_id"]:
+            current = self.store.table("episodes", ["result_id"])["result_id"]
+            stale = displaced.filter(pc.invert(pc.is_in(displaced, current))).drop_null()
+            self.grades.displace_where(["result_id"], lambda rows: pc.is_in(rows["result_id"], stale))
 
     def add_grades(self, rows: list[dict[str, Any]]) -> None:
         if rows:
             write_rows(self.store.folder, "grades", new_part(), rows)
 
-    def _update(self, name: str, key_columns: list[str], rows: list[dict[str, Any]]) -> None:
-        by_key = {
-            tuple(row[column] for column in key_columns): row
-            for row in self.store.table(name).to_pylist() + rows
-        }
-        write_rows(self.store.folder, name, name, list(by_key.values()))
+    def _rewrite(self, name: str, rows: list[dict[str, Any]]) -> None:
+        """Makes these the rows of a data set. A later row replaces an earlier one about the same thing."""
+        key = rule_for(name).key
+        by_key = {tuple(row[column] for column in key): row for row in rows}
+        replace_files(self.store.folder, name, self.store.files(name), list(by_key.values()))
+
+    def _next_time(self, name: str, column: str) -> datetime:
+        """Now, but later than any stored time: these times say what came last, and a clock can be wrong."""
+        latest = pc.max(self.store.all_rows(name, [column])[column]).as_py()
+        return max(datetime.now(UTC), latest + _INSTANT) if latest else datetime.now(UTC)
 
     def _write_json(self, relative_path: str, value: object) -> None:
         with replacing(self.store.folder, relative_path) as file:
@@ -91,7 +117,7 @@ class StoreWriter:
 
 
 @contextmanager
-def writing(folder: Path) -> Iterator[StoreWriter]:
+def writing(folder: Path, runs_episodes: bool = False) -> Iterator[StoreWriter]:
     """Creates or opens the store, locks it, and takes in what an interrupted run left."""
     is_new = not (folder / FORMAT_FILE).exists()
     if is_new and any((folder / name).exists() for name in (*SCHEMAS, "journals", "artifacts")):
@@ -113,20 +139,11 @@ def writing(folder: Path) -> Iterator[StoreWriter]:
                 file.write(f"{FORMAT_VERSION}\n".encode())
         writer = StoreWriter(Store(folder))
         migrate(writer.store)
-        writer.episodes.recover()
-        writer.grades.recover()
+        for shelf, will_add in ((writer.episodes, runs_episodes), (writer.grades, True)):
+            for repair in Recovery(shelf).run(will_add):
+                say(repair)
+        writer.displace_stale_grades()
         yield writer
-
-
-def total_spend(store: Store) -> float:
-    """What counts against the cap, in USD."""
-    return sum(
-        (
-            pc.sum(store.table(name, ["charged_usd"])["charged_usd"]).as_py() or 0.0
-            for name in ("episodes", "grades")
-        ),
-        0.0,
-    )
 
 
 def _json(value: object, option: int = 0) -> str:

@@ -44,6 +44,7 @@ def main(arguments: argparse.Namespace) -> int:
         undone=arguments.undo,
         score=score,
         metric=metric,
+        result_id=episode.row["result_id"],
     )
     if arguments.undo:
         print(f"Tables use the grader's grade of episode {episode.id} again.")

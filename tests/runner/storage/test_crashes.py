@@ -6,7 +6,7 @@ import filelock
 import pytest
 
 from harness_core.trace.journal import Journal
-from runner.storage import shelf, writer
+from runner.storage import files, shelf, writer
 from tests.support.sweeps import rows
 
 
@@ -38,6 +38,7 @@ def test_a_disk_that_fills_at_any_parquet_write_loses_nothing(
         write_rows = failing_at(count, shelf.write_rows)
         patch.setattr(shelf, "write_rows", write_rows)
         patch.setattr(writer, "write_rows", write_rows)
+        patch.setattr(files, "write_rows", write_rows)
         assert "No space left" in sweep(status=1).err
     sweep()
     assert_whole(cli, store, endpoint)
