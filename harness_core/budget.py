@@ -6,6 +6,8 @@ from harness_core.settings import Settings
 
 
 class Budget(Settings):
+    """The limits of one episode. `None` is no limit."""
+
     incidental = frozenset({"name"})
 
     name: str = "custom"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -53,6 +53,8 @@ class Attempt:
     tokens_used: int = 0
     clock: Clock = field(default_factory=Clock)
     branches: Branches = field(default_factory=Branches)
+    # The endpoints that the run serves, if it serves only some.
+    endpoints: Collection[str] | None = None
 
 
 @dataclass
@@ -114,6 +116,11 @@ class Episode:
         self, key: str, messages: Sequence[Message], tools: Sequence[ToolSchema], tools_id: str
     ) -> Event:
         attempt, most_input = self.attempt, self._most_input_tokens(messages, tools)
+        if attempt.endpoints is not None and self.backbone.endpoint not in attempt.endpoints:
+            raise LookupError(
+                f"the backbone {self.backbone.name} was made inside the episode, too late to be checked and "
+                "metered. Make it a field of the harness, as in `planner: Backbone`"
+            )
         with self.clock.waiting(), attempt.recorder.sending(self.role, messages) as details:
             details["tools"] = tools_id
             request = Request(self.backbone, self.role, key, messages, tools, most_input, details)
@@ -122,6 +129,7 @@ class Episode:
                     return await attempt.client.call(request)
             except Ended:
                 await attempt.branches.let_calls_return()
+                attempt.recorder.journal.replay.is_recording = not attempt.branches.setback
                 raise
 
     async def _recorded(self, kind: Kind, key: str) -> Event | None:
@@ -139,6 +147,8 @@ class Episode:
         `perform` returns the text for the model, and JSON data for the harness and the trace.
         """
         journal = self.attempt.recorder.journal
+        if not journal.replay.is_recording and (setback := self.attempt.branches.setback):
+            raise setback
         key = journal.key_of([self.role, name, request])
         with self.attempt.branches.step():
             event = await self._recorded(Kind.EFFECT, key)

@@ -44,6 +44,8 @@ class Fingerprint:
     files: tuple[Path, ...]
     # The attributes that this code names, such as `for_role`.
     attributes: frozenset[str]
+    # The settings, such as backbones, that the user's own code keeps in variables.
+    settings: tuple[BaseModel, ...]
 
 
 def fingerprint(kind: type, our_modules: tuple[str, ...] = (), skipped: Collection[str] = ()) -> Fingerprint:
@@ -54,7 +56,12 @@ def fingerprint(kind: type, our_modules: tuple[str, ...] = (), skipped: Collecti
     if walk.state:  # Only now is it known which variables are a run's own state.
         walk = _Walk(packages, our_modules, skipped, walk.state)
         walk.visit(kind)
-    return Fingerprint(digest(walk.parts), tuple(sorted(walk.files)), frozenset(walk.attributes))
+    return Fingerprint(
+        digest(walk.parts),
+        tuple(sorted(walk.files)),
+        frozenset(walk.attributes),
+        tuple(walk.settings.values()),
+    )
 
 
 def _extends_ours(kind: type) -> bool:
@@ -68,6 +75,7 @@ class _Walk:
         self.parts: list[object] = []
         self.files: set[Path] = set()
         self.attributes: set[str] = set()
+        self.settings: dict[int, BaseModel] = {}
         # Variables that the code changes as it runs, such as counters and caches. An attribute has a dot.
         self.state = state
         self._is_users = dict.fromkeys(packages, True)
@@ -194,6 +202,8 @@ class _Walk:
                     others = [each for each in attributes if each != attribute]
                     self._visit_variable(vars(value), attribute, others)
             return
+        if isinstance(value, BaseModel) and hasattr(value, "incidental"):
+            self.settings[id(value)] = value
         if name not in self.state:
             self.visit(value)
         file = namespace.get("__file__")

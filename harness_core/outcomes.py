@@ -4,6 +4,8 @@ from enum import StrEnum
 
 
 class Outcome(StrEnum):
+    """How an episode ended. A final outcome is the model's own doing, and any other is missing data."""
+
     ANSWERED = "answered"
     NO_ANSWER = "no_answer"
     BUDGET_EXHAUSTED = "budget_exhausted"

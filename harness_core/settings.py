@@ -2,6 +2,7 @@
 
 import inspect
 import pkgutil
+import re
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
@@ -110,6 +111,10 @@ class Component(Pluggable):
 
     # Its label in tables. The default is the option's name, or else that of its model or its class.
     name: str
+
+
+def names_a_class(value: object) -> bool:
+    return isinstance(value, str) and re.fullmatch(r"([^\W\d]\w*\.)+[A-Z]\w*", value) is not None
 
 
 def _identity_of(value: Any) -> Any:

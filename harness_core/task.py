@@ -9,6 +9,8 @@ World = Literal["corpus", "shell", "desktop"]
 
 @dataclass(frozen=True)
 class Task:
+    """What a harness is asked. It never holds the answer key."""
+
     id: str
     question: str
     # The benchmark's one instruction on the answer's format, which every harness passes on.
@@ -28,6 +30,8 @@ class Task:
 
 @dataclass(frozen=True)
 class Answer:
+    """What a harness returns. `text` is what the grader reads."""
+
     text: str
     # What the answer rests on, as JSON data: for LongHarness, the cited evidence and its sources.
     citations: tuple[dict[str, object], ...] = ()

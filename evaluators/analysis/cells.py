@@ -150,18 +150,18 @@ def _check_key(key: str, cells: Sequence[StoredCell]) -> None:
     if key in known:
         return
     for cell in cells:
-        fields = _dotted_keys({group: cell.config.get(group) for group in (*LABELS, "budget")})
+        fields = dotted_keys({group: cell.config.get(group) for group in (*LABELS, "budget")})
         # Only those that may be meant, or a list of valid keys would be all `backbone.` ones.
         known.update(field for field in fields if "." in key or field.partition(".")[2] == key)
     if key not in known:
         raise BadInput(f"Cells have no label or setting '{key}'. {nearest(key, known)}")
 
 
-def _dotted_keys(config: Mapping[str, Any]) -> Iterable[str]:
+def dotted_keys(config: Mapping[str, Any]) -> Iterable[str]:
     for name, value in config.items():
         yield name
         if isinstance(value, dict):
-            yield from (f"{name}.{key}" for key in _dotted_keys(value))
+            yield from (f"{name}.{key}" for key in dotted_keys(value))
 
 
 def _any_match(values: Iterable[str], wanted: Sequence[str]) -> bool:

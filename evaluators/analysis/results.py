@@ -40,6 +40,8 @@ class ChosenGrader:
     grader_id: str
     label: str
     metrics: tuple[str, ...]
+    # Higher for a data set that was graded later.
+    recency: int = -1
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,7 +153,7 @@ def read_results(
     if len(stores) > 1:
         # The same episode in two stores counts once: a scored one first, then by the order of the stores.
         rows = rows.sort_by([("scored", "descending"), ("started", "descending"), ("store", "ascending")])
-        rows = _first_of_each(rows, "cell_id", "episode_id")
+        rows = first_of_each(rows, "cell_id", "episode_id")
     copies -= _scored_by_cell(rows, len(cells))
     graded = {cell.cell_id: gradings[cell.dataset_id].metrics for cell in cells}
     rows = apply_person_grades(rows, read_person_grades(stores) if with_person_grades else {}, graded)
@@ -183,11 +185,11 @@ def read_tasks(stores: Sequence[Store], columns: Sequence[str]) -> pa.Table:
     for store in stores:
         tasks = store.table("tasks", ["dataset_id", "task_id", *columns])
         used = store.table("graders", ["dataset_id", "used_at"]).sort_by([("used_at", "descending")])
-        parts.append(tasks.append_column("used_at", _look_up(tasks, used, "dataset_id")["used_at"]))
+        parts.append(tasks.append_column("used_at", look_up(tasks, used, "dataset_id")["used_at"]))
     tasks = pa.concat_tables(parts).sort_by(
         [("dataset_id", "ascending"), ("task_id", "ascending"), ("used_at", "descending")]
     )
-    return _first_of_each(tasks, "dataset_id", "task_id").drop_columns("used_at")
+    return first_of_each(tasks, "dataset_id", "task_id").drop_columns("used_at")
 
 
 def _choose_graders(
@@ -209,9 +211,9 @@ def _choose_graders(
             choices = dict.fromkeys(labels[row["grader_id"]] for row in named)
             raise BadInput(f"'{wanted}' matches several graders. Name one by its id: {', '.join(choices)}.")
         used += named
-    for row in used:
+    for recency, row in enumerate(used):
         metrics = tuple(metric for metric in row["metrics"] if metric != SUPERSEDED)
-        chosen[row["dataset_id"]] = ChosenGrader(row["grader_id"], row["label"], metrics)
+        chosen[row["dataset_id"]] = ChosenGrader(row["grader_id"], row["label"], metrics, recency)
     return chosen
 
 
@@ -234,7 +236,7 @@ def _join(
     rows["cluster"] = pc.coalesce(first_task.take(rows["task"]), rows["task"])
 
     names = [name for name in dict.fromkeys([*_EPISODE_COLUMNS, *columns]) if name != GRADE_REASON]
-    ended = _look_up(rows, store.table("episodes", ["episode_id", *names]), "episode_id")
+    ended = look_up(rows, store.table("episodes", ["episode_id", *names]), "episode_id")
     rows |= {name: ended[name] for name in names}
     keys = ("episode_id", "grader_id", "key_id", "result_id")
     reason = ["reason"] if GRADE_REASON in columns else []
@@ -263,7 +265,7 @@ def _key(table: Any, *names: str, nulls: str = "emit_null") -> pa.ChunkedArray:
     return pc.binary_join_element_wise(*(table[name] for name in names), "\0", null_handling=nulls)
 
 
-def _look_up(left: Any, right: pa.Table, *names: str) -> pa.Table:
+def look_up(left: Any, right: pa.Table, *names: str) -> pa.Table:
     """For each row of `left`, the first of `right` with the same key, or nulls.
 
     Arrow's own join does not keep the order and cannot carry maps or lists.
@@ -271,7 +273,7 @@ def _look_up(left: Any, right: pa.Table, *names: str) -> pa.Table:
     return right.take(pc.index_in(_key(left, *names), _key(right, *names)))
 
 
-def _first_of_each(table: pa.Table, *names: str) -> pa.Table:
+def first_of_each(table: pa.Table, *names: str) -> pa.Table:
     keys = _key(table, *names)
     return table.take(pc.index_in(keys, keys).unique())
 

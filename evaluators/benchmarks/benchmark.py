@@ -10,11 +10,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
+from pydantic import ValidatorFunctionWrapHandler, field_validator
+
 from evaluators.scoring.grader import Grader, Key
 from harness_core.fingerprint import fingerprint
 from harness_core.harnesses.harness import Uses
 from harness_core.sandboxes.sandbox import Environment, Mount, Sandbox, SandboxBackend
-from harness_core.settings import Component, Settings
+from harness_core.settings import Component, Settings, names_a_class
 from harness_core.source_code import is_ours
 from harness_core.task import Task, World
 
@@ -51,6 +53,8 @@ class Item:
 
 @dataclass(frozen=True)
 class Dataset:
+    """All the tasks of a benchmark."""
+
     items: list[Item]
     # Recorded with each run: the SHA-256 of each data file, or a revision.
     checksums: dict[str, str] = field(default_factory=dict)
@@ -60,6 +64,8 @@ class Dataset:
 
 @dataclass(frozen=True)
 class Collected:
+    """What a benchmark keeps of an episode's sandbox."""
+
     # JSON data for the grader, stored with the episode.
     data: dict[str, Any] = field(default_factory=dict)
     has_next_phase: bool = False
@@ -72,7 +78,7 @@ class Benchmark(Component):
     `incidental` tell its cells apart in tables, so paths and grading settings belong in `incidental`.
     """
 
-    incidental = frozenset({"default_budget", "default_sandbox"})
+    incidental = frozenset({"default_budget", "default_sandbox", "grader"})
     world: ClassVar[World] = "corpus"
     # Its questions and answers must stay out of anything that is shared.
     gated: ClassVar[bool] = False
@@ -80,6 +86,24 @@ class Benchmark(Component):
     # Options of the groups `budget` and `sandbox`. A score under another budget is unofficial.
     default_budget: str = "paper"
     default_sandbox: str | None = None
+
+    # A grader of the user's in place of the benchmark's own: MODULE.CLASS, or from Python the grader itself.
+    # A benchmark that has several graders also takes their names here.
+    grader: Grader | str | None = None
+
+    @field_validator("grader", mode="wrap")
+    @classmethod
+    def _users_grader(cls, given: Any, handler: ValidatorFunctionWrapHandler) -> Any:
+        if names_a_class(given) or isinstance(given, type):
+            given = {"_target_": given}
+        if isinstance(given, Grader | dict):
+            return Grader.model_validate(given)
+        if given and cls.model_fields["grader"].default is None:
+            raise ValueError("this benchmark has one grader. To use your own, name it as MODULE.CLASS")
+        return handler(given)
+
+    def chosen_grader(self) -> Grader:
+        return self.grader if isinstance(self.grader, Grader) else self.make_grader()
 
     def identity(self) -> dict[str, Any]:
         return Settings.identity(self)  # Its code shows in the tasks that it loads, and in `episode_code`.

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from pydantic.alias_generators import to_snake
+
 from harness_core.outcomes import Outcome
 from harness_core.settings import Pluggable
 
@@ -45,6 +47,8 @@ class Submission:
 
 @dataclass(frozen=True)
 class Grade:
+    """A verdict on one episode."""
+
     # Each a share from 0 to 1. `superseded` may stand beside the grader's own metrics.
     metrics: dict[str, float]
     reason: str = ""
@@ -61,14 +65,14 @@ class Grader(Pluggable):
     version: ClassVar[int] = 1
 
     @property
-    @abstractmethod
     def label(self) -> str:
         """How a table names it. A judge's model is added to this."""
+        return to_snake(type(self).__name__)
 
     @property
-    @abstractmethod
     def metrics(self) -> tuple[str, ...]:
-        """The headline metric first."""
+        """The names that each of its grades has, the headline metric first."""
+        return ("accuracy",)
 
     @property
     def needs_judge(self) -> bool:

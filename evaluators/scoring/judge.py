@@ -67,6 +67,8 @@ class JudgePrompts(Settings):
 
 
 class JudgeGrader(AnswerGrader):
+    """Asks the run's judge whether an answer agrees with the key."""
+
     prompts: JudgePrompts = JudgePrompts()
 
     @property

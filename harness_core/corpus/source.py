@@ -25,6 +25,8 @@ _CLOCK_TICK_SECONDS = 2
 
 @dataclass(frozen=True)
 class CorpusSource:
+    """The documents of a task: `of_folder`, `of_files` or `of_texts`."""
+
     # Each document's name and file, in the order in which a prompt shows them.
     files: tuple[tuple[str, Path], ...]
 
@@ -35,6 +37,18 @@ class CorpusSource:
             if not parts or parts[0] == "/" or ".." in parts or _is_garbled(name):
                 raise BadInput(f"{name!r} cannot be the name of a document. Rename {str(path)!a}.")
         return cls(tuple((name, path.absolute()) for name, path in files.items()))
+
+    @classmethod
+    def of_texts(cls, texts: Mapping[str, str]) -> Self:
+        """Documents that a program made, by file name. They are written to the cache."""
+
+        def write(folder: Path) -> None:
+            for name, path in cls.of_files({name: folder / name for name in texts}).files:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_text(texts[name], encoding="utf-8")
+
+        folder = cached(f"texts/{digest(dict(texts))}", write)
+        return cls.of_files({name: folder / name for name in texts})
 
     @classmethod
     def of_folder(cls, folder: Path, exclude: Sequence[Path] = ()) -> Self:

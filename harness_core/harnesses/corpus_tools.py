@@ -97,6 +97,8 @@ async def calculate(episode: Episode, code: str, inputs: dict[str, Any] | None =
 
 
 def corpus_tools(episode: Episode) -> list[Tool[Any]]:
+    """`search`, `read` and `calculate`, within the episode's budgets."""
+
     async def read_text(arguments: Read) -> str:
         return (await read(episode, arguments)).text
 

@@ -68,6 +68,8 @@ class Room:
 
 
 class Direct(Harness):
+    """One call, with the documents or their best passages in the prompt."""
+
     prompts = (_PROMPT,)
 
     # In cl100k_base tokens, for the whole prompt.

@@ -79,8 +79,9 @@ class Harness(Component):
         return any("for_role" in harness.own_code.attributes for harness in own)
 
     def backbones(self, backbone: Backbone) -> list[Backbone]:
-        """All that it calls: the cell's own, and any among its settings."""
-        return [backbone, *(part for part in self.parts() if isinstance(part, Backbone))]
+        """All that it calls: the cell's own, and any among its settings or its module's variables."""
+        named = [*self.parts(), *self.own_code.settings]
+        return [backbone, *(each for each in named if isinstance(each, Backbone))]
 
     def check(self, backbone: Backbone, world: World) -> None:
         """Raises `BadInput` if it cannot run with this backbone. Called before anything is spent."""

@@ -30,4 +30,5 @@ def desktop_tools(episode: Episode) -> list[Tool[Any]]:
 
 
 def sandbox_tools(episode: Episode) -> list[Tool[Any]]:
+    """`shell`, and `computer` and `ask` where the task has a screen or a simulated user."""
     return [Tool("shell", Shell, partial(shell, episode)), *desktop_tools(episode)]

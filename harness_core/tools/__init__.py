@@ -44,6 +44,8 @@ class Finish(Generic[ValueT]):
 
 @dataclass(frozen=True)
 class Tool(Generic[ArgumentsT]):
+    """A tool for a model. `run` gets the validated arguments, and returns text, `Shown` or `Finish`."""
+
     name: str
     arguments: type[ArgumentsT]
     run: Callable[[ArgumentsT], Awaitable[str | Shown | Finish[Any]]]

@@ -11,6 +11,7 @@ class Submit(Arguments):
 
 
 async def submit(arguments: Submit) -> Finish[Answer]:
+    """Ends a tool loop with the answer. Offer it as `Tool("submit", Submit, submit)`."""
     if not arguments.answer.strip():
         raise Refused("The answer is empty. Submit your best answer.")
     return Finish(Answer(arguments.answer.strip()))

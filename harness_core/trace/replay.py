@@ -33,6 +33,8 @@ class Replay:
         # Messages and notes that came before their turn. Any that the record lacks are appended at its end.
         self.early: list[Event] = []
         self.has_diverged = False
+        # After a failure, a harness may do things that it will not do when the attempt is continued.
+        self.is_recording = True
         self._append = append
         self._moved = asyncio.Event()
         self._branches: set[object] = set()
@@ -56,7 +58,7 @@ class Replay:
         if self.left:
             self.early.append(event)
             self._move_on()
-        else:
+        elif self.is_recording:
             self._append(event)
 
     def _move_on(self) -> None:

@@ -15,8 +15,10 @@ from hydra.core.utils import setup_globals
 from hydra.errors import HydraException
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
+from pydantic.alias_generators import to_snake
 
 from harness_core.errors import BadInput, nearest
+from harness_core.settings import names_a_class
 from runner.config.dotted import Data, flatten, get_at
 from runner.config.overrides import Axis, parse_override
 from runner.config.source import GROUPS, OUR_CONFIG, ConfigSource
@@ -45,7 +47,10 @@ class Library:
         self._options: dict[tuple[str, str], Data] = {}
 
     def option(self, group: str, name: Any) -> Data:
+        """`name` is a YAML file's, or MODULE.CLASS for a class of the user's that needs none."""
         folder = GROUPS[group]
+        if names_a_class(name) and name not in self.source.options(folder):
+            return {"_target_": name, "name": to_snake(name.rpartition(".")[2])}
         if (folder, str(name)) not in self._options:
             self._require(folder, str(name))
             config, choices = self._compose(None, f"+{folder}='{name}'")
@@ -84,7 +89,7 @@ class Library:
 
     def _require(self, folder: str, name: str) -> None:
         if name not in (options := self.source.options(folder)):
-            advice = f"One of your own is DIR/{folder}/NAME.yaml, with --config-dir DIR."
+            advice = f"One of your own is MODULE.CLASS, or DIR/{folder}/NAME.yaml with --config-dir DIR."
             if folder == "backbone":
                 advice += " For a model by name, write backbone=litellm backbone.model=PROVIDER/MODEL."
             raise BadInput(f"There is no {folder} '{name}'. {nearest(name, options)}\n{advice}")
@@ -120,7 +125,8 @@ def resolved(group: str, data: Data) -> Data:
     if "${" not in repr(data):
         return data
     try:
-        config: Any = OmegaConf.to_container(OmegaConf.create({group: data} if group else data), resolve=True)
+        tree = OmegaConf.create({group: data} if group else data, flags={"allow_objects": True})
+        config: Any = OmegaConf.to_container(tree, resolve=True)
     except OmegaConfBaseException as error:
         raise BadInput(f"{error.full_key}: {str(error).splitlines()[0]}") from None
     result: Data = config[group] if group else config

@@ -1,9 +1,10 @@
 """Where configuration comes from: the command line, our folder of options and the user's."""
 
 import argparse
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from harness_core.errors import BadInput
 
@@ -27,18 +28,31 @@ GROUPS = {
 class ConfigSource:
     overrides: tuple[str, ...] = ()
     config_dir: Path | None = None
+    # What a Python program adds: values by group or dotted key, and the folders that it imports from.
+    values: Mapping[str, Any] = field(default_factory=dict)
+    module_folders: tuple[str, ...] = ()
+
+    @classmethod
+    def of(
+        cls,
+        overrides: Iterable[str],
+        config_dir: Path | None,
+        values: Mapping[str, Any] | None = None,
+        module_folders: Iterable[str] = (),
+    ) -> Self:
+        folder = config_dir and config_dir.expanduser().absolute()
+        if folder and not folder.is_dir():
+            raise BadInput(f"--config-dir {config_dir} is not a folder.")
+        return cls(tuple(overrides), folder, values or {}, tuple(module_folders))
 
     @classmethod
     def from_arguments(cls, arguments: argparse.Namespace) -> Self:
-        folder = arguments.config_dir and arguments.config_dir.expanduser().absolute()
-        if folder and not folder.is_dir():
-            raise BadInput(f"--config-dir {arguments.config_dir} is not a folder.")
-        return cls(tuple(getattr(arguments, "overrides", ())), folder)
+        return cls.of(getattr(arguments, "overrides", ()), arguments.config_dir)
 
     @property
     def import_paths(self) -> tuple[str, ...]:
         """Where a `_target_` of the user's is looked for."""
-        return (str(self.config_dir), str(Path.cwd())) if self.config_dir else ()
+        return (*self.module_folders, *map(str, filter(None, [self.config_dir, Path.cwd()])))
 
     def options(self, folder: str) -> dict[str, Path]:
         """The user's file takes the place of ours with the same name."""

@@ -29,10 +29,12 @@ class Variants:
         self._problems: list[str] = []
 
     def of(self, group: str, options: Sequence[Any], kind: type[SettingsT]) -> list[SettingsT]:
+        """An option is a name, or else the config that its YAML would hold."""
         variants = []
         for option in options:
             try:
-                variants += self.over(group, self._library.option(group, option), kind)
+                base = option if isinstance(option, dict) else self._library.option(group, option)
+                variants += self.over(group, base, kind)
             except BadInput as error:
                 self._problems.append(str(error))
         return variants
@@ -50,6 +52,8 @@ class Variants:
                     self._applied.add(axis.key)
                     if axis.options_of:
                         value = _with_defaults(self._library.option(axis.options_of, value), Component)
+                    elif isinstance(value, dict) and "_target_" in value:
+                        value = _with_defaults(value, Pluggable)
                     set_at(data, key, value)
             variants.append(build(group, data, kind))
         return variants

@@ -9,7 +9,8 @@ from evaluators.scoring.grading import Gradebook, Grading
 from evaluators.store import Store
 from harness_core.backbones.backbone import Backbone
 from harness_core.errors import BadInput
-from runner.config.overrides import Axis, parse_override
+from runner.config.objects import given_axes
+from runner.config.overrides import Axis
 from runner.config.settings import Executor
 from runner.config.source import ConfigSource
 from runner.config.stored import restored
@@ -27,7 +28,7 @@ _RUN_KEYS = ("max_cost_usd", "concurrency")
 
 def score_again(store: Store, source: ConfigSource) -> None:
     library = open_library(source)
-    given = {axis.key: axis for axis in (parse_override(text, source) for text in source.overrides)}
+    given = given_axes(source)
     if others := [key for key in given if key.partition(".")[0] not in (*_GROUPS, *_RUN_KEYS)]:
         raise BadInput(
             f"score takes only {', '.join((*_GROUPS, *_RUN_KEYS))} and their keys, not '{others[0]}'."
@@ -43,7 +44,7 @@ def score_again(store: Store, source: ConfigSource) -> None:
         if "benchmark" in given and config["name"] not in given["benchmark"].values:
             continue
         for benchmark in variants.over("benchmark", config, Benchmark):  # type: ignore[type-abstract]
-            grader = benchmark.make_grader()
+            grader = benchmark.chosen_grader()
             if not grader.needs_judge:
                 gradings.append(Grading(dataset_id, benchmark, None))
                 continue

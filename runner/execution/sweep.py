@@ -1,8 +1,6 @@
 """Carries out jobs: serves the backbones, runs the pool, and stores and grades what finishes."""
 
 import asyncio
-import signal
-import threading
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
@@ -13,9 +11,11 @@ from harness_core.backbones.backbone import Backbone
 from harness_core.secrets import keep_secret
 from runner.cli.progress import Progress, say
 from runner.config.settings import Executor
+from runner.execution.interruption import on_interruption
 from runner.execution.pool.jobs import EpisodeJob, Job, JudgeJob
 from runner.execution.pool.pool import InProcessPool, Pool
 from runner.execution.pool.protocol import Finished, Setup
+from runner.execution.pool.ray_pool import can_start_ray, ray_pool
 from runner.execution.scheduling.backlog import Backlog, SandboxRoom
 from runner.execution.scheduling.ledger import Ledger
 from runner.execution.scheduling.permits import Permits
@@ -68,17 +68,16 @@ def carry_out(
         connections = {key: stack.enter_context(backbone.serving()) for key, backbone in by_endpoint.items()}
         for connection in connections.values():
             keep_secret(connection.get("api_key"))
-        indexes = [job.index for job in jobs if isinstance(job, EpisodeJob) and job.index]
+        indexes = [job.index.folder for job in jobs if isinstance(job, EpisodeJob) and job.index]
         shared_files = (writer.episodes.journals, *indexes[:1])
         setup = Setup(writer.store.folder, connections, resources.import_paths, shared_files)
 
         is_small = len(jobs) < _JOBS_THAT_REPAY_RAY or all(each.most_calls_in_flight for each in backbones)
         pool: Pool
-        if executor.kind == "local" or (executor.kind == "auto" and is_small and not executor.address):
+        prefers_local = executor.kind == "auto" and not executor.address and (is_small or not can_start_ray())
+        if executor.kind == "local" or prefers_local:
             pool = InProcessPool(setup)
         else:
-            from runner.execution.pool.ray_pool import ray_pool
-
             pool = stack.enter_context(ray_pool(setup, executor))
         permits = Permits(backbones, resources.concurrency, ledger)
         room = SandboxRoom(pool.cores, pool.memory_mb, executor.sandboxes)
@@ -88,15 +87,6 @@ def carry_out(
         stack.callback(progress.close)
         sweep = _Sweep(writer, gradebook, pool, backlog, permits, ledger, progress, supervisors)
         asyncio.run(sweep.run(jobs))
-
-
-def _stop_signals() -> list[signal.Signals]:
-    """The signals that stop a run in good order. Only the main thread may handle them."""
-    if threading.current_thread() is not threading.main_thread():
-        return []
-    # Under nohup SIGHUP is ignored, and the run must outlive its terminal.
-    hangs_up = signal.getsignal(signal.SIGHUP) != signal.SIG_IGN
-    return [signal.SIGINT, signal.SIGTERM, *[signal.SIGHUP] * hangs_up]
 
 
 class _Sweep:
@@ -122,9 +112,7 @@ class _Sweep:
         self._interruptions = 0
 
     async def run(self, jobs: Sequence[Job]) -> None:
-        with ExitStack() as handlers:
-            for number in _stop_signals():
-                handlers.callback(signal.signal, number, signal.signal(number, self._interrupt))
+        with on_interruption(self._interrupt):
             self._scheduler.open()
             self._scheduler.add(jobs)
             try:
@@ -175,7 +163,7 @@ class _Sweep:
         for supervisor in self._supervisors:
             supervisor.job_ended(self._scheduler, job, finished)
 
-    def _interrupt(self, *_: object) -> None:
+    def _interrupt(self) -> None:
         self._scheduler.hold()
         self._interruptions += 1
         if self._interruptions > 2:  # A harness that blocks the loop can be stopped in no other way.

@@ -72,7 +72,8 @@ class Outlook:
             if backbone.window is None or backbone.longest_reply is None:
                 return None
             turn = backbone.rates.highest_cost(backbone.window, backbone.most_output_tokens)
-            if turn is None or not (turns or total_tokens):
+            # Sub-agents in parallel can each pass the token budget by a turn, so that alone is no bound.
+            if turn is None or not (turns or (total_tokens and not cell.harness.has_sub_agents)):
                 return None
             # The turn that passes the token budget is still paid for.
             by_tokens = total_tokens and turn + (backbone.rates.highest_cost(total_tokens, total_tokens) or 0)

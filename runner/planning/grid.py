@@ -20,7 +20,8 @@ from harness_core.sandboxes.sandbox import SandboxBackend
 from harness_core.secrets import keep_environment_secret
 from runner.config.dotted import Data
 from runner.config.library import Library
-from runner.config.overrides import MOST_CELLS, Axis, parse_override
+from runner.config.objects import given_axes
+from runner.config.overrides import MOST_CELLS, Axis
 from runner.config.settings import Executor, RunSettings
 from runner.config.source import GROUPS, ConfigSource
 from runner.config.user_modules import importing_afresh
@@ -57,7 +58,7 @@ def open_library(source: ConfigSource) -> Library:
 @importing_afresh()
 def compose_grid(source: ConfigSource) -> Grid:
     library = open_library(source)
-    given = {axis.key: axis for axis in (parse_override(text, source) for text in source.overrides)}
+    given = given_axes(source)
     experiment = _single(given.pop("experiment", Axis("experiment", (None,))))
     root = library.root(experiment)
     axes = {axis.key: axis for axis in root.axes} | given
@@ -75,7 +76,7 @@ def compose_grid(source: ConfigSource) -> Grid:
     backbones = variants.of("backbone", chosen["backbone"], Backbone)
     harnesses = variants.of("harness", chosen.get("harness") or _QUICKSTART_HARNESSES, Harness)  # type: ignore[type-abstract]
     benchmarks = variants.of("benchmark", chosen["benchmark"], Benchmark)  # type: ignore[type-abstract]
-    retrievers = variants.of("retriever", chosen["retriever"], Retriever)
+    retrievers = variants.of("retriever", chosen["retriever"], Retriever)  # type: ignore[type-abstract]
     judges = variants.of("judge", chosen.get("judge", []), Backbone)
     executors = variants.of("executor", chosen["executor"], Executor)
 

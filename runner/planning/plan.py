@@ -76,6 +76,11 @@ class Plan:
     # Those that need a judge and have none. `plan` tells of them, and `run` refuses.
     lacking_judge: list[str]
 
+    @property
+    def episode_ids(self) -> dict[str, list[str]]:
+        """By the id of their cell."""
+        return {cell.id: [episode.id for episode in cell.episodes] for cell in self.cells}
+
     def require_judges(self) -> None:
         if self.lacking_judge:
             raise BadInput(
@@ -111,7 +116,7 @@ def make_plan(grid: Grid) -> Plan:
 
     gradings, lacking_judge = [], []
     for data in loaded:
-        if not data.benchmark.make_grader().needs_judge:
+        if not data.benchmark.chosen_grader().needs_judge:
             gradings.append(Grading(data.id, data.benchmark, None))
         elif data.benchmark.world == "desktop" and any(judge.sees_images is False for judge in grid.judges):
             raise BadInput(f"The judge of {data.benchmark.name} must see images. Choose one with vision.")

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from harness_core.episode import Episode
 from harness_core.harnesses.harness import Uses
@@ -15,11 +15,14 @@ from harness_core.messages import Message, Reply, ToolSchema
 from harness_core.outcomes import Ended, Outcome
 from harness_core.prompts import Prompt
 from harness_core.task import Answer, World
+from harness_core.tools import Tool
 
 SYSTEM = Prompt(__file__, "system.md")
 
 
 class LongHarness(Features, McpHarness):
+    """To vary it, override `instructions` or `extra_tools`."""
+
     prompts: ClassVar[tuple[Prompt, ...]] = (SYSTEM, STATE)
 
     def uses(self, world: World) -> Uses:
@@ -32,10 +35,16 @@ class LongHarness(Features, McpHarness):
     async def converse(self, controller: Controller, ask: AskModel) -> Answer:
         episode = controller.episode
         history = [Message("system", self.instructions(episode)), question_message(episode)]
-        async with self.with_mcp_tools(episode, controller.tools()) as tools:
+        own_tools = [*controller.tools(), *self.extra_tools(episode)]
+        async with self.with_mcp_tools(episode, own_tools) as tools:
             return await run_tool_loop(episode, history, tools, controller.answer_in_prose, ask=ask)
 
+    def extra_tools(self, episode: Episode) -> Sequence[Tool[Any]]:
+        """A subclass's tools, beside LongHarness's own."""
+        return []
+
     def instructions(self, episode: Episode) -> str:
+        """The system prompt."""
         return SYSTEM.render(features=self, budget=episode.budget, hints=episode.backbone.hints)
 
 

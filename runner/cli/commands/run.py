@@ -24,7 +24,6 @@ def main(arguments: argparse.Namespace) -> int:
         return 0
     plan = make_plan(grid)
     store = run_plan(plan, may_ask=not arguments.yes)
-    episodes = {cell.id: [episode.id for episode in cell.episodes] for cell in plan.cells}
-    text, is_complete = leaderboard_text(store, episodes=episodes, published=grid.published)
+    text, is_complete = leaderboard_text(store, episodes=plan.episode_ids, published=grid.published)
     print(text)
     return 0 if is_complete else 1

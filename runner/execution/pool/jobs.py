@@ -19,11 +19,13 @@ from harness_core.backbones.client import ModelClient
 from harness_core.backbones.gate import Gate
 from harness_core.branches import ungrouped
 from harness_core.budget import Budget
+from harness_core.corpus.retrievers.retriever import IndexedCorpus
 from harness_core.episode import Attempt, Episode
 from harness_core.harnesses.harness import play
 from harness_core.outcomes import Ended, Outcome
 from harness_core.sandboxes.sandbox import Environment, attributed
 from harness_core.secrets import redact
+from harness_core.source_code import OUR_PACKAGES
 from harness_core.task import Task
 from harness_core.trace.events import Event, Kind
 from harness_core.trace.journal import Journal
@@ -31,8 +33,11 @@ from harness_core.trace.recorder import Recorder
 from harness_core.trace.replay import Diverged
 from runner.planning.cell import Cell
 
-_OUR_PACKAGES = (Path(__file__).parents[3] / name for name in ("evaluators", "harness_core", "runner"))
-_NOT_THE_USERS = (sys.prefix, sys.base_prefix, *map(str, _OUR_PACKAGES))
+_NOT_THE_USERS = (
+    sys.prefix,
+    sys.base_prefix,
+    *(f"{Path(__file__).parents[3] / name}/" for name in OUR_PACKAGES),
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +72,7 @@ class Job(ABC):
                     ModelClient(gate, connections, journal),
                     Recorder(journal, store / "images"),
                 )
-                attempt = Attempt(client, recorder, Path(scratch.name))
+                attempt = Attempt(client, recorder, Path(scratch.name), endpoints=connections)
                 try:
                     with ungrouped():
                         end = await self._attempt(attempt, store)
@@ -108,7 +113,7 @@ class EpisodeJob(Job):
     cell: Cell
     # With its key blanked.
     item: Item
-    index: Path | None
+    index: IndexedCorpus | None
 
     @property
     def backbones(self) -> list[Backbone]:

@@ -11,8 +11,8 @@ import tempfile
 from collections.abc import Awaitable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
-from unittest import mock
 
+import cloudpickle
 import psutil
 
 from harness_core.errors import BadInput
@@ -30,10 +30,29 @@ _QUIET = {
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
 }
+# Without the first, Ray listens on the machine's own address. With a token of our own, other users of the
+# machine cannot submit work, and Ray writes none into the home folder.
+_ON_LOOPBACK = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "RAY_AUTH_MODE": "token",
+    "RAY_AUTH_TOKEN": secrets.token_hex(32),
+}
+# Ray's sockets lie some 75 characters below the temporary folder, and a socket's path holds 103 on macOS.
+_LONGEST_TEMPORARY_PATH = 24
+
+
+def can_start_ray() -> bool:
+    """Ray reads its settings when it is imported, which a user's program may have done before us."""
+    if "ray" not in sys.modules:
+        return True
+    return _ON_LOOPBACK.items() <= os.environ.items() and not sys.modules["ray"].is_initialized()
 
 
 class _Actor:
-    """Batches cross as bytes, which spares Ray's serialiser a walk over every small object."""
+    """Batches cross as bytes, which spares Ray's serialiser a walk over every small object.
+
+    Orders go through cloudpickle, which can send a class that was defined in a notebook.
+    """
 
     async def start(self, setup: Setup) -> list[str]:
         """Returns the shared files that this node cannot see."""
@@ -54,7 +73,7 @@ class _RayLink(Link):
         self._actor = actor
 
     def _exchange(self, orders: list[Order]) -> Awaitable[list[News]]:
-        return _Answer(self._ray, self._actor.exchange.remote(pickle.dumps(orders)))
+        return _Answer(self._ray, self._actor.exchange.remote(cloudpickle.dumps(orders)))
 
     async def stop(self) -> None:
         with suppress(self._ray.exceptions.RayError, TimeoutError):
@@ -108,8 +127,7 @@ class RayPool(Pool):
 def ray_pool(setup: Setup, executor: Executor) -> Iterator[RayPool]:
     os.environ.update(_QUIET)
     with ExitStack() as stack:
-        ray = _join(executor.address) if executor.address else stack.enter_context(_start_on_loopback())
-        stack.callback(ray.shutdown)
+        ray = stack.enter_context(_join(executor.address) if executor.address else _start_on_loopback())
         yield RayPool(ray, setup, executor)
 
 
@@ -120,30 +138,40 @@ def _driver_options(ray: Any) -> dict[str, Any]:
     return {"job_config": job, "log_to_driver": False, "logging_level": logging.ERROR}
 
 
-def _join(address: str) -> Any:
+@contextmanager
+def _join(address: str) -> Iterator[Any]:
     import ray
 
+    if ray.is_initialized():  # The user's own program has joined, and stays.
+        yield ray
+        return
     try:
         ray.init(address=address, **_driver_options(ray))
     except (ConnectionError, RuntimeError, ValueError) as error:
         raise BadInput(f"The Ray cluster at {address} cannot be joined: {error}") from None
-    return ray
+    try:
+        yield ray
+    finally:
+        ray.shutdown()
 
 
 @contextmanager
 def _start_on_loopback() -> Iterator[Any]:
-    assert "ray" not in sys.modules, "Ray reads its settings when it is imported"
-    # Without the first, Ray listens on the machine's own address. With a token of our own, other users of
-    # the machine cannot submit work, and Ray writes none into the home folder.
-    os.environ.update(
-        RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32)
-    )
+    if not can_start_ray():
+        raise BadInput(
+            "Ray was imported before this run, too early for the settings that keep it on loopback. "
+            "Use executor=local, or executor.address to join a cluster of your own."
+        )
+    os.environ.update(_ON_LOOPBACK)
+    from unittest import mock
+
     import ray
     from ray._private.node import Node
 
     # The API server asks cloud metadata addresses where it runs, and no setting stops it.
     unneeded = dict.fromkeys(("start_api_server", "start_monitor", "start_log_monitor"), mock.DEFAULT)
-    session_folder = tempfile.mkdtemp(prefix="ray")
+    is_short = len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_TEMPORARY_PATH
+    session_folder = tempfile.mkdtemp(prefix="ray", dir=None if is_short else "/tmp")
     others = set(psutil.Process().children(recursive=True))
     try:
         with mock.patch.multiple(Node, **unneeded):
@@ -160,6 +188,7 @@ def _start_on_loopback() -> Iterator[Any]:
             )
         yield ray
     finally:
+        ray.shutdown()
         for process in set(psutil.Process().children(recursive=True)) - others:
             with suppress(psutil.Error):
                 process.kill()

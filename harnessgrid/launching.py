@@ -1,0 +1,71 @@
+"""`run` and `score`, from a script or a notebook."""
+
+import os
+import sys
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from evaluators.store import Store
+from harness_core.errors import BadInput
+from harness_core.source_code import is_installed
+from harnessgrid.results import SweepResults
+from runner.config.objects import group_of
+from runner.config.source import ConfigSource
+from runner.execution.interruption import outside_any_event_loop
+from runner.execution.launch import run_plan
+from runner.execution.rescore import score_again
+from runner.planning.grid import compose_grid
+from runner.planning.plan import make_plan
+
+
+def run(*overrides: Any, config_dir: str | os.PathLike[str] | None = None, **values: Any) -> SweepResults:
+    """Runs what the store lacks, as `harnessgrid run` does, and returns the results of this sweep's cells.
+
+    An override is text as on the command line, or a dict of dotted keys and values. A keyword sets a key or a
+    group, and a list sweeps it: `run("budget.turns=25,50", harness=["react", Mine], output_dir=folder)`.
+    An option is a name, a class or an instance. Raises `BadInput` if nothing could be run.
+    """
+    return outside_any_event_loop(partial(_run, _source(overrides, config_dir, values)))
+
+
+def score(
+    store: str | os.PathLike[str],
+    *overrides: Any,
+    config_dir: str | os.PathLike[str] | None = None,
+    **values: Any,
+) -> SweepResults:
+    """Grades a store again, as `harnessgrid score` does. It takes overrides as `run` does."""
+    opened = Store(Path(store))
+    outside_any_event_loop(partial(score_again, opened, _source(overrides, config_dir, values)))
+    return SweepResults([opened])
+
+
+def _run(source: ConfigSource) -> SweepResults:
+    plan = make_plan(compose_grid(source))
+    return SweepResults([run_plan(plan, may_ask=False)], plan.episode_ids)
+
+
+def _source(overrides: tuple[Any, ...], config_dir: Any, values: dict[str, Any]) -> ConfigSource:
+    texts, given = [], iter(overrides)
+    objects: dict[str, list[Any]] = {}
+    for override in given:
+        if isinstance(override, Mapping):
+            values = {**override, **values}
+        elif isinstance(override, os.PathLike):
+            config_dir = override
+        elif not isinstance(override, str):
+            objects.setdefault(group_of(override), []).append(override)
+        elif override.partition("=")[0] == "--config-dir":
+            config_dir = override.partition("=")[2] or next(given, None)
+        else:
+            texts.append(override)
+    if twice := objects.keys() & {*values, *(text.partition("=")[0] for text in texts)}:
+        raise BadInput(
+            f"The {min(twice)} is given twice. To sweep, give one list, as in harness=['react', Mine]."
+        )
+    # Workers must find the modules that this program found beside itself.
+    own_folders = [str(Path(path).absolute()) for path in sys.path if not is_installed(path)]
+    own_folders = [folder for folder in own_folders if not folder.startswith(sys.base_prefix + "/lib")]
+    return ConfigSource.of(texts, config_dir and Path(config_dir), values | objects, own_folders)

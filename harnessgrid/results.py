@@ -1,0 +1,103 @@
+"""A store's results as Arrow tables."""
+
+import os
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+
+import pyarrow as pa
+
+from evaluators.analysis.cells import read_cells, select
+from evaluators.analysis.comparison import compare, selected_pairs
+from evaluators.analysis.results import Results, keep_metrics, read_results
+from evaluators.reports.board import Board, make_board
+from evaluators.reports.comparison import comparison_records
+from evaluators.reports.frames import EPISODE_COLUMNS, episode_frame, event_frame, records_frame
+from evaluators.reports.leaderboard import cell_tables
+from evaluators.reports.notes import board_notes
+from evaluators.reports.published import read_published
+from evaluators.reports.tables import as_html, as_text
+from evaluators.store import Store
+
+Texts = str | Sequence[str]
+
+
+def load(store: str | os.PathLike[str], *more_stores: str | os.PathLike[str]) -> "SweepResults":
+    """The results in the `output_dir` of earlier runs. Several stores are read as one."""
+    return SweepResults([Store(Path(folder)) for folder in (store, *more_stores)])
+
+
+class SweepResults:
+    """What `run` and `load` return. Each method reads the store anew, and gives an Arrow table.
+
+    `where` selects cells, as in "harness=react,codex". `grader` names one other than the one last used.
+    """
+
+    def __init__(self, stores: Sequence[Store], planned: Mapping[str, Collection[str]] | None = None) -> None:
+        self._stores = stores
+        # After a run, only its own cells are shown, and of each only its own episodes.
+        self._planned = planned
+
+    @property
+    def store(self) -> Path:
+        """The store's folder."""
+        return self._stores[0].folder
+
+    @property
+    def complete(self) -> bool:
+        """Whether every planned episode has a score. If not, the command's exit status would be 1."""
+        return self._board().complete
+
+    def leaderboard(
+        self,
+        where: Texts = (),
+        *,
+        metric: Texts = (),
+        grader: str | None = None,
+        by: str | None = None,
+        baseline: str | None = None,
+    ) -> pa.Table:
+        """One row a cell, with the columns of `harnessgrid leaderboard --format json`."""
+        board = make_board(self._read(where, metric, grader), category=by, baseline=baseline)
+        return records_frame(board.records())
+
+    def compare(
+        self, a: str, b: str, where: Texts = (), *, metric: Texts = (), grader: str | None = None
+    ) -> pa.Table:
+        """A minus B, paired by task: one row for each pair of cells and metric. A and B select cells."""
+        pairs, keys = selected_pairs(self._read(where, metric, grader), a, b)
+        return records_frame(comparison_records(compare(pairs), keys))
+
+    def episodes(self, where: Texts = (), *, grader: str | None = None) -> pa.Table:
+        """One row for each episode that was started: its cell's settings, its task and its current grade."""
+        return episode_frame(self._stores, self._read(where, (), grader, EPISODE_COLUMNS))
+
+    def events(self, where: Texts = (), *, episode_id: Texts = ()) -> pa.Table:
+        """The traces of these cells or episodes, one row an event."""
+        return event_frame(self._stores, self._read(where), _listed(episode_id))
+
+    def __repr__(self) -> str:
+        board = self._board()
+        return as_text(cell_tables(board), board_notes(board))
+
+    def _repr_html_(self) -> str:
+        board = self._board()
+        # Notebooks would set the text between two dollar signs as a formula.
+        tables = as_html(cell_tables(board), board_notes(board))
+        return f'<div class="tex2jax_ignore mathjax_ignore">{tables}</div>'
+
+    def _board(self) -> Board:
+        return make_board(self._read(), published=read_published(self._stores))
+
+    def _read(
+        self, where: Texts = (), metric: Texts = (), grader: str | None = None, columns: Sequence[str] = ()
+    ) -> list[Results]:
+        cells = read_cells(*self._stores)
+        cells = select(
+            [each for each in cells if not self._planned or each.cell_id in self._planned], _listed(where)
+        )
+        results = read_results(self._stores, cells, grader=grader, episodes=self._planned, columns=columns)
+        return keep_metrics(results, _listed(metric)) if metric else results
+
+
+def _listed(texts: Texts) -> list[str]:
+    return [texts] if isinstance(texts, str) else list(texts)

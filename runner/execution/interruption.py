@@ -1,0 +1,82 @@
+"""Brings Ctrl-C and stop signals to a run, also when it runs beside a notebook's own event loop."""
+
+import asyncio
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar, copy_context
+from dataclasses import dataclass
+from typing import TypeVar
+
+ResultT = TypeVar("ResultT")
+
+
+@dataclass
+class _Relay:
+    """Only the main thread gets signals, so it passes them on to a run in another."""
+
+    handler: Callable[[], None] | None = None
+    is_pending: bool = False
+
+    def interrupt(self) -> None:
+        if self.handler:
+            self.handler()
+        elif self.is_pending:
+            raise KeyboardInterrupt
+        else:
+            self.is_pending = True
+
+
+_relay: ContextVar[_Relay | None] = ContextVar("relay", default=None)
+
+
+@contextmanager
+def on_interruption(handler: Callable[[], None]) -> Iterator[None]:
+    with ExitStack() as stack:
+        if relay := _relay.get():
+            if relay.is_pending:
+                raise KeyboardInterrupt
+            relay.handler = handler
+            stack.callback(setattr, relay, "handler", None)
+        elif threading.current_thread() is threading.main_thread():
+            # Under nohup SIGHUP is ignored, and the run must outlive its terminal.
+            hangs_up = signal.getsignal(signal.SIGHUP) != signal.SIG_IGN
+            for number in (signal.SIGINT, signal.SIGTERM, *[signal.SIGHUP] * hangs_up):
+                before = signal.signal(number, lambda *_: handler())
+                stack.callback(signal.signal, number, signal.SIG_DFL if before is None else before)
+        yield
+
+
+def outside_any_event_loop(work: Callable[[], ResultT]) -> ResultT:
+    """`work` may start event loops of its own. Where one is running already, it gets a thread."""
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        is_in_a_loop = False
+    else:
+        is_in_a_loop = True
+    return _in_a_thread(work) if is_in_a_loop else work()
+
+
+def _in_a_thread(work: Callable[[], ResultT]) -> ResultT:
+    relay = _Relay()
+    outcome: Future[ResultT] = Future()
+
+    def perform() -> None:
+        _relay.set(relay)
+        try:
+            outcome.set_result(work())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    # An executor's thread would hold up the program's exit if the user gave up on the run.
+    thread = threading.Thread(target=copy_context().run, args=[perform], daemon=True)
+    with on_interruption(relay.interrupt):
+        thread.start()
+        while thread.is_alive():
+            thread.join(0.1)  # A signal that another thread received is handled only between waits.
+    if relay.is_pending:
+        raise KeyboardInterrupt
+    return outcome.result()
