@@ -20,6 +20,8 @@ MALFORMED_CALL = "malformed_call"
 
 @dataclass(frozen=True)
 class ToolCall:
+    """A model's call of a tool."""
+
     id: str
     name: str
     # As the model wrote them, which need not be valid JSON.
@@ -39,6 +41,8 @@ class ToolCall:
 
 @dataclass(frozen=True)
 class Image:
+    """A picture in a message or in a tool's result."""
+
     content: bytes = field(repr=False)
     media_type: str = "image/png"
 
@@ -53,6 +57,8 @@ class Image:
 
 @dataclass(frozen=True)
 class Message:
+    """One message of a conversation, as in `Message("user", text)`."""
+
     speaker: Speaker
     text: str = ""
     tool_calls: tuple[ToolCall, ...] = ()
@@ -129,6 +135,8 @@ class Usage:
 
 @dataclass(frozen=True)
 class Reply:
+    """What `ask_model` returns: the model's message, and the tokens that it took."""
+
     message: Message
     usage: Usage
     # The reply reached the output limit before it was complete.

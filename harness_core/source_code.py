@@ -6,6 +6,7 @@ import importlib.util
 import itertools
 import linecache
 import sys
+import traceback
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -41,6 +42,15 @@ def is_local(package: str) -> bool:
 
 def is_installed(path: str) -> bool:
     return not {"site-packages", "dist-packages"}.isdisjoint(Path(path).parts)
+
+
+def describe_crash(error: BaseException) -> str:
+    """With the last line of the user's own code that led to it, or else the line that raised it."""
+    ours = (f"{Path(__file__).parents[1] / package}/" for package in OUR_PACKAGES)
+    not_the_users = (f"{sys.prefix}/lib", f"{sys.base_prefix}/lib", *ours)
+    frames = traceback.extract_tb(error.__traceback__)
+    place = ([frame for frame in frames if not frame.filename.startswith(not_the_users)] or frames)[-1]
+    return f"{type(error).__name__} at {Path(place.filename).name}, line {place.lineno}: {error}"
 
 
 def hidden_namesakes(names: Iterable[str]) -> list[Path]:

@@ -1,7 +1,6 @@
 """`run` and `score`, from a script or a notebook."""
 
 import os
-import sys
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
@@ -9,10 +8,10 @@ from typing import Any
 
 from evaluators.store import Store
 from harness_core.errors import BadInput
-from harness_core.source_code import is_installed
 from harnessgrid.results import SweepResults
 from runner.config.objects import group_of
 from runner.config.source import ConfigSource
+from runner.config.user_modules import program_folders
 from runner.execution.interruption import outside_any_event_loop
 from runner.execution.launch import run_plan
 from runner.execution.rescore import score_again
@@ -65,7 +64,4 @@ def _source(overrides: tuple[Any, ...], config_dir: Any, values: dict[str, Any])
         raise BadInput(
             f"The {min(twice)} is given twice. To sweep, give one list, as in harness=['react', Mine]."
         )
-    # Workers must find the modules that this program found beside itself.
-    own_folders = [str(Path(path).absolute()) for path in sys.path if not is_installed(path)]
-    own_folders = [folder for folder in own_folders if not folder.startswith(sys.base_prefix + "/lib")]
-    return ConfigSource.of(texts, config_dir and Path(config_dir), values | objects, own_folders)
+    return ConfigSource.of(texts, config_dir and Path(config_dir), values | objects, program_folders())

@@ -102,6 +102,11 @@ class Benchmark(Component):
             raise ValueError("this benchmark has one grader. To use your own, name it as MODULE.CLASS")
         return handler(given)
 
+    @property
+    def keys_file(self) -> Path | None:
+        """The user's file with its answer keys, which `score` reads again for corrections."""
+        return None
+
     def chosen_grader(self) -> Grader:
         return self.grader if isinstance(self.grader, Grader) else self.make_grader()
 

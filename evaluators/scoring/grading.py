@@ -14,6 +14,7 @@ from harness_core.backbones.backbone import Backbone
 from harness_core.digests import digest
 from harness_core.outcomes import FINAL_OUTCOMES, Outcome
 from harness_core.settings import Settings
+from harness_core.source_code import describe_crash, is_ours
 
 _SUBMISSION_COLUMNS = ["episode_id", "outcome", "answer", "collected", "result_id"]
 
@@ -28,7 +29,7 @@ class Grading:
 
     @cached_property
     def grader(self) -> Grader:
-        return self.benchmark.make_grader()
+        return self.benchmark.chosen_grader()
 
     @cached_property
     def grader_id(self) -> str:
@@ -80,6 +81,7 @@ class Gradebook:
         self.due: dict[str, list[Due]] = {}
         grades = store.table("grades", ["grade_id", "metrics"])
         known = set(grades["grade_id"].filter(grades["metrics"].is_valid()).to_pylist())
+        self._failed_before = set(grades["grade_id"].filter(grades["metrics"].is_null()).to_pylist())
         result_ids = {
             episode_id: result_id
             for episode_id, outcome, result_id in _rows(
@@ -139,14 +141,17 @@ class Gradebook:
                     self._store.folder,
                 )
                 try:
-                    grade = due.grading.grader.grade(submission)
-                except Ungraded as error:
-                    graded.failures.append(str(error))
+                    grade = _checked(due.grading.grader, due.grading.grader.grade(submission))
+                except Exception as error:  # A user's grader can raise anything.
+                    reason = str(error) if isinstance(error, Ungraded) else describe_crash(error)
+                    graded.failures.append(reason)
+                    if due.labels["grade_id"] not in self._failed_before:
+                        graded.rows.append(_free_grade_row(due, None, reason))
                     continue
                 if grade is None:
                     graded.for_the_judge.append((due, submission))
                 else:
-                    graded.rows.append(_free_grade_row(due, grade))
+                    graded.rows.append(_free_grade_row(due, grade.metrics, grade.reason))
         return graded
 
 
@@ -167,9 +172,30 @@ def _grade_id(stem: str, result_id: str | None) -> str:
     return f"{stem}-{result_id}" if result_id else stem
 
 
-def _free_grade_row(due: Due, grade: Grade) -> dict[str, Any]:
+def _checked(grader: Grader, grade: object) -> Grade | None:
+    if grade is None and grader.needs_judge:
+        return None
+    if not isinstance(grade, Grade):
+        raise Ungraded(f"{grader.label}'s grade() must return a Grade, not {type(grade).__name__}")
+    metrics = {name: float(score) for name, score in grade.metrics.items()}
+    if not is_ours(type(grader)):
+        if metrics.keys().isdisjoint(grader.metrics):
+            raise Ungraded(
+                f"{grader.label} gave {list(metrics)}, but its `metrics` are {list(grader.metrics)}"
+            )
+        if not all(0 <= score <= 1 for score in metrics.values()):
+            raise Ungraded(f"{grader.label} gave {metrics}, but a metric is a share from 0 to 1")
+    return Grade(metrics, str(grade.reason))
+
+
+def _free_grade_row(due: Due, metrics: dict[str, float] | None, reason: str) -> dict[str, Any]:
     spend = {"input_tokens": 0, "cached_tokens": 0, "output_tokens": 0, "cost_usd": 0.0}
-    return {**due.labels, "metrics": list(grade.metrics.items()), "reason": grade.reason, **spend}
+    return {
+        **due.labels,
+        "metrics": None if metrics is None else list(metrics.items()),
+        "reason": reason,
+        **spend,
+    }
 
 
 def _rows(store: Store, name: str, *columns: str) -> list[tuple[Any, ...]]:

@@ -26,6 +26,8 @@ def question_message(episode: Episode) -> Message:
 
 
 class React(McpHarness, Agent):
+    """One agent with the world's tools, and no state beyond its history."""
+
     worlds = frozenset({"corpus", "shell", "desktop"})
     prompts = (_SYSTEM,)
 

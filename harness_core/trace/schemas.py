@@ -75,6 +75,8 @@ TASKS = _schema(
     key_id=_TEXT,
     categories=pa.map_(_TEXT, _TEXT),
     cluster=_TEXT,
+    # A hash of the question and its documents, by which `score` knows it again in a corrected file.
+    subject_id=_TEXT,
     loaded_at=_TIME,
 )
 

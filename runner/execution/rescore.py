@@ -9,12 +9,14 @@ from evaluators.scoring.grading import Gradebook, Grading
 from evaluators.store import Store
 from harness_core.backbones.backbone import Backbone
 from harness_core.errors import BadInput
+from runner.config.library import Library
 from runner.config.objects import given_axes
 from runner.config.overrides import Axis
 from runner.config.settings import Executor
 from runner.config.source import ConfigSource
 from runner.config.stored import restored
 from runner.config.variants import Variants
+from runner.execution.corrected_keys import correct_keys
 from runner.execution.sweep import Resources, carry_out, store_grades
 from runner.planning.checks import backbone_checks, distinct
 from runner.planning.grid import open_library, run_settings
@@ -23,11 +25,16 @@ from runner.storage.migration import current_config
 from runner.storage.writer import writing
 
 _GROUPS = ("benchmark", "judge", "executor")
+_DATA_KEYS = {"benchmark.questions", "benchmark.data_dir"}
 _RUN_KEYS = ("max_cost_usd", "concurrency")
 
 
 def score_again(store: Store, source: ConfigSource) -> None:
-    library = open_library(source)
+    with open_library(source) as library:
+        _score(store, source, library)
+
+
+def _score(store: Store, source: ConfigSource, library: Library) -> None:
     given = given_axes(source)
     if others := [key for key in given if key.partition(".")[0] not in (*_GROUPS, *_RUN_KEYS)]:
         raise BadInput(
@@ -66,6 +73,8 @@ def score_again(store: Store, source: ConfigSource) -> None:
         )
 
     with writing(store.folder) as writer:
+        names_data = any(given[key].values[0] for key in _DATA_KEYS & given.keys())
+        correct_keys(writer, {grading.dataset_id: grading.benchmark for grading in gradings}, names_data)
         gradebook = Gradebook(store, gradings)
         jobs = store_grades(writer, gradebook.grade_stored())
         judges = distinct([judge for job in jobs for judge in job.backbones])
@@ -82,7 +91,10 @@ def score_again(store: Store, source: ConfigSource) -> None:
 def _stored_gradings(store: Store) -> dict[str, tuple[Any, Any]]:
     """The benchmark's config and the judge's with which each data set was last graded."""
     graders = store.table("graders").sort_by("used_at").to_pylist()
-    settings = {row["dataset_id"]: current_config(orjson.loads(row["settings"])) for row in graders}
+    settings: dict[str, Any] = {}
+    for row in graders:  # They keep the order in which they were last used.
+        settings.pop(row["dataset_id"], None)
+        settings[row["dataset_id"]] = current_config(orjson.loads(row["settings"]))
     return {
         dataset_id: (restored(each["benchmark"]), restored(each["judge"]))
         for dataset_id, each in settings.items()

@@ -4,6 +4,7 @@ import itertools
 import math
 import sys
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,7 +25,7 @@ from runner.config.objects import given_axes
 from runner.config.overrides import MOST_CELLS, Axis
 from runner.config.settings import Executor, RunSettings
 from runner.config.source import GROUPS, ConfigSource
-from runner.config.user_modules import importing_afresh
+from runner.config.user_modules import importing_from
 from runner.config.variants import Variants, build
 from runner.planning.cell import Cell
 
@@ -45,19 +46,23 @@ class Grid:
     published: list[Data]
 
 
-def open_library(source: ConfigSource) -> Library:
+@contextmanager
+def open_library(source: ConfigSource) -> Iterator[Library]:
     try:
         load_dotenv(".env", encoding="utf-8-sig")
     except ValueError:
         raise BadInput(".env is not UTF-8 text. Save it as UTF-8.") from None
     keep_environment_secret()
-    sys.path.extend(path for path in source.import_paths if path not in sys.path)
-    return Library(source)
+    with importing_from(source.import_paths):
+        yield Library(source)
 
 
-@importing_afresh()
 def compose_grid(source: ConfigSource) -> Grid:
-    library = open_library(source)
+    with open_library(source) as library:
+        return _compose(source, library)
+
+
+def _compose(source: ConfigSource, library: Library) -> Grid:
     given = given_axes(source)
     experiment = _single(given.pop("experiment", Axis("experiment", (None,))))
     root = library.root(experiment)

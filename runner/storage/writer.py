@@ -13,9 +13,12 @@ import orjson
 import pyarrow.compute as pc
 
 from evaluators.analysis.cells import read_cells
+from evaluators.benchmarks.benchmark import Item
 from evaluators.duplicates import rule_for
+from evaluators.scoring.grader import Key
 from evaluators.scoring.grading import Grading, encode_key
 from evaluators.store import DISPLACED, FORMAT_FILE, Store
+from harness_core.digests import digest
 from harness_core.errors import BadInput
 from harness_core.secrets import redact
 from harness_core.trace.events import FORMAT_VERSION
@@ -44,11 +47,8 @@ class StoreWriter:
 
     def record_plan(self, plan: Plan) -> None:
         folder = self.store.folder
-        loaded_at = self._next_time("tasks", "loaded_at")
         for data in plan.benchmarks:
-            earlier = [path for path in self.store.files("tasks") if path.name.startswith(data.id)]
-            rows = [row | {"loaded_at": loaded_at} for row in _task_rows(data)]
-            replace_files(folder, "tasks", earlier, rows, prefix=data.id)
+            self.record_tasks(data.id, _task_rows(data))
         marks = {cell.cell_id: cell.unofficial for cell in read_cells(self.store)}
         cells = [row | {"unofficial": marks[row["cell_id"]]} for row in self.store.table("cells").to_pylist()]
         self._rewrite("cells", cells + [_cell_row(cell, marks.get(cell.id, [])) for cell in plan.cells])
@@ -73,6 +73,12 @@ class StoreWriter:
         if plan.grid.published:
             self._write_json(f"published/{plan.grid.experiment}.json", plan.grid.published)
         self._write_json(f"runs/{datetime.now(UTC):%Y%m%dT%H%M%S.%f}.json", _run_record(plan))
+
+    def record_tasks(self, dataset_id: str, rows: list[dict[str, Any]]) -> None:
+        loaded_at = self._next_time("tasks", "loaded_at")
+        earlier = [path for path in self.store.files("tasks") if path.name.startswith(dataset_id)]
+        rows = [row | {"loaded_at": loaded_at} for row in rows]
+        replace_files(self.store.folder, "tasks", earlier, rows, prefix=dataset_id)
 
     def record_gradings(self, gradings: Sequence[Grading]) -> None:
         used_at = self._next_time("graders", "used_at")
@@ -150,6 +156,20 @@ def _json(value: object, option: int = 0) -> str:
     return redact(orjson.dumps(stored(value), option=option).decode())
 
 
+def key_columns(key: Key) -> dict[str, Any]:
+    encoded, key_id = encode_key(key)
+    return {
+        "answer": key.answer,
+        "superseded_answer": key.superseded_answer,
+        "key": encoded,
+        "key_id": key_id,
+    }
+
+
+def subject_of(item: Item) -> str:
+    return digest([item.task.question, item.corpus and item.corpus.digest, item.content])
+
+
 def _task_rows(data: LoadedBenchmark) -> list[dict[str, Any]]:
     return [
         {
@@ -157,9 +177,8 @@ def _task_rows(data: LoadedBenchmark) -> list[dict[str, Any]]:
             "benchmark": data.benchmark.name,
             "task_id": item.task.id,
             "question": item.task.question,
-            "answer": item.key.answer,
-            "superseded_answer": item.key.superseded_answer,
-            **dict(zip(("key", "key_id"), encode_key(item.key), strict=True)),
+            **key_columns(item.key),
+            "subject_id": subject_of(item),
             "categories": list(item.categories.items()),
             "cluster": item.cluster,
         }

@@ -65,7 +65,8 @@ def notebook(folder, overrides, **variables):
 
     manager = ThisPython()
     manager.start_kernel(
-        cwd=str(folder), env=os.environ | {"NO_COLOR": "1", "IPYTHONDIR": str(folder / "ipython"), **variables}
+        cwd=str(folder),
+        env=os.environ | {"NO_COLOR": "1", "IPYTHONDIR": str(folder / "ipython"), **variables},
     )
     client = manager.client()
     try:
@@ -117,7 +118,13 @@ def test_interrupting_the_kernel_stops_the_run_and_keeps_what_was_paid_for(tmp_p
         return say("101")
 
     endpoint.script = slow
-    overrides = [*endpoint.overrides, *write_benchmark(tmp_path, 12), "executor=local", "concurrency=1", *PRICES]
+    overrides = [
+        *endpoint.overrides,
+        *write_benchmark(tmp_path, 12),
+        "executor=local",
+        "concurrency=1",
+        *PRICES,
+    ]
     with notebook(tmp_path, overrides) as cells:
 
         def interrupt():

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from decimal import Decimal
+from pathlib import Path
 from typing import Literal, Self
 
 from pydantic import model_validator
@@ -72,6 +73,10 @@ class Custom(Benchmark):
         if self.tolerance and self.grader != "numeric":
             raise ValueError(f"benchmark.tolerance is for benchmark.grader=numeric, not {self.grader}")
         return self
+
+    @property
+    def keys_file(self) -> Path | None:
+        return self.questions
 
     def make_grader(self) -> Grader:
         if self.grader == "numeric":

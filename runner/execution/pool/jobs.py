@@ -2,7 +2,6 @@
 
 import asyncio
 import shutil
-import sys
 import tempfile
 import traceback
 from abc import ABC, abstractmethod
@@ -25,19 +24,13 @@ from harness_core.harnesses.harness import play
 from harness_core.outcomes import Ended, Outcome
 from harness_core.sandboxes.sandbox import Environment, attributed
 from harness_core.secrets import redact
-from harness_core.source_code import OUR_PACKAGES
+from harness_core.source_code import describe_crash
 from harness_core.task import Task
 from harness_core.trace.events import Event, Kind
 from harness_core.trace.journal import Journal
 from harness_core.trace.recorder import Recorder
 from harness_core.trace.replay import Diverged
 from runner.planning.cell import Cell
-
-_NOT_THE_USERS = (
-    sys.prefix,
-    sys.base_prefix,
-    *(f"{Path(__file__).parents[3] / name}/" for name in OUR_PACKAGES),
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +75,9 @@ class Job(ABC):
                 except Ended as ended:
                     end = _ending(ended.outcome, ended.reason)
                 except Exception as error:
-                    end = _ending(Outcome.CRASHED, _crash(error), traceback=redact(traceback.format_exc()))
+                    end = _ending(
+                        Outcome.CRASHED, describe_crash(error), traceback=redact(traceback.format_exc())
+                    )
                 finally:
                     await attempt.branches.close()
                     scratch.cleanup()
@@ -198,14 +193,6 @@ class JudgeJob(Job):
                 raise
             return _ending(Outcome.PROVIDER_ERROR, f"the judge gave no verdict: {error}", no_verdict=True)
         return _ending(Outcome.ANSWERED, grade.reason, metrics=grade.metrics)
-
-
-def _crash(error: Exception) -> str:
-    """With the last line of the user's own code that led to it, or else the line that raised it."""
-    frames = traceback.extract_tb(error.__traceback__)
-    own = [frame for frame in frames if not frame.filename.startswith(_NOT_THE_USERS)]
-    place = (own or frames)[-1]
-    return f"{type(error).__name__} at {Path(place.filename).name}, line {place.lineno}: {error}"
 
 
 def _ending(outcome: Outcome, reason: str, **data: Any) -> Event:
