@@ -20,7 +20,7 @@ from evaluators.analysis.statistics import Scores
 
 # The most of its wealth that a gambler can lose on one task.
 _MOST_AT_RISK = 0.95
-# A little bolder than the stakes that grow wealth fastest, because a race has an end.
+# A little bolder than the stakes that grow wealth fastest, which was a little cheaper in simulations.
 _BOLDNESS = 1.3
 # A cell's mean is estimated as if it had first tied with the others on this many tasks.
 _PRIOR_TASKS = 2

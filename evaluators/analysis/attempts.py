@@ -1,0 +1,45 @@
+"""What k attempts at a task are worth: pass@k and pass^k."""
+
+from dataclasses import dataclass
+from math import comb
+
+import numpy as np
+
+from evaluators.analysis.results import Results
+from evaluators.analysis.statistics import Scores, TaskScores
+
+
+@dataclass(frozen=True)
+class Attempts:
+    """On the tasks that have at least k scored repeats."""
+
+    # The best of k attempts: for right-or-wrong scores, the chance that any is right (pass@k).
+    best: TaskScores
+    # The worst of k: the chance that all are right (pass^k).
+    worst: TaskScores
+
+
+def k_attempts(results: Results, metric: str, k: int) -> Attempts:
+    """Averages over every way to choose k of a task's repeats, which is unbiased.
+
+    With c of n repeats right, that is 1 - C(n - c, k) / C(n, k) for the best, and C(c, k) / C(n, k) for the
+    worst.
+    """
+    scores, tasks, clusters = results.scores(metric), results.column("task"), results.column("cluster")
+    order = np.lexsort((scores, tasks))
+    order = order[~np.isnan(scores[order])]
+    _, first, position, counts = np.unique(
+        tasks[order], return_index=True, return_inverse=True, return_counts=True
+    )
+    repeats, below = counts[position], np.arange(len(order)) - first[position]
+    enough = counts >= k
+
+    def estimate(others: Scores) -> TaskScores:
+        """A repeat is the extreme of a choice if the other k - 1 are all among its `others`."""
+        weights = [comb(m, k - 1) / (comb(n, k) or 1) for m, n in zip(others, repeats.tolist(), strict=True)]
+        means = np.bincount(position, scores[order] * weights, len(counts))[enough].clip(0, 1)
+        rows = order[first[enough]]
+        # Each task gives one estimate, so to an interval it is one trial.
+        return TaskScores.of(means, tasks[rows], clusters[rows])
+
+    return Attempts(estimate(below.tolist()), estimate((repeats - 1 - below).tolist()))

@@ -1,0 +1,93 @@
+"""Scores as they would be if each episode were cut off at some spend.
+
+These come from one run. A model that is told of a smaller budget may act otherwise, so they are not the
+scores of a run under that budget.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from evaluators.analysis.results import SUPERSEDED, Results
+from evaluators.analysis.statistics import Scores
+
+# Each measure, and the columns of `episodes/` that add up to it.
+MEASURES = {"turns": ("turns",), "tokens": ("input_tokens", "output_tokens"), "usd": ("cost_usd",)}
+_MOST_POINTS = 8
+
+
+def spent(results: Results, measure: str) -> Scores:
+    """By episode. NaN where it has not started, or its price is unknown."""
+    total: Scores = np.sum([results.column(name) for name in MEASURES[measure]], axis=0, dtype=float)
+    return total
+
+
+def is_known(results: Results, measure: str) -> bool:
+    return not np.isnan(spent(results, measure)[results.column("scored")]).any()
+
+
+def cut_off(results: Results, measure: str, limit: float) -> Results:
+    """The same episodes, with those that spent more than `limit` counted as wrong."""
+    # A cost is a sum of floats, and one that equals the limit must not exceed it by its last bit.
+    within, rows = spent(results, measure) <= limit * (1 + 1e-9), results.rows
+    metrics = tuple(metric for metric in results.metrics if metric != SUPERSEDED)
+    for metric in metrics:
+        name, scores = f"metric:{metric}", pa.array(results.scores(metric) * within, from_pandas=True)
+        rows = rows.set_column(rows.column_names.index(name), name, scores)
+    return replace(results, rows=rows, only=metrics)
+
+
+def round_limits(results: Sequence[Results], measure: str) -> list[float]:
+    """A few round numbers that span what the scored episodes spent. The last one cuts off nothing."""
+    amounts = np.concatenate([spent(each, measure)[each.column("scored")] for each in results])
+    amounts = amounts[amounts > 0]
+    if not len(amounts):
+        return []
+    least, most = float(amounts.min()), float(amounts.max())
+    powers = range(math.floor(math.log10(least)), math.ceil(math.log10(most)) + 1)
+    for digits in ((1, 2, 3, 4, 5, 6, 8), (1, 2, 3, 5), (1, 2, 5), (1, 3), (1,)):
+        numbers = [float(f"{digit}e{power}") for power in powers for digit in digits]
+        limits = [n for n in numbers if least <= n < most] + [min(n for n in numbers if n >= most)]
+        if len(limits) <= _MOST_POINTS:
+            break
+    return limits
+
+
+@dataclass(frozen=True)
+class EqualCost:
+    """How the dearer of two cells is cut off, so that it spends what the cheaper does."""
+
+    measure: str
+    # The mean spend of an episode of each side before the cut, on the tasks that both finished.
+    a_mean: float
+    b_mean: float
+    # The most that an episode of the dearer side may spend.
+    limit: float
+
+
+def equal_cost(a: Results, b: Results) -> EqualCost | None:
+    """In dollars, or in tokens if a price is unknown or zero. `None` if they share no finished task."""
+    shared = np.intersect1d(*(side.column("task")[side.column("scored")] for side in (a, b)))
+    if not len(shared):
+        return None
+    priced = all(is_known(side, "usd") and np.nansum(spent(side, "usd")) > 0 for side in (a, b))
+    measure = "usd" if priced else "tokens"
+    sides = [_weighted_spend(side, measure, shared) for side in (a, b)]
+    a_mean, b_mean = (float(amounts @ weights) for amounts, weights in sides)
+    amounts, weights = sides[b_mean > a_mean]
+    # The mean spend with the limit at each episode's own. Between two of them it grows in a straight line.
+    means = np.cumsum(amounts * weights) + amounts * (1 - np.cumsum(weights))
+    limit = np.interp(min(a_mean, b_mean), [0, *means], [0, *amounts])
+    return EqualCost(measure, a_mean, b_mean, float(limit))
+
+
+def _weighted_spend(results: Results, measure: str, tasks: Scores) -> tuple[Scores, Scores]:
+    """In rising order, with weights by which every task weighs the same."""
+    kept = results.column("scored") & np.isin(results.column("task"), tasks)
+    _, position, repeats = np.unique(results.column("task")[kept], return_inverse=True, return_counts=True)
+    amounts = spent(results, measure)[kept]
+    order = np.argsort(amounts)
+    return amounts[order], 1 / (repeats[position][order] * len(tasks))
