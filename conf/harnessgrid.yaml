@@ -18,3 +18,13 @@ limit: null
 tasks: null
 # An upper bound on calls in flight to one server. Below it, concurrency adapts.
 concurrency: 256
+# Stop each cell once it is unlikely to have the best score of the full sweep.
+race: false
+# Which cells race one another: all of a `benchmark`, or there only those of one `backbone`.
+race_within: benchmark
+# The highest chance of stopping the winner, reached only when its rivals all but tie with it.
+race_error_rate: 0.2
+# A round starts when the one before has ended. Fewer rounds wait less and spend more.
+race_rounds: 30
+# By default, the grader's first.
+race_metric: null

@@ -1,6 +1,6 @@
 """Simulates races: how often they end with the full sweep's winner, and what share of its episodes they take.
 
-    python perf/race.py
+python perf/race.py
 """
 
 import argparse

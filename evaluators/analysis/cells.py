@@ -17,6 +17,7 @@ LABELS = ("benchmark", "backbone", "harness")
 NOT_APPLICABLE = "n/a"
 # The hash of a harness's code and prompts.
 _VERSION_SETTING = "harness.behaviour"
+_WINDOW_SETTING = "backbone.context_window"
 _KEY = r"[A-Za-z_][\w.]*"
 
 
@@ -45,7 +46,10 @@ class StoredCell:
         if key in (*LABELS, "budget"):
             return getattr(self, key)
         if key in self.settings:
-            return self.settings[key]
+            value = self.settings[key]
+            # A harness with several roles has a window for each, and mostly they are one and the same.
+            is_one_window = key == _WINDOW_SETTING and isinstance(value, list) and len(set(value)) == 1
+            return value[0] if is_one_window else value
         group, *path = key.split(".")
         if not self._applies(group, path):
             return NOT_APPLICABLE

@@ -86,7 +86,7 @@ def compare(pairs: Sequence[Pair]) -> list[Comparison]:
     comparisons = [_compare(a, b, metric) for a, b in pairs for metric in a.metrics if metric in b.metrics]
     families: dict[str, dict[int, float]] = defaultdict(dict)
     for index, comparison in enumerate(comparisons):
-        if comparison.result:
+        if comparison.result and comparison.result.p_value is not None:
             families[comparison.metric][index] = comparison.result.p_value
     for family in families.values():
         for index, p_holm in zip(family, holm(list(family.values())), strict=True):
@@ -104,6 +104,9 @@ def _compare(a: Results, b: Results, metric: str) -> Comparison:
     result = paired_difference(
         differences, first.clusters[in_first], single_binary=single and first.binary and second.binary
     )
+    if a.elimination or b.elimination:
+        # The scores decided how many tasks there are, which these tests assume that they did not.
+        result = Difference(result.difference)
     ids = a.column("task_id")[np.searchsorted(a.column("task"), shared)]
     return Comparison(
         a,

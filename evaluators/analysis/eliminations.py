@@ -1,11 +1,16 @@
 """The record of the cells that a race stopped."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, fields
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from evaluators.store import Store
+from harness_core.outcomes import Outcome
+
+# Why an episode of a stopped cell has no score.
+ELIMINATED = "eliminated"
 
 
 @dataclass(frozen=True)
@@ -33,3 +38,12 @@ def read_eliminations(stores: Sequence[Store]) -> dict[str, Elimination]:
         for cell_id, row in {row["cell_id"]: row for row in rows.to_pylist()}.items()
         if row["round"] is not None
     }
+
+
+def mark_eliminated(rows: pa.Table, cell_ids: Collection[str]) -> pa.Table:
+    """Gives the reason `ELIMINATED` to the episodes that these cells did not get to, or did not finish."""
+    is_left = pc.and_(rows["missing"].is_valid(), pc.invert(rows["started"]))
+    is_left = pc.or_(is_left, pc.is_in(rows["missing"], pa.array([Outcome.INTERRUPTED], pa.string())))
+    is_stopped = pc.is_in(rows["cell_id"], pa.array(list(cell_ids), pa.string()))
+    missing = pc.if_else(pc.and_(is_left, is_stopped), ELIMINATED, rows["missing"])
+    return rows.set_column(rows.column_names.index("missing"), "missing", missing)

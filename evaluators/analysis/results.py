@@ -19,6 +19,7 @@ from evaluators.analysis.corrections import (
     read_person_grades,
     read_withdrawals,
 )
+from evaluators.analysis.eliminations import ELIMINATED, Elimination, mark_eliminated, read_eliminations
 from evaluators.store import Store, missing_tasks
 from harness_core.errors import BadInput, nearest
 from harness_core.outcomes import FINAL_OUTCOMES
@@ -58,6 +59,8 @@ class Results:
     set_aside: pa.Table
     # Scored episodes that were passed over, because an earlier store has them too.
     copies: int = 0
+    # Why a race stopped the cell before its end.
+    elimination: Elimination | None = None
     # The metrics that were asked for, if not all.
     only: tuple[str, ...] = ()
 
@@ -93,9 +96,8 @@ class Results:
     @property
     def failed(self) -> int:
         """Ended by something other than the model, or given no verdict by the grader."""
-        return sum(
-            count for why, count in self.missing.items() if why not in (NOT_STARTED, NOT_GRADED, WITHDRAWN)
-        )
+        no_failures = (NOT_STARTED, NOT_GRADED, WITHDRAWN, ELIMINATED)
+        return sum(count for why, count in self.missing.items() if why not in no_failures)
 
     def by_category(self, name: str) -> dict[str, "Results"]:
         values, of_set_aside = (
@@ -157,7 +159,9 @@ def read_results(
     copies -= _scored_by_cell(rows, len(cells))
     graded = {cell.cell_id: gradings[cell.dataset_id].metrics for cell in cells}
     rows = apply_person_grades(rows, read_person_grades(stores) if with_person_grades else {}, graded)
-    rows = withdrawals.apply(rows)
+    eliminations = read_eliminations(stores)
+    rows = withdrawals.apply(mark_eliminated(rows, eliminations))
+    stopped = set(rows["cell_id"].filter(pc.equal(rows["missing"], ELIMINATED)).unique().to_pylist())
     rows = rows.sort_by([(name, "ascending") for name in ("cell", "task", "repeat")]).combine_chunks()
     set_aside = rows.filter(pc.invert(rows["counts"]))
     rows = rows.filter(rows["counts"]) if set_aside else rows
@@ -169,6 +173,7 @@ def read_results(
             rows.slice(start, end - start),
             set_aside.filter(pc.equal(set_aside["cell_id"], cell.cell_id)),
             int(count),
+            eliminations[cell.cell_id] if cell.cell_id in stopped else None,
         )
         for cell, count, (start, end) in zip(cells, copies, pairwise(starts), strict=True)
         if end > start

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from evaluators.analysis.eliminations import ELIMINATED
 from evaluators.analysis.results import SUPERSEDED, Results
 from evaluators.analysis.statistics import Scores, TaskScores, interval
 
@@ -48,6 +49,19 @@ class Standing:
     @property
     def complete(self) -> bool:
         return self.scored == self.planned
+
+    @property
+    def eliminated(self) -> bool:
+        return self.results.elimination is not None
+
+    @property
+    def incomplete(self) -> bool:
+        """It lacks scores that the same command would fetch."""
+        return not (self.complete or self.eliminated)
+
+    @property
+    def status(self) -> str:
+        return ELIMINATED if self.eliminated else "complete" if self.complete else "incomplete"
 
 
 def task_scores(results: Results, scores: Scores) -> TaskScores:
@@ -94,8 +108,9 @@ def _score(results: Results, metric: str) -> Score:
         worst, best = (
             float(task_scores(results, np.where(missing, value, values)).means.mean()) for value in (0, 1)
         )
-    if mean is None:
-        return Score(worst=worst, best=best)
+    if mean is None or results.elimination:
+        # A cell that was stopped for its low scores is no fixed sample, which an interval would assume.
+        return Score(mean, worst=worst, best=best)
     return Score(mean, *interval(by_task), _sd_of_repeats(results, values), worst, best)
 
 

@@ -44,12 +44,13 @@ class TaskScores:
 @dataclass(frozen=True)
 class Difference:
     difference: float
-    low: float
-    high: float
-    p_value: float
-    test: str
+    # The rest is unknown for a cell that a race stopped.
+    low: float | None = None
+    high: float | None = None
+    p_value: float | None = None
+    test: str = "none"
     # The smallest true difference that would be found with a chance of `POWER`; None if there is none.
-    detectable: float | None
+    detectable: float | None = None
 
 
 def interval(scores: TaskScores) -> tuple[float, float]:

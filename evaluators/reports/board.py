@@ -49,7 +49,8 @@ class Board:
 
     @property
     def complete(self) -> bool:
-        return all(row.standing.complete for row in self.rows)
+        """No cell is incomplete. One that a race eliminated is as finished as was asked for."""
+        return not any(row.standing.incomplete for row in self.rows)
 
     def records(self) -> list[dict[str, Any]]:
         """One flat record a row, for JSON and CSV."""
@@ -63,7 +64,8 @@ class Board:
         if self.category:
             record |= {"category": self.category, "category_value": row.category}
         record |= {name: getattr(own, name) for name in ("planned", "scored", "failed", "complete")}
-        record["status"] = "complete" if own.complete else "incomplete"
+        why = own.results.elimination
+        record |= {"status": own.status, "eliminated": own.eliminated, "elimination": why and asdict(why)}
         record |= {"subset": row.subset, "tasks": own.tasks, "tasks_in_benchmark": cell.tasks_in_benchmark}
         record |= {"repeats": own.repeats, "most_repeats": own.most_repeats}
         record |= correction_fields(own.results)

@@ -7,6 +7,7 @@ from typing import Any
 
 from evaluators.analysis.cells import LABELS, row_keys, table_keys
 from evaluators.analysis.comparison import Comparison
+from evaluators.analysis.eliminations import ELIMINATED
 from evaluators.analysis.results import Results
 from evaluators.analysis.statistics import POWER, Difference
 from evaluators.reports import figures
@@ -25,7 +26,8 @@ def comparison_records(comparisons: Sequence[Comparison], keys: Sequence[str]) -
         record = {"benchmark": each.a.cell.benchmark, "metric": each.metric, **result, "p_holm": each.p_holm}
         complete, whole = not (each.a.missing or each.b.missing), each.a.cell.tasks_in_benchmark
         record |= {"tasks": each.tasks, "tasks_in_benchmark": whole, "subset": each.tasks < whole}
-        record |= {"complete": complete, "status": "complete" if complete else "incomplete"}
+        status = ELIMINATED if each.a.elimination or each.b.elimination else "incomplete"
+        record |= {"complete": complete, "status": "complete" if complete else status}
         for side, results, score, better in (
             ("a", each.a, each.a_score, each.a_better),
             ("b", each.b, each.b_score, each.b_better),
@@ -34,6 +36,7 @@ def comparison_records(comparisons: Sequence[Comparison], keys: Sequence[str]) -
             own |= {"score": score, "better": list(better)}
             own |= {"planned": len(results), "scored": results.scored, "failed": results.failed}
             own |= {"unofficial": results.cell.unofficial, "cell_id": results.cell.cell_id}
+            own |= {"eliminated": results.elimination is not None}
             own |= correction_fields(results)
             record |= {f"{side}_{name}": value for name, value in own.items()}
         records.append(record | {"grader": each.a.grading.label})
@@ -51,7 +54,7 @@ def comparison_tables(comparisons: Sequence[Comparison], keys: Sequence[str]) ->
 
 
 def comparison_notes(comparisons: Sequence[Comparison]) -> list[str]:
-    pairs = len({(each.a, each.b) for each in comparisons})
+    pairs = len({(each.a, each.b) for each in comparisons if each.p_holm is not None})
     cells = [side.cell for each in comparisons for side in (each.a, each.b)]
     return [
         "Scores are in percent and differences in points [95% interval], on the tasks that both finished.",
@@ -73,8 +76,14 @@ def _row(each: Comparison) -> list[str]:
         figures.difference_with_interval(result) + figures.stars(each.p_holm),
         figures.probability(result.p_value if result else None),
         figures.probability(each.p_holm),
-        (figures.percent(result.detectable) if result.detectable else ">100") if result else figures.NOTHING,
+        _detects(result),
     ]
+
+
+def _detects(result: Difference | None) -> str:
+    if result is None or result.p_value is None:
+        return figures.NOTHING
+    return figures.percent(result.detectable) if result.detectable else ">100"
 
 
 def _notes(headline: Comparison) -> list[str]:
@@ -96,7 +105,12 @@ def _notes(headline: Comparison) -> list[str]:
 
 def _caveats(side: str, results: Results) -> list[str]:
     notes = []
-    if results.missing:
+    if results.elimination:
+        notes.append(
+            f"{side} was eliminated {figures.elimination(results.elimination)}. Its scores decided when it "
+            "stopped, so there is no interval or p-value. Run it without race=true to get them."
+        )
+    elif results.missing:
         notes.append(f"{side} is incomplete: {figures.shortfall(results)}.")
     if results.cell.unofficial:
         notes.append(f"{side} is unofficial: {'; '.join(results.cell.unofficial)}.")

@@ -1,5 +1,6 @@
 """How figures are written, the same in every table."""
 
+from evaluators.analysis.eliminations import Elimination
 from evaluators.analysis.results import Results
 from evaluators.analysis.standing import Score
 from evaluators.analysis.statistics import ALPHA, Difference
@@ -20,7 +21,9 @@ def points(difference: float) -> str:
 
 
 def difference_with_interval(result: Difference | None) -> str:
-    return f"{points(result.difference)} [{points(result.low)}, {points(result.high)}]" if result else NOTHING
+    if result is None or result.low is None or result.high is None:
+        return points(result.difference) if result else NOTHING
+    return f"{points(result.difference)} [{points(result.low)}, {points(result.high)}]"
 
 
 def stars(p_value: float | None) -> str:
@@ -53,6 +56,13 @@ def shortfall(results: Results) -> str:
     missing = ", ".join(f"{count:,} {why}" for why, count in results.missing.items())
     counts = f"{len(results):,} planned, {results.scored:,} scored and {results.failed:,} failed"
     return f"{counts} (missing: {missing})"
+
+
+def elimination(why: Elimination) -> str:
+    return (
+        f"after round {why.round} ({why.tasks:,} of {why.tasks_in_race:,} tasks), with {why.metric} "
+        f"{percent(why.score)} against {percent(why.leader_score)} for {why.leader}"
+    )
 
 
 def counted(number: int, noun: str) -> str:

@@ -105,7 +105,7 @@ def count_columns(rows: Sequence[Row], marked: bool) -> list[Column]:
         words = f" ({', '.join(flags(row))})" if marked and flags(row) else ""
         return f"{row.standing.scored}/{row.standing.planned}{words}"
 
-    if all(row.standing.complete for row in rows):
+    if not any(row.standing.incomplete or row.standing.failed for row in rows):
         return [("scored", scored)]
     return [("scored", scored), ("failed", lambda row: str(row.standing.failed))]
 
@@ -123,7 +123,7 @@ def _figure_columns(board: Board, rows: Sequence[Row], unmarked: Collection[str]
         return columns
     columns += count_columns(rows, marked=False)
     if not all(row.standing.complete for row in rows):
-        columns.append(("status", lambda row: "" if row.standing.complete else "incomplete"))
+        columns.append(("status", lambda row: "" if row.standing.complete else row.standing.status))
     return [
         *columns,
         ("turns", lambda row: figures.quantity(row.standing.median_turns)),
@@ -141,13 +141,13 @@ def _score_columns(
     def score(row: Row) -> str:
         own = row.standing.scores.get(metric, Score())
         text = figures.percent(own.mean) + "".join(MARKS[flag] for flag in flags(row) if flag not in unmarked)
-        if own.mean is None or is_aside:
+        if own.low is None or is_aside:
             return text
         spread = "" if own.sd is None else f" ± {figures.percent(own.sd)}"
         return f"{text}{spread} [{figures.percent(own.low)}, {figures.percent(own.high)}]"
 
     def possible(row: Row) -> str:
-        return "" if row.standing.complete else figures.bounds(row.standing.scores.get(metric, Score()))
+        return figures.bounds(row.standing.scores.get(metric, Score())) if row.standing.incomplete else ""
 
     def difference(row: Row) -> str:
         if found := row.against_baseline.get(metric):
@@ -156,14 +156,14 @@ def _score_columns(
 
     def p_values(row: Row) -> str:
         found = row.against_baseline.get(metric)
-        if not (found and found.result):
+        if not (found and found.result) or found.p_holm is None:
             return ""
         return f"{figures.probability(found.result.p_value)} ({figures.probability(found.p_holm)})"
 
     # On a narrow terminal a column may be parted from its metric.
     prefix = "" if is_headline else f"{metric} "
     columns: list[Column] = [(metric, score)]
-    if is_headline and metric != SUPERSEDED and not all(row.standing.complete for row in rows):
+    if is_headline and metric != SUPERSEDED and any(row.standing.incomplete for row in rows):
         columns.append(("worst to best", possible))
     if board.baseline and not is_aside:
         columns.append((f"{prefix}difference", difference))

@@ -9,11 +9,12 @@ from evaluators.reports import figures
 from evaluators.reports.board import Board, Row
 from evaluators.reports.corrections import correction_notes
 
-MARKS = {"incomplete": "†", "subset": "‡", "unofficial": "§"}
+MARKS = {"incomplete": "†", "eliminated": "¶", "subset": "‡", "unofficial": "§"}
 
 
 def flags(row: Row) -> list[str]:
-    holds = {"incomplete": not row.standing.complete, "subset": row.subset, "unofficial": row.cell.unofficial}
+    holds = {"incomplete": row.standing.incomplete, "eliminated": row.standing.eliminated}
+    holds |= {"subset": row.subset, "unofficial": bool(row.cell.unofficial)}
     return [flag for flag in MARKS if holds[flag]]
 
 
@@ -39,6 +40,7 @@ def row_notes(board: Board, rows: Sequence[Row], unmarked: Collection[str] = ())
         return [f"{row.cell_tasks:,} of {row.cell.tasks_in_benchmark:,} tasks"] if row.subset else []
 
     notes = gathered("incomplete", _what_is_missing)
+    notes += gathered("eliminated", _why_eliminated)
     notes += gathered("subset", subset)
     notes += gathered("unofficial", lambda row: row.cell.unofficial)
     notes += gathered("", lambda row: [*_unevenness(row), *row.cell.notes])
@@ -63,9 +65,14 @@ def corrections(board: Board, rows: Sequence[Row]) -> list[str]:
     ]
 
 
+def _why_eliminated(row: Row) -> list[str]:
+    why = row.standing.results.elimination
+    return [figures.elimination(why)] if why else []
+
+
 def _what_is_missing(row: Row) -> list[str]:
     own = row.standing
-    if own.complete:
+    if not own.incomplete:
         return []
     # The table has a column for the first metric's range.
     ranges = [
@@ -113,6 +120,12 @@ def board_notes(board: Board) -> list[str]:
         notes.append(
             "An incomplete score is over the scored episodes alone. Worst to best counts the missing ones "
             "as all wrong or all right. Repeat the run to finish them."
+        )
+    if rates := {why.error_rate for row in board.rows if (why := row.standing.results.elimination)}:
+        notes.append(
+            f"A race stops the full sweep's winner with a chance of at most {max(rates) * 100:g}%. "
+            "An eliminated cell's score covers only the tasks that it ran, tends to be too low, and has no "
+            "interval. Repeat the run without race=true to finish it."
         )
     if any(NOT_GRADED in row.standing.results.missing for row in board.rows):
         notes.append(

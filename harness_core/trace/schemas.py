@@ -143,6 +143,21 @@ WITHDRAWALS = _schema(episode_id=_TEXT, **_DECISION)
 # `metric` is null where the score is for all of the grader's metrics.
 PERSON_GRADES = _schema(episode_id=_TEXT, score=_NUMBER, metric=_TEXT, result_id=_TEXT, **_DECISION)
 
+# One row each time that a race stops a cell, or a stopped cell runs again: then only the first two are set.
+ELIMINATIONS = _schema(
+    cell_id=_TEXT,
+    decided_at=_TIME,
+    round=_COUNT,
+    tasks=_COUNT,
+    tasks_in_race=_COUNT,
+    metric=_TEXT,
+    score=_NUMBER,
+    leader_cell_id=_TEXT,
+    leader=_TEXT,
+    leader_score=_NUMBER,
+    error_rate=_NUMBER,
+)
+
 SCHEMAS = {
     "episodes": EPISODES,
     "events": EVENTS,
@@ -153,6 +168,7 @@ SCHEMAS = {
     "graders": GRADERS,
     "cells": CELLS,
     "planned": PLANNED,
+    "eliminations": ELIMINATIONS,
     "withdrawals": WITHDRAWALS,
     "person_grades": PERSON_GRADES,
 }

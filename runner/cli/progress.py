@@ -7,6 +7,7 @@ from collections import Counter
 
 from tqdm import tqdm
 
+from evaluators.analysis.eliminations import ELIMINATED
 from harness_core.secrets import redact
 from runner.execution.pool.jobs import EpisodeJob, Job
 from runner.execution.pool.protocol import Finished
@@ -56,6 +57,9 @@ class Progress:
 
     def count(self, job: Job, finished: Finished) -> None:
         is_episode = isinstance(job, EpisodeJob)
+        if finished.reason == ELIMINATED:
+            self._bar.total -= 1
+            return
         self._bar.update(is_episode)
         if not finished.outcome.is_final:
             subject = f"{job.cell.title}: {finished.outcome}" if isinstance(job, EpisodeJob) else "grading"

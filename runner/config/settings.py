@@ -18,6 +18,11 @@ class RunSettings(Settings):
     limit: PositiveInt | None
     tasks: tuple[str, ...] | None = Field(min_length=1)
     concurrency: PositiveInt
+    race: bool
+    race_within: Literal["benchmark", "backbone"]
+    race_error_rate: float = Field(gt=0, lt=1)
+    race_rounds: int = Field(ge=2)
+    race_metric: str | None
 
 
 class Executor(Settings):

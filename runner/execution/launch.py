@@ -12,12 +12,15 @@ from harness_core.corpus.retrievers.retriever import IndexedCorpus
 from harness_core.errors import BadInput
 from runner.cli.progress import say
 from runner.execution.pool.jobs import EpisodeJob
+from runner.execution.racing import Referee, record_eliminations
+from runner.execution.scheduling.supervisor import Supervisor
 from runner.execution.sweep import Resources, carry_out, store_grades
 from runner.execution.withdrawing import WithdrawalWatcher
 from runner.planning import plan_text
 from runner.planning.checks import backbone_checks, distinct, machine_checks, task_checks
 from runner.planning.forecast import Outlook, outlooks
 from runner.planning.plan import Plan, gather
+from runner.planning.race import without_eliminated
 from runner.storage.writer import writing
 
 _LARGE_PLAN_EPISODES = 50
@@ -39,9 +42,10 @@ def run_plan(plan: Plan, may_ask: bool) -> Store:
         gather(check for _, check in [*checks, *backbone_checks(backbones, settings.max_cost_usd)])
 
         warnings = [warning for cell in cells for warning in cell.harness.warnings()]
-        say("\n".join([*dict.fromkeys(warnings), *plan_text.summary(plan, ahead)]))
+        expected = without_eliminated(plan, writer.store, ahead)
+        say("\n".join([*dict.fromkeys(warnings), *plan_text.summary(plan, expected)]))
         if may_ask and sys.stdin.isatty() and sys.stderr.isatty():
-            _confirm(plan, ahead)
+            _confirm(plan, expected)
         episode_jobs = _episode_jobs(ahead)
         writer.record_plan(plan)
 
@@ -51,11 +55,17 @@ def run_plan(plan: Plan, may_ask: bool) -> Store:
         if judge_jobs and not cells:
             backbones = distinct(judges)
             gather(check for _, check in backbone_checks(backbones, settings.max_cost_usd))
+        supervisors: list[Supervisor] = [WithdrawalWatcher(writer.store)]
+        if settings.race:
+            supervisors.append(referee := Referee(plan, writer.store, ahead))
+            episode_jobs = referee.without_eliminated(episode_jobs)
+        else:
+            record_eliminations(writer.store, {each.planned.id: None for each in ahead if each.new})
         if jobs := [*judge_jobs, *episode_jobs]:
             resources = Resources(
                 grid.executor, settings.concurrency, settings.max_cost_usd, grid.source.import_paths
             )
-            carry_out(jobs, backbones, writer, gradebook, resources, [WithdrawalWatcher(writer.store)])
+            carry_out(jobs, backbones, writer, gradebook, resources, supervisors)
         return writer.store
 
 

@@ -114,7 +114,7 @@ class _Sweep:
     async def run(self, jobs: Sequence[Job]) -> None:
         with on_interruption(self._interrupt):
             self._scheduler.open()
-            self._scheduler.add(jobs)
+            self._scheduler.add(jobs, lambda job: any(each.holds_back(job) for each in self._supervisors))
             try:
                 await self._until_done()
                 if self._interruptions:
@@ -130,7 +130,7 @@ class _Sweep:
     async def _until_done(self) -> None:
         idle = self._scheduler.idle
         started = stored_at = time.monotonic()
-        while not (self._interruptions or self._scheduler.fatal or (idle.is_set() and not self._ended)):
+        while not (self._interruptions or self._scheduler.fatal or self._is_over()):
             with suppress(TimeoutError):
                 await asyncio.wait_for(idle.wait(), _REFRESH_SECONDS)
             self._progress.refresh()
@@ -145,6 +145,12 @@ class _Sweep:
                 self._scheduler.add(await asyncio.to_thread(self._store, ended))
                 for supervisor in self._supervisors:
                     supervisor.results_stored(self._scheduler)
+
+    def _is_over(self) -> bool:
+        for supervisor in self._supervisors:
+            if self._scheduler.idle.is_set() and not self._ended:
+                supervisor.all_settled(self._scheduler)
+        return self._scheduler.idle.is_set() and not self._ended
 
     async def _wind_down(self) -> None:
         say("Stopping. The same command continues from here.")

@@ -38,10 +38,12 @@ class Outlook:
     finished: list[dict[str, Any]]
     # The ids of stored episodes that ended in an error.
     failed: Set[str] = frozenset()
+    # Episodes that the store lacks and that are not new, since a race has stopped the cell.
+    eliminated: int = 0
 
     @property
     def reused(self) -> int:
-        return len(self.planned.episodes) - len(self.new)
+        return len(self.planned.episodes) - len(self.new) - self.eliminated
 
     def forecast(self, measure: str) -> Range | None:
         """A 95% prediction interval for the new episodes' total. It takes two finished episodes."""

@@ -52,7 +52,14 @@ def summary(plan: Plan, outlooks: Sequence[Outlook]) -> list[str]:
     ]
     cost = f" Cost of the new: {_cost(outlooks)}." if new else ""
     cells = "1 cell" if len(outlooks) == 1 else f"{len(outlooks)} cells"
-    return [*lines, f"{cells}: {reused:,} episodes reused, {new:,} new.{cost}"]
+    lines.append(f"{cells}: {reused:,} episodes reused, {new:,} new.{cost}")
+    if saved := sum(each.eliminated for each in outlooks):
+        lines.append(
+            f"Cells that the race has eliminated lack {saved:,} more. Without race=true they are run."
+        )
+    if new and plan.grid.settings.race:
+        lines.append("That is if the race stops no further cell. Each one that it stops costs less.")
+    return lines
 
 
 def forecast(plan: Plan, outlooks: Sequence[Outlook]) -> list[str]:

@@ -6,6 +6,7 @@ a kill, and is decided afresh when the cells, the grader or the error rate have 
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence, Set
+from dataclasses import replace
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from evaluators.scoring.grading import Grading
 from evaluators.store import Store
 from harness_core.errors import BadInput, nearest
 from runner.config.settings import RunSettings
+from runner.planning.forecast import Outlook
 from runner.planning.plan import Plan, PlannedCell
 
 
@@ -75,7 +77,11 @@ class Heat:
     def _observe(self, tasks: Sequence[str], scores: Mapping[str, Mapping[str, float]]) -> None:
         values = np.array(
             [
-                [scores[cell.id].get(episode, np.nan) for task in tasks for episode in self._episodes[i, task]]
+                [
+                    scores[cell.id].get(episode, np.nan)
+                    for task in tasks
+                    for episode in self._episodes[i, task]
+                ]
                 for i, cell in enumerate(self.cells)
             ]
         )
@@ -103,8 +109,9 @@ class Heat:
 class Race:
     def __init__(self, plan: Plan) -> None:
         self.heats = _heats(plan)
-        # How tables name each cell, once the store has it.
-        self.names: dict[str, str] = {}
+        # By id, how its table names each cell, without its benchmark and with it.
+        self._names: dict[str, str] = {}
+        self.titles: dict[str, str] = {}
         self._tried: set[str] = set()
         self._cells = plan.cells
 
@@ -123,9 +130,10 @@ class Race:
         """The episodes to run next. Call it again once all of them have ended and been graded."""
         heat_of = {cell.id: heat for heat in self.heats for cell in heat.cells}
         cells = [cell for cell in read_cells(store) if cell.cell_id in heat_of]
-        if not self.names:
+        if not self._names:
             keys = row_keys(telling_keys(cells))
-            self.names = {cell.cell_id: cell.describe(keys) for cell in cells}
+            self._names = {cell.cell_id: cell.describe(keys) for cell in cells}
+            self.titles = {cell.cell_id: f"{cell.describe(keys)} on {cell.benchmark}" for cell in cells}
         scores: dict[str, dict[str, float]] = defaultdict(dict)
         for results in read_results([store], cells):
             heat, scored = heat_of[results.cell.cell_id], results.column("scored")
@@ -134,9 +142,23 @@ class Race:
                 values = np.nan_to_num(results.scores(heat.metric)[scored]).clip(0, 1)
                 episodes = results.column("episode_id")[scored]
                 scores[results.cell.cell_id] = dict(zip(episodes, values.tolist(), strict=True))
-        due = {episode for heat in self.heats for episode in heat.advance(scores, self._tried, self.names)}
+        due = {episode for heat in self.heats for episode in heat.advance(scores, self._tried, self._names)}
         self._tried |= due
         return due
+
+
+def without_eliminated(plan: Plan, store: Store | None, ahead: Sequence[Outlook]) -> list[Outlook]:
+    """What a race still needs, going by the rounds that the store has."""
+    if not plan.grid.settings.race:
+        return list(ahead)
+    race = Race(plan)
+    if store:
+        race.advance(store)
+    needed, remaining = race.needed(), []
+    for outlook in ahead:
+        new = [episode for episode in outlook.new if episode.id in needed]
+        remaining.append(replace(outlook, new=new, eliminated=len(outlook.new) - len(new)))
+    return remaining
 
 
 def _heats(plan: Plan) -> list[Heat]:
@@ -144,10 +166,8 @@ def _heats(plan: Plan) -> list[Heat]:
     # Of several judges, tables show the last.
     gradings = {grading.dataset_id: grading for grading in plan.gradings}
     metrics = {metric for grading in gradings.values() for metric in grading.grader.metrics}
-    if settings.race_metric and metrics and settings.race_metric not in metrics:
-        raise BadInput(
-            f"race_metric: no benchmark has '{settings.race_metric}'. {nearest(settings.race_metric, metrics)}"
-        )
+    if (wanted := settings.race_metric) and metrics and wanted not in metrics:
+        raise BadInput(f"race_metric: no benchmark has '{wanted}'. {nearest(wanted, metrics)}")
     groups = defaultdict(list)
     for planned in plan.cells:
         backbone = planned.cell.labels["backbone"] if settings.race_within == "backbone" else None

@@ -14,6 +14,7 @@ def main(arguments: argparse.Namespace) -> int:
     from runner.planning.forecast import outlooks
     from runner.planning.grid import compose_grid
     from runner.planning.plan import NoData, make_plan
+    from runner.planning.race import without_eliminated
 
     grid = compose_grid(ConfigSource.from_arguments(arguments))
     if arguments.cfg:
@@ -32,7 +33,8 @@ def main(arguments: argparse.Namespace) -> int:
         print(lack)
         return 0
     folder = grid.settings.output_dir
-    ahead = outlooks(plan, Store(folder) if (folder / FORMAT_FILE).exists() else None)
+    store = Store(folder) if (folder / FORMAT_FILE).exists() else None
+    ahead = without_eliminated(plan, store, outlooks(plan, store))
     print(plan_text.cell_table(ahead), end="\n\n")
     print(*plan_text.summary(plan, ahead), *plan_text.forecast(plan, ahead), sep="\n")
     for name in plan.lacking_judge:

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from contextlib import suppress
 from typing import Literal
 
@@ -33,6 +33,8 @@ class Scheduler:
         self._timer: asyncio.TimerHandle | None = None
         self._keepers: list[asyncio.Task[None]] = []
         self._is_held = False
+        # Jobs that wait for `release`, by id.
+        self._held_back: dict[str, Job] = {}
         # Jobs that will be cancelled once the replies that they wait for have come.
         self._stopping: list[Entry] = []
         # Set while no job runs and none can start.
@@ -56,10 +58,17 @@ class Scheduler:
         await asyncio.gather(*self._keepers, return_exceptions=True)
         await asyncio.gather(*(link.stop() for link in links))
 
-    def add(self, jobs: Iterable[Job]) -> None:
+    def add(self, jobs: Iterable[Job], holds_back: Callable[[Job], bool] = lambda job: False) -> None:
         for job in jobs:
-            self._backlog.add(job)
+            if holds_back(job):
+                self._held_back[job.id] = job
+            else:
+                self._backlog.add(job)
         self._advance()
+
+    def release(self, job_ids: Container[str]) -> None:
+        """Lets those of the jobs that were held back start."""
+        self.add([self._held_back.pop(job_id) for job_id in list(self._held_back) if job_id in job_ids])
 
     def stop(
         self,
@@ -79,7 +88,8 @@ class Scheduler:
                     entry.link.order(Stop(entry.job.id, reason))
                 else:
                     self._stopping.append(entry)
-        for job in self._backlog.remove_unstarted(is_chosen):
+        held_back = [self._held_back.pop(job.id) for job in list(self._held_back.values()) if is_chosen(job)]
+        for job in [*self._backlog.remove_unstarted(is_chosen), *held_back]:
             self._finished(job, Finished(job.id, Outcome.INTERRUPTED, reason, was_stopped=True))
 
     async def _keep_a_worker(self) -> None:

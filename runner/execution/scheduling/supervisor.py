@@ -11,11 +11,18 @@ class Supervisor:
     They run on the driver's event loop, so they must be quick.
     """
 
+    def holds_back(self, job: Job) -> bool:
+        """Whether a job that the run starts with must wait for `scheduler.release`."""
+        return False
+
     def job_ended(self, scheduler: Scheduler, job: Job, finished: Finished) -> None:
         """Called as soon as a job ends, before another takes its place."""
 
     def results_stored(self, scheduler: Scheduler) -> None:
         """Called after a batch of ended jobs was written to the store and graded."""
+
+    def all_settled(self, scheduler: Scheduler) -> None:
+        """Called when no job runs, none can start and all are stored. The run ends unless it adds more."""
 
     def tick(self, scheduler: Scheduler) -> None:
         """Called a few times a second."""
