@@ -6,7 +6,8 @@ from math import comb
 import numpy as np
 
 from evaluators.analysis.results import Results
-from evaluators.analysis.statistics import Scores, TaskScores
+from evaluators.analysis.standing import Score, estimate
+from evaluators.analysis.statistics import TaskScores
 
 
 @dataclass(frozen=True)
@@ -14,9 +15,10 @@ class Attempts:
     """On the tasks that have at least k scored repeats."""
 
     # The best of k attempts: for right-or-wrong scores, the chance that any is right (pass@k).
-    best: TaskScores
+    best: Score
     # The worst of k: the chance that all are right (pass^k).
-    worst: TaskScores
+    worst: Score
+    tasks: int
 
 
 def k_attempts(results: Results, metric: str, k: int) -> Attempts:
@@ -34,12 +36,12 @@ def k_attempts(results: Results, metric: str, k: int) -> Attempts:
     repeats, below = counts[position], np.arange(len(order)) - first[position]
     enough = counts >= k
 
-    def estimate(others: Scores) -> TaskScores:
+    def extreme(others: list[int]) -> Score:
         """A repeat is the extreme of a choice if the other k - 1 are all among its `others`."""
         weights = [comb(m, k - 1) / (comb(n, k) or 1) for m, n in zip(others, repeats.tolist(), strict=True)]
         means = np.bincount(position, scores[order] * weights, len(counts))[enough].clip(0, 1)
         rows = order[first[enough]]
         # Each task gives one estimate, so to an interval it is one trial.
-        return TaskScores.of(means, tasks[rows], clusters[rows])
+        return estimate(results, TaskScores.of(means, tasks[rows], clusters[rows]))
 
-    return Attempts(estimate(below.tolist()), estimate((repeats - 1 - below).tolist()))
+    return Attempts(extreme(below.tolist()), extreme((repeats - 1 - below).tolist()), int(enough.sum()))

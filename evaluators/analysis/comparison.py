@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from evaluators.analysis.cells import NOT_APPLICABLE, StoredCell, named_keys, select, telling_keys
+from evaluators.analysis.curves import EqualCost, equal_cost
 from evaluators.analysis.results import Results
 from evaluators.analysis.standing import task_scores
 from evaluators.analysis.statistics import Difference, holm, paired_difference
@@ -30,6 +31,8 @@ class Comparison:
     p_holm: float | None = None
     a_better: Sequence[str] = ()
     b_better: Sequence[str] = ()
+    # Set if the dearer side was cut off at the cheaper's cost.
+    equal_cost: EqualCost | None = None
 
 
 def selected_pairs(results: Sequence[Results], a: str, b: str) -> tuple[list[Pair], list[str]]:
@@ -81,9 +84,14 @@ def _other_differences(a: StoredCell, b: StoredCell, free: Collection[str]) -> l
     return keys
 
 
-def compare(pairs: Sequence[Pair]) -> list[Comparison]:
+def compare(pairs: Sequence[Pair], at_equal_cost: bool = False) -> list[Comparison]:
     """Holm's correction runs over all the pairs, for each metric apart."""
-    comparisons = [_compare(a, b, metric) for a, b in pairs for metric in a.metrics if metric in b.metrics]
+    comparisons = []
+    for pair in pairs:
+        terms = equal_cost(*pair) if at_equal_cost else None
+        a, b = terms.apply(*pair) if terms else pair
+        shared = [metric for metric in a.metrics if metric in b.metrics]
+        comparisons += [replace(_compare(a, b, metric), equal_cost=terms) for metric in shared]
     families: dict[str, dict[int, float]] = defaultdict(dict)
     for index, comparison in enumerate(comparisons):
         if comparison.result and comparison.result.p_value is not None:

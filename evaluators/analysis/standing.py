@@ -23,6 +23,10 @@ class Score:
     worst: float | None = None
     best: float | None = None
 
+    def fields(self, name: str) -> dict[str, float | None]:
+        """For a record: the mean and its interval."""
+        return {name: self.mean, f"{name}_low": self.low, f"{name}_high": self.high}
+
 
 @dataclass(frozen=True)
 class Standing:
@@ -38,6 +42,7 @@ class Standing:
     # Of the scored episodes.
     median_turns: float | None
     mean_tokens: float | None
+    mean_cost_usd: float | None
     # Of all episodes, failed and withdrawn ones too. A cost is None if any part of it is unknown.
     input_tokens: int
     cached_tokens: int
@@ -68,10 +73,19 @@ def task_scores(results: Results, scores: Scores) -> TaskScores:
     return TaskScores.of(scores, results.column("task"), results.column("cluster"))
 
 
+def estimate(results: Results, by_task: TaskScores) -> Score:
+    """The mean over tasks, with its interval."""
+    if not len(by_task.means):
+        return Score()
+    # A cell that was stopped for its low scores is no fixed sample, which an interval would assume.
+    return Score(float(by_task.means.mean()), *(() if results.elimination else interval(by_task)))
+
+
 def standing(results: Results) -> Standing:
     scored = results.column("scored")
     spent = replace(results, rows=results.all_rows).column
     tokens = (results.column("input_tokens") + results.column("output_tokens"))[scored]
+    cost = _total(results.column("cost_usd")[scored])
     repeats = np.unique(results.column("task"), return_counts=True)[1]
     return Standing(
         results,
@@ -84,6 +98,7 @@ def standing(results: Results) -> Standing:
         most_repeats=int(repeats.max()),
         median_turns=float(np.median(results.column("turns")[scored])) if scored.any() else None,
         mean_tokens=float(tokens.mean()) if scored.any() else None,
+        mean_cost_usd=cost / results.scored if cost is not None and scored.any() else None,
         input_tokens=int(np.nansum(spent("input_tokens"))),
         cached_tokens=int(np.nansum(spent("cached_tokens"))),
         output_tokens=int(np.nansum(spent("output_tokens"))),
@@ -99,19 +114,16 @@ def _total(costs: Scores) -> float | None:
 
 def _score(results: Results, metric: str) -> Score:
     values, missing = results.scores(metric), ~results.column("scored")
-    by_task = task_scores(results, values)
-    mean = float(by_task.means.mean()) if len(by_task.means) else None
-    worst = best = mean
+    score = estimate(results, task_scores(results, values))
+    worst = best = score.mean
     if metric == SUPERSEDED:
         worst = best = None
     elif missing.any():
         worst, best = (
             float(task_scores(results, np.where(missing, value, values)).means.mean()) for value in (0, 1)
         )
-    if mean is None or results.elimination:
-        # A cell that was stopped for its low scores is no fixed sample, which an interval would assume.
-        return Score(mean, worst=worst, best=best)
-    return Score(mean, *interval(by_task), _sd_of_repeats(results, values), worst, best)
+    sd = None if score.low is None else _sd_of_repeats(results, values)
+    return replace(score, sd=sd, worst=worst, best=best)
 
 
 def _sd_of_repeats(results: Results, values: Scores) -> float | None:

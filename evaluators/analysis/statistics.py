@@ -113,6 +113,45 @@ def paired_difference(differences: Scores, clusters: NDArray[Any], *, single_bin
     return Difference(mean, low, high, min(1.0, p_value), test, detectable if detectable <= 1 else None)
 
 
+def detectable_difference(error: float, clusters: float) -> float:
+    """What the paired t test finds with a chance of `POWER`, at this standard error."""
+    freedom = max(clusters - 1, 1)
+    return max(
+        (_t_quantile(1 - ALPHA / 2, freedom) + _t_quantile(POWER, freedom)) * error,
+        # However small the error, enough clusters must disagree.
+        0.0 if clusters >= _FEWEST_DISAGREEMENTS else math.inf,
+    )
+
+
+@dataclass(frozen=True)
+class Kappa:
+    # None if both graders gave every episode the same score.
+    value: float | None = None
+    low: float | None = None
+    high: float | None = None
+
+
+def kappa(first: Scores, second: Scores, clusters: NDArray[Any]) -> Kappa:
+    """Cohen's, with quadratic weights, which for scores of 0 and 1 is the plain one.
+
+    The interval is the jackknife's over clusters, since verdicts on one task are not independent.
+    """
+    _, position, sizes = np.unique(clusters, return_inverse=True, return_counts=True)
+    terms = (np.ones(len(first)), first, second, first**2 + second**2, (first - second) ** 2)
+    sums = np.array([np.bincount(position, term) for term in terms])
+    totals = sums.sum(1, keepdims=True)
+    # The first column is for all episodes, and each further one leaves a cluster out.
+    count, a, b, squares, apart = np.hstack([totals, totals - sums])
+    with np.errstate(invalid="ignore", divide="ignore"):
+        by_chance = squares - 2 * a * b / count
+        values = np.where(by_chance > 1e-9, 1 - apart / by_chance, np.nan)
+    value, error = float(values[0]), math.sqrt((len(sizes) - 1) * values[1:].var())
+    if not error > 1e-9:
+        return Kappa(None if math.isnan(value) else value)
+    reach = _t_quantile(1 - ALPHA / 2, max(equal_clusters(sizes) - 1, 1)) * error
+    return Kappa(value, max(-1.0, value - reach), min(1.0, value + reach))
+
+
 def holm(p_values: Sequence[float]) -> list[float]:
     """Adjusted so that the chance of any false finding among them stays within `ALPHA`."""
     adjusted, largest = [1.0] * len(p_values), 0.0
@@ -130,11 +169,16 @@ def _standard_error(values: Scores, clusters: NDArray[Any]) -> tuple[float, floa
     """
     _, position, sizes = np.unique(clusters, return_inverse=True, return_counts=True)
     residuals = np.bincount(position, values - values.mean())
-    count, worth = len(sizes), len(values) ** 2 / float((sizes**2).sum())
+    count, worth = len(sizes), equal_clusters(sizes)
     if count == 1 or np.abs(residuals).max() < 1e-12:
         return 0.0, worth
     shifts = residuals / (len(values) - sizes)
     return math.sqrt((count - 1) / count * float((shifts**2).sum())), worth
+
+
+def equal_clusters(sizes: NDArray[Any]) -> float:
+    """How many clusters of one size these are worth."""
+    return float(sizes.sum() ** 2 / (sizes**2).sum())
 
 
 def _t_quantile(probability: float, freedom: float) -> float:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from evaluators.analysis.attempts import Attempts, k_attempts
 from evaluators.analysis.cells import LABELS, NOT_APPLICABLE, StoredCell, named_keys, select, telling_keys
 from evaluators.analysis.comparison import Comparison, compare, pair_up
 from evaluators.analysis.results import SUPERSEDED, Results, split_by_category
@@ -29,6 +30,7 @@ class Row:
     # By metric.
     against_baseline: dict[str, Comparison]
     published: dict[str, list[Published]]
+    attempts: dict[str, Attempts]
 
     @property
     def cell(self) -> StoredCell:
@@ -46,6 +48,8 @@ class Board:
     brief: bool = False
     # Its tables give each difference's p-values beside the stars.
     with_p_values: bool = False
+    # The k of its rows' `attempts`.
+    pass_k: int | None = None
 
     @property
     def complete(self) -> bool:
@@ -77,6 +81,11 @@ class Board:
             score = asdict(own.scores.get(metric, Score()))
             record[metric] = score.pop("mean")
             record |= {f"{metric}_{name}": value for name, value in score.items()}
+            if self.pass_k and metric != SUPERSEDED:
+                attempts = row.attempts.get(metric, Attempts(Score(), Score(), 0))
+                record |= attempts.best.fields(f"{metric}_pass_at_k")
+                record |= attempts.worst.fields(f"{metric}_pass_all_k")
+                record |= {f"{metric}_pass_k_tasks": attempts.tasks, "pass_k": self.pass_k}
             if self.baseline:
                 record |= _difference_fields(metric, row.against_baseline.get(metric))
         record |= {metric: None for metric in (*METRICS, SUPERSEDED) if metric not in metrics}
@@ -116,7 +125,12 @@ def make_board(
     baseline: str | None = None,
     published: Sequence[Published] = (),
     brief: bool = False,
+    pass_k: int | None = None,
 ) -> Board:
+    if pass_k is not None and results:
+        most = max(int(each.column("repeat").max()) + 1 for each in results)
+        if not 1 <= pass_k <= most:
+            raise BadInput(f"pass@k takes a k from 1 to the number of repeats, which is {most} here.")
     cells = [each.cell for each in results]
     keys = telling_keys(cells)
     parts: Sequence[tuple[str | None, Results]] = (
@@ -134,6 +148,7 @@ def make_board(
             part.cell in baselines,
             differences.get(part, {}),
             {} if category else _published_for(part.cell, published),
+            {m: k_attempts(part, m, pass_k) for m in part.metrics if pass_k and m != SUPERSEDED},
         )
         for value, part in parts
     ]
@@ -142,7 +157,7 @@ def make_board(
         for label in LABELS
     }
     rows.sort(key=lambda row: [first_seen[label][row.cell.value(label)] for label in LABELS])
-    return Board(rows, keys, category, baseline, brief)
+    return Board(rows, keys, category, baseline, brief, pass_k=pass_k)
 
 
 def _against_baselines(

@@ -5,8 +5,10 @@ from dataclasses import asdict, fields
 from itertools import groupby
 from typing import Any
 
+from evaluators.analysis.attempts import k_attempts
 from evaluators.analysis.cells import LABELS, row_keys, table_keys
 from evaluators.analysis.comparison import Comparison
+from evaluators.analysis.curves import EqualCost
 from evaluators.analysis.eliminations import ELIMINATED
 from evaluators.analysis.results import Results
 from evaluators.analysis.statistics import POWER, Difference
@@ -39,6 +41,10 @@ def comparison_records(comparisons: Sequence[Comparison], keys: Sequence[str]) -
             own |= {"eliminated": results.elimination is not None}
             own |= correction_fields(results)
             record |= {f"{side}_{name}": value for name, value in own.items()}
+        if each.equal_cost:
+            record |= {f"equal_cost_{name}": value for name, value in asdict(each.equal_cost).items()}
+            attempts, best = _cheap_attempts(each, each.equal_cost)
+            record |= {"equal_cost_attempts": attempts, "equal_cost_pass_at_k": best}
         records.append(record | {"grader": each.a.grading.label})
     return records
 
@@ -49,6 +55,7 @@ def comparison_tables(comparisons: Sequence[Comparison], keys: Sequence[str]) ->
         own = list(group)
         first, second = (side.cell.describe(row_keys(keys)) for side in (a, b))
         title = f"{a.cell.describe_benchmark(table_keys(keys))}: A is {first}, B is {second}"
+        title += ", at equal cost" * bool(own[0].equal_cost)
         tables.append(Table(title, _HEADER, [_row(each) for each in own], notes=_notes(own[0])))
     return tables
 
@@ -86,14 +93,43 @@ def _detects(result: Difference | None) -> str:
     return figures.percent(result.detectable) if result.detectable else ">100"
 
 
+def _cheap_attempts(each: Comparison, terms: EqualCost) -> tuple[int | None, float | None]:
+    """How many attempts of the cheaper side one of the dearer pays for, and the best of that many."""
+    least, most = sorted((terms.a_mean, terms.b_mean))
+    if not least:
+        return None, None
+    cheaper, attempts = each.b if terms.a_mean > terms.b_mean else each.a, int(most / least + 1e-9)
+    found = k_attempts(cheaper, each.metric, attempts)
+    return attempts, found.best.mean if found.tasks >= each.tasks else None
+
+
+def _equal_cost_notes(headline: Comparison, terms: EqualCost) -> list[str]:
+    def amount(value: float) -> str:
+        return figures.dollars(value) if terms.measure == "usd" else f"{figures.quantity(value)} tokens"
+
+    dearer, cheaper = "AB" if terms.a_mean > terms.b_mean else "BA"
+    notes = [
+        f"A mean episode of A took {amount(terms.a_mean)}, and of B {amount(terms.b_mean)}. With {dearer}'s cut "
+        f"off at {amount(terms.limit)}, both spend the same, and those that needed more count as wrong. "
+        "This is from one run, and is not a run under that budget."
+    ]
+    attempts, best = _cheap_attempts(headline, terms)
+    if attempts and attempts > 1:
+        worth = f"Their worth shows with repeats={attempts}"
+        if best is not None:
+            worth = f"With a perfect choice among them, its {headline.metric} is {figures.percent(best)}"
+        notes.append(f"One whole episode of {dearer} would pay for {attempts:,} of {cheaper}. {worth}.")
+    return notes
+
+
 def _notes(headline: Comparison) -> list[str]:
-    notes = []
+    notes = _equal_cost_notes(headline, headline.equal_cost) if headline.equal_cost else []
     for side, better in (("A", headline.a_better), ("B", headline.b_better)):
         if better:
             more = ", and more: --format json lists all" if len(better) > _MOST_LISTED else ""
             count, listed = figures.counted(len(better), "task"), ", ".join(better[:_MOST_LISTED])
             notes.append(f"{side} has the higher {headline.metric} on {count}: {listed}{more}.")
-    if headline.result and not notes:
+    if headline.result and not (headline.a_better or headline.b_better):
         notes.append(f"They have the same {headline.metric} on every task.")
     notes += _caveats("A", headline.a) + _caveats("B", headline.b)
     if not headline.result:

@@ -12,6 +12,12 @@ def percent(share: float | None) -> str:
     return NOTHING if share is None else f"{share * 100:.1f}"
 
 
+def score_with_interval(score: Score, marks: str = "") -> str:
+    spread = "" if score.sd is None else f" ± {percent(score.sd)}"
+    interval = "" if score.low is None else f" [{percent(score.low)}, {percent(score.high)}]"
+    return f"{percent(score.mean)}{marks}{spread}{interval}"
+
+
 def bounds(score: Score) -> str:
     return NOTHING if score.worst is None else f"{percent(score.worst)} to {percent(score.best)}"
 

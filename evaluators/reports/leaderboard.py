@@ -9,7 +9,7 @@ from evaluators.analysis.results import SUPERSEDED, read_results
 from evaluators.analysis.standing import Score
 from evaluators.reports import figures
 from evaluators.reports.board import Board, Row, make_board
-from evaluators.reports.notes import MARKS, board_notes, flags, row_notes
+from evaluators.reports.notes import board_notes, flags, marks, row_notes
 from evaluators.reports.published import parse_published
 from evaluators.reports.tables import Table, as_text
 from evaluators.store import Store
@@ -46,10 +46,10 @@ def cell_tables(board: Board) -> list[Table]:
 
 def paper_tables(board: Board) -> list[Table]:
     """Harnesses in rows, grouped by backbone. Benchmarks and metrics in columns."""
-    names = name_columns(board, board.rows)
+    names, shared = _differing(name_columns(board, board.rows), board.rows)
     labels = {row: tuple(text(row) for _, text in names) for row in board.rows}
-    backbones = list(dict.fromkeys(row.cell.backbone for row in board.rows))
-    order = sorted(dict.fromkeys(labels.values()), key=lambda label: backbones.index(label[0]))
+    firsts = list(dict.fromkeys(label[0] for label in labels.values()))
+    order = sorted(dict.fromkeys(labels.values()), key=lambda label: firsts.index(label[0]))
     lines = {label: list(label) for label in order}
     groups, header, notes = [""] * len(names), [name for name, _ in names], []
     for title, rows in by_benchmark(board).items():
@@ -60,8 +60,15 @@ def paper_tables(board: Board) -> list[Table]:
         for label, line in lines.items():
             line += [text(own[label]) if label in own else "" for _, text in columns]
         notes += [f"{title}: {note}" for note in row_notes(board, rows)]
-    table = Table("Leaderboard", header, list(lines.values()), len(names), groups, blocks=True, notes=notes)
-    return [table] if lines else []
+    title = f"Leaderboard: {', '.join(shared)}" if shared else "Leaderboard"
+    blocks = len(names) > 1 and names[0][0] == "backbone"
+    return [Table(title, header, list(lines.values()), len(names), groups, blocks, notes)] if lines else []
+
+
+def _differing(names: Sequence[Column], rows: Sequence[Row]) -> tuple[list[Column], list[str]]:
+    """The columns that tell rows apart, or else the harness's, and the one value of each other column."""
+    kept = [column for column in names if len({column[1](row) for row in rows}) > 1] or [names[1]]
+    return kept, [column[1](row) for column in names if column not in kept for row in rows[:1]]
 
 
 def by_benchmark(board: Board) -> dict[str, list[Row]]:
@@ -89,6 +96,12 @@ def name_columns(board: Board, rows: Sequence[Row]) -> list[Column]:
     ]
     columns = [setting(key) for key in ("backbone", "harness", *keys)]
     return [*columns, (board.category, lambda row: row.category or "")] if board.category else columns
+
+
+def leading_metrics(rows: Sequence[Row]) -> list[str]:
+    """For a table that has no room for all: those that were asked for, or else the first."""
+    metrics = dict.fromkeys(metric for row in rows for metric in row.standing.scores if metric != SUPERSEDED)
+    return list(metrics)[: None if rows[0].standing.results.only else 1]
 
 
 def tabulate(
@@ -140,11 +153,12 @@ def _score_columns(
 
     def score(row: Row) -> str:
         own = row.standing.scores.get(metric, Score())
-        text = figures.percent(own.mean) + "".join(MARKS[flag] for flag in flags(row) if flag not in unmarked)
-        if own.low is None or is_aside:
-            return text
-        spread = "" if own.sd is None else f" ± {figures.percent(own.sd)}"
-        return f"{text}{spread} [{figures.percent(own.low)}, {figures.percent(own.high)}]"
+        return figures.score_with_interval(Score(own.mean) if is_aside else own, marks(row, unmarked))
+
+    def of_k_attempts(sign: str, which: str) -> Column:
+        return f"{prefix}pass{sign}{board.pass_k}", lambda row: figures.score_with_interval(
+            getattr(row.attempts.get(metric), which, Score())
+        )
 
     def possible(row: Row) -> str:
         return figures.bounds(row.standing.scores.get(metric, Score())) if row.standing.incomplete else ""
@@ -165,6 +179,8 @@ def _score_columns(
     columns: list[Column] = [(metric, score)]
     if is_headline and metric != SUPERSEDED and any(row.standing.incomplete for row in rows):
         columns.append(("worst to best", possible))
+    if board.pass_k and metric != SUPERSEDED:
+        columns += [of_k_attempts("@", "best"), of_k_attempts("^", "worst")]
     if board.baseline and not is_aside:
         columns.append((f"{prefix}difference", difference))
         columns += [(f"{prefix}p (Holm)", p_values)] * board.with_p_values

@@ -18,6 +18,10 @@ def flags(row: Row) -> list[str]:
     return [flag for flag in MARKS if holds[flag]]
 
 
+def marks(row: Row, unmarked: Collection[str] = ()) -> str:
+    return "".join(MARKS[flag] for flag in flags(row) if flag not in unmarked)
+
+
 def row_notes(board: Board, rows: Sequence[Row], unmarked: Collection[str] = ()) -> list[str]:
     """For the rows of one benchmark. The `unmarked` flags have no mark in its table."""
     keys = row_keys(board.keys)
@@ -88,6 +92,9 @@ def _unevenness(row: Row) -> Iterator[str]:
     own, place = row.standing, "" if row.category is None else f" in {row.category}"
     if own.repeats < own.most_repeats:
         yield f"Tasks{place} have {own.repeats} to {own.most_repeats} repeats, and each task weighs the same"
+    for attempts in list(row.attempts.values())[:1]:
+        if attempts.tasks < own.tasks:
+            yield f"Only {attempts.tasks:,} of {own.tasks:,} tasks{place} have enough scored repeats for pass@k"
     for metric, comparison in row.against_baseline.items():
         if metric != SUPERSEDED and comparison.tasks < own.tasks:
             yield f"The difference{place} rests on {comparison.tasks:,} of {own.tasks:,} tasks"
@@ -116,6 +123,11 @@ def board_notes(board: Board) -> list[str]:
     notes = [f"Scores are in percent{spread} [95% interval].{'' if board.brief else spend}"]
     if any(SUPERSEDED in row.standing.scores for row in board.rows):
         notes.append("Superseded: how often the outdated answer was given, on the tasks that have one.")
+    if k := board.pass_k:
+        notes.append(
+            f"pass@{k} is the chance that any of {k} attempts at a task is right, and pass^{k} that all are. "
+            "For partial scores they are the best and the worst of that many."
+        )
     if not board.complete:
         notes.append(
             "An incomplete score is over the scored episodes alone. Worst to best counts the missing ones "

@@ -9,6 +9,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_selection(parser)
     parser.add_argument("a", metavar="A", help="selects cells, as in harness=longharness")
     parser.add_argument("b", metavar="B", help="selects the cells to subtract, as in harness=react")
+    parser.add_argument(
+        "--equal-cost",
+        action="store_true",
+        help="cut off the dearer cell's episodes until both spend the same",
+    )
     add_format(parser)
 
 
@@ -19,7 +24,7 @@ def main(arguments: argparse.Namespace) -> int:
 
     _, results = read_selection(arguments)
     pairs, keys = selected_pairs(results, arguments.a, arguments.b)
-    found = compare(pairs)
+    found = compare(pairs, arguments.equal_cost)
     tables, records = comparison_tables(found, keys), comparison_records(found, keys)
     print(render(arguments.format, records, tables, comparison_notes(found)))
     return 0

@@ -2,7 +2,18 @@
 
 import argparse
 
+from harness_core.errors import BadInput
 from runner.cli.commands.selection import add_baseline, add_format, add_selection, read_selection
+
+_TABLES = {
+    "cells": "one row a cell (default)",
+    "paper": "benchmarks side by side",
+    "terms": "budgets and their use",
+    "failures": "why episodes failed",
+    "curves": "the share solved within some spend",
+    "budget": "the score against a swept budget",
+    "agreement": "kappa between graders, and with people",
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -10,13 +21,29 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_baseline(parser)
     parser.add_argument("--by", metavar="CATEGORY", help="a row for each value of a benchmark's own category")
     parser.add_argument(
-        "--table",
-        choices=["cells", "paper", "terms", "failures"],
-        default="cells",
-        help="one row a cell (default), benchmarks side by side, budgets and their use, or failure kinds",
+        "--table", choices=_TABLES, help="; ".join(f"{name}: {what}" for name, what in _TABLES.items())
     )
+    parser.add_argument("--pass-k", type=int, metavar="K", help="add pass@K and pass^K")
+    parser.add_argument(
+        "--within",
+        action="append",
+        default=[],
+        metavar="MEASURE[=N,N]",
+        help="for --table curves: turns, tokens or usd, and the limits, as in turns=5,10,25",
+    )
+    parser.add_argument("--against", metavar="KEY", help="for --table budget: the setting in the columns")
     parser.add_argument("--brief", action="store_true", help="scores without counts and spend, to fit a page")
     add_format(parser)
+
+
+def _chosen_table(arguments: argparse.Namespace) -> str:
+    """An argument that belongs to one table chooses it, and is refused with any other."""
+    owners = {"within": ["curves"], "against": ["budget"], "pass_k": ["cells", "paper"]}
+    table: str | None = arguments.table
+    for name, tables in owners.items():
+        if getattr(arguments, name) and (table := table or tables[0]) not in tables:
+            raise BadInput(f"--{name.replace('_', '-')} goes with --table {' or '.join(tables)}.")
+    return table or "cells"
 
 
 def main(arguments: argparse.Namespace) -> int:
@@ -27,26 +54,43 @@ def main(arguments: argparse.Namespace) -> int:
     from evaluators.reports.published import read_published
     from evaluators.reports.terms import TERMS_COLUMNS, TERMS_NOTES, terms_records, terms_tables
 
-    stores, results = read_selection(arguments, TERMS_COLUMNS if arguments.table == "terms" else ())
+    table, form = _chosen_table(arguments), arguments.format
+    stores, results = read_selection(arguments, TERMS_COLUMNS if table == "terms" else ())
     board = make_board(
         results,
         category=arguments.by,
         baseline=arguments.baseline,
         published=read_published(stores),
-        brief=arguments.brief,
+        brief=arguments.brief or table in ("curves", "budget"),
+        pass_k=arguments.pass_k,
     )
-    if arguments.table == "terms":
-        text = render(arguments.format, terms_records(board), terms_tables(board), TERMS_NOTES)
-    elif arguments.table == "failures":
+    if table == "terms":
+        text = render(form, terms_records(board), terms_tables(board), TERMS_NOTES)
+    elif table == "failures":
         from evaluators.analysis.failures import failure_kinds
         from evaluators.reports.failures import FAILURE_NOTES, failure_records, failure_tables
 
         kinds = failure_kinds(stores, results)
-        text = render(
-            arguments.format, failure_records(board, kinds), failure_tables(board, kinds), FAILURE_NOTES
-        )
+        text = render(form, failure_records(board, kinds), failure_tables(board, kinds), FAILURE_NOTES)
+    elif table == "curves":
+        from evaluators.reports.curves import CURVE_NOTES, curve_records, curve_tables, measure_curves
+
+        curves = measure_curves(board, arguments.within)
+        text = render(form, curve_records(board, curves), curve_tables(board, curves), CURVE_NOTES)
+    elif table == "budget":
+        from evaluators.reports.budgets import budget_records, budget_tables, swept_key
+
+        key = swept_key(board, arguments.against)
+        text = render(form, budget_records(board, key), budget_tables(board, key), board_notes(board))
+    elif table == "agreement":
+        from evaluators.analysis.agreement import agreements
+        from evaluators.reports.agreement import agreement_notes, agreement_records, agreement_tables
+
+        pairs = agreements(stores, results)
+        records, tables = agreement_records(pairs, board.keys), agreement_tables(pairs, board.keys)
+        text = render(form, records, tables, agreement_notes(pairs))
     else:
-        tables = paper_tables(board) if arguments.table == "paper" else cell_tables(board)
-        text = render(arguments.format, board.records(), tables, board_notes(board))
+        tables = paper_tables(board) if table == "paper" else cell_tables(board)
+        text = render(form, board.records(), tables, board_notes(board))
     print(text)
     return 0

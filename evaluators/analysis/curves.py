@@ -7,9 +7,11 @@ scores of a run under that budget.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from evaluators.analysis.results import SUPERSEDED, Results
 from evaluators.analysis.statistics import Scores
@@ -40,6 +42,13 @@ def cut_off(results: Results, measure: str, limit: float) -> Results:
     return replace(results, rows=rows, only=metrics)
 
 
+def solved_within(results: Results, metric: str, measure: str) -> tuple[Scores, Scores]:
+    """The whole curve, for a plot: each amount that an episode spent, and the score if cut off there."""
+    scores = results.scores(metric)
+    amounts, weights, rows = _weighted_spend(results, measure, ~np.isnan(scores))
+    return amounts, np.cumsum(scores[rows] * weights)
+
+
 def round_limits(results: Sequence[Results], measure: str) -> list[float]:
     """A few round numbers that span what the scored episodes spent. The last one cuts off nothing."""
     amounts = np.concatenate([spent(each, measure)[each.column("scored")] for each in results])
@@ -67,6 +76,10 @@ class EqualCost:
     # The most that an episode of the dearer side may spend.
     limit: float
 
+    def apply(self, a: Results, b: Results) -> tuple[Results, Results]:
+        limits = (self.limit, math.inf) if self.a_mean > self.b_mean else (math.inf, self.limit)
+        return cut_off(a, self.measure, limits[0]), cut_off(b, self.measure, limits[1])
+
 
 def equal_cost(a: Results, b: Results) -> EqualCost | None:
     """In dollars, or in tokens if a price is unknown or zero. `None` if they share no finished task."""
@@ -75,7 +88,10 @@ def equal_cost(a: Results, b: Results) -> EqualCost | None:
         return None
     priced = all(is_known(side, "usd") and np.nansum(spent(side, "usd")) > 0 for side in (a, b))
     measure = "usd" if priced else "tokens"
-    sides = [_weighted_spend(side, measure, shared) for side in (a, b)]
+    sides = [
+        _weighted_spend(side, measure, side.column("scored") & np.isin(side.column("task"), shared))[:2]
+        for side in (a, b)
+    ]
     a_mean, b_mean = (float(amounts @ weights) for amounts, weights in sides)
     amounts, weights = sides[b_mean > a_mean]
     # The mean spend with the limit at each episode's own. Between two of them it grows in a straight line.
@@ -84,10 +100,9 @@ def equal_cost(a: Results, b: Results) -> EqualCost | None:
     return EqualCost(measure, a_mean, b_mean, float(limit))
 
 
-def _weighted_spend(results: Results, measure: str, tasks: Scores) -> tuple[Scores, Scores]:
-    """In rising order, with weights by which every task weighs the same."""
-    kept = results.column("scored") & np.isin(results.column("task"), tasks)
+def _weighted_spend(results: Results, measure: str, kept: NDArray[np.bool_]) -> tuple[Scores, Scores, Any]:
+    """What the `kept` episodes spent, in rising order, their weights and their rows. Tasks weigh the same."""
     _, position, repeats = np.unique(results.column("task")[kept], return_inverse=True, return_counts=True)
     amounts = spent(results, measure)[kept]
     order = np.argsort(amounts)
-    return amounts[order], 1 / (repeats[position][order] * len(tasks))
+    return amounts[order], 1 / (repeats[position][order] * len(repeats)), np.flatnonzero(kept)[order]

@@ -1,0 +1,119 @@
+"""How far two graders agree, or a grader and people, on the episodes that both have graded."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from evaluators.analysis.cells import StoredCell
+from evaluators.analysis.corrections import PersonGrade, read_person_grades
+from evaluators.analysis.results import GRADE_REASON, Results, read_results
+from evaluators.analysis.statistics import Kappa, kappa
+from evaluators.store import Store
+from harness_core.outcomes import Outcome
+
+PEOPLE = "people"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    cell: StoredCell
+    episode_id: str
+    task_id: str
+    repeat: int
+    cluster: int
+    score: float
+    reason: str | None
+
+
+@dataclass(frozen=True)
+class Rater:
+    """A grader, or the people who graded by hand."""
+
+    label: str
+    grader_id: str | None
+    metric: str
+    # By episode id.
+    verdicts: dict[str, Verdict]
+
+
+@dataclass(frozen=True)
+class Agreement:
+    a: Rater
+    b: Rater
+    # Both verdicts on each episode that both have graded. There is at least one.
+    pairs: list[tuple[Verdict, Verdict]]
+
+    @property
+    def cell(self) -> StoredCell:
+        """Any one of its cells, for what they share, which is their benchmark."""
+        return self.pairs[0][0].cell
+
+    @property
+    def differing(self) -> list[tuple[Verdict, Verdict]]:
+        return [(a, b) for a, b in self.pairs if abs(a.score - b.score) > 1e-9]
+
+    def kappa(self) -> Kappa:
+        first, second, clusters = np.array([(a.score, b.score, a.cluster) for a, b in self.pairs]).T
+        return kappa(first, second, clusters)
+
+
+def agreements(stores: Sequence[Store], results: Sequence[Results]) -> list[Agreement]:
+    """For each benchmark: each pair of the graders that were used on it, and each of them with people."""
+    by_dataset = defaultdict(list)
+    for each in results:
+        by_dataset[each.cell.dataset_id].append(each)
+    person_grades, found = read_person_grades(stores), []
+    for own in by_dataset.values():
+        raters = _raters(stores, own, person_grades)
+        pairs = [*combinations((grader for grader, _ in raters), 2), *raters]
+        for a, b in pairs:
+            if shared := [(each, b.verdicts[key]) for key, each in a.verdicts.items() if key in b.verdicts]:
+                found.append(Agreement(a, b, shared))
+    return found
+
+
+def _raters(
+    stores: Sequence[Store], results: Sequence[Results], person_grades: Mapping[str, list[PersonGrade]]
+) -> list[tuple[Rater, Rater]]:
+    """Each grader of one data set, with people's grades in that grader's metric."""
+    used = {
+        row["grader_id"]: row
+        for store in stores
+        for row in store.table("graders").sort_by([("label", "ascending")]).to_pylist()
+        if row["dataset_id"] == results[0].cell.dataset_id
+    }
+    labels, raters = Counter(row["label"] for row in used.values()), []
+    episodes = {each.cell.cell_id: each.column("episode_id").tolist() for each in results}
+    for grader_id, row in used.items():
+        metric = next((name for name in results[0].only if name in row["metrics"]), row["metrics"][0])
+        label = row["label"] + f" {grader_id[:8]}" * (labels[row["label"]] > 1)
+        grader, people = Rater(label, grader_id, metric, {}), Rater(PEOPLE, None, metric, {})
+        for each in read_results(
+            stores,
+            [each.cell for each in results],
+            grader=grader_id,
+            episodes=episodes,
+            columns=[GRADE_REASON, "collected"],
+            with_person_grades=False,
+        ):
+            _add_verdicts(each, grader, people, person_grades)
+        raters.append((grader, people))
+    return raters
+
+
+def _add_verdicts(
+    results: Results, grader: Rater, people: Rater, person_grades: Mapping[str, list[PersonGrade]]
+) -> None:
+    place, score = ["episode_id", "task_id", "repeat", "cluster"], f"metric:{grader.metric}"
+    for row in results.rows.select([*place, score, GRADE_REASON, "outcome", "collected"]).to_pylist():
+        episode_id, where = row["episode_id"], [row[name] for name in place]
+        given = [each for each in person_grades.get(episode_id, ()) if each.metric in (None, grader.metric)]
+        if given:
+            people.verdicts[episode_id] = Verdict(results.cell, *where, given[-1].score, given[-1].reason)
+        # Every grader fails an episode that left nothing to grade, which is no sign that they agree.
+        left_nothing = row["outcome"] != Outcome.ANSWERED and row["collected"] == "{}"
+        if row[score] is not None and (given or not left_nothing):
+            grader.verdicts[episode_id] = Verdict(results.cell, *where, row[score], row[GRADE_REASON])
