@@ -109,9 +109,9 @@ def _equal_cost_notes(headline: Comparison, terms: EqualCost) -> list[str]:
 
     dearer, cheaper = "AB" if terms.a_mean > terms.b_mean else "BA"
     notes = [
-        f"A mean episode of A took {amount(terms.a_mean)}, and of B {amount(terms.b_mean)}. With {dearer}'s cut "
-        f"off at {amount(terms.limit)}, both spend the same, and those that needed more count as wrong. "
-        "This is from one run, and is not a run under that budget."
+        f"A mean episode of A took {amount(terms.a_mean)}, and of B {amount(terms.b_mean)}. "
+        f"With {dearer}'s cut off at {amount(terms.limit)}, both spend the same, and those that needed more "
+        "count as wrong. This is from one run, and is not a run under that budget."
     ]
     attempts, best = _cheap_attempts(headline, terms)
     if attempts and attempts > 1:

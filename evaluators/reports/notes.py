@@ -94,7 +94,7 @@ def _unevenness(row: Row) -> Iterator[str]:
         yield f"Tasks{place} have {own.repeats} to {own.most_repeats} repeats, and each task weighs the same"
     for attempts in list(row.attempts.values())[:1]:
         if attempts.tasks < own.tasks:
-            yield f"Only {attempts.tasks:,} of {own.tasks:,} tasks{place} have enough scored repeats for pass@k"
+            yield f"Only {attempts.tasks:,} of {own.tasks:,} tasks{place} have the scored repeats for pass@k"
     for metric, comparison in row.against_baseline.items():
         if metric != SUPERSEDED and comparison.tasks < own.tasks:
             yield f"The difference{place} rests on {comparison.tasks:,} of {own.tasks:,} tasks"
