@@ -176,9 +176,9 @@ class _Walk:
     ) -> None:
         """Hashes a piece of source, and goes on to those of `names` that it uses."""
         is_users = package_of(namespace.get("__name__")) not in OUR_PACKAGES
-        reading = read(tree, with_signatures and is_users)
-        self.parts.append(reading.tokens)
-        nodes = reading.nodes
+        flat = read(tree, with_signatures and is_users)
+        self.parts.append(flat.tokens)
+        nodes = flat.nodes
         attributes = sorted({node.attr for node in nodes if isinstance(node, ast.Attribute)})
         if isinstance(tree, ast.FunctionDef | ast.AsyncFunctionDef) and not tree.name.endswith("init__"):
             self.state.update(name for name in _changed(nodes) if name in names or (is_users and "." in name))

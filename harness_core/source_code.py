@@ -83,7 +83,7 @@ def definitions_of(function: FunctionType) -> list[Function]:
 
 
 @dataclass
-class Reading:
+class FlatTree:
     """A syntax tree, flattened: equal in every Python version and whatever the comments and the layout."""
 
     # Whether to keep functions' docstrings and annotations, from which libraries describe tools.
@@ -118,10 +118,10 @@ class Reading:
 
 
 @lru_cache(maxsize=4096)
-def read(tree: ast.AST, with_signatures: bool) -> Reading:
-    reading = Reading(with_signatures)
-    reading.add(tree)
-    return reading
+def read(tree: ast.AST, with_signatures: bool) -> FlatTree:
+    flat = FlatTree(with_signatures)
+    flat.add(tree)
+    return flat
 
 
 def _text(file: str) -> str:
