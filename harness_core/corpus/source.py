@@ -1,9 +1,10 @@
 """The files that make up a corpus."""
 
+import re
 import stat
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Self
@@ -14,7 +15,17 @@ from harness_core.errors import BadInput
 
 LARGEST_DOCUMENT_BYTES = 200_000_000
 # What file managers and Office leave beside documents.
-_LITTER = (".", "~$", "__MACOSX", "__pycache__", "Thumbs.db", "desktop.ini")
+_LITTER = re.compile(
+    r"\.|~\$|(?:__macosx|__pycache__|(?:eh)?thumbs\.db|desktop\.ini|icon\r|\$recycle\.bin|~\w+\.tmp)\Z",
+    re.IGNORECASE,
+)
+_WITHOUT_TEXT = re.compile(
+    r"\.(?:a?png|jpe?g|jfif|gif|bmp|tiff?|webp|avif|heic|svg|ico|emf|wmf|mp[34]|m4[av]|wav|mov|avi|webm"
+    r"|woff2?|[ot]tf|eot)\Z",
+    re.IGNORECASE,
+)
+# Where browsers, in several languages, put the scripts and styles of a page that they save.
+_PAGE_ASSETS = re.compile(r"(.+)[-_.](?:files|dateien|fichiers|archivos|arquivos|bestanden|file|pliki)", re.I)
 # A store of results holds the answers, and changes with every run.
 _MARKS_OF_A_STORE = ("format", ".drafts")
 # Hashing less than this is as quick as looking up an earlier result.
@@ -29,6 +40,8 @@ class CorpusSource:
 
     # Each document's name and file, in the order in which a prompt shows them.
     files: tuple[tuple[str, Path], ...]
+    # The names of the pictures and the like that lay beside the documents.
+    left_out: tuple[str, ...] = field(default=(), compare=False)
 
     @classmethod
     def of_files(cls, files: Mapping[str, Path]) -> Self:
@@ -56,9 +69,15 @@ class CorpusSource:
         if not folder.is_dir():
             raise BadInput(f"The corpus {folder} is not a folder. Name the folder that holds the documents.")
         paths = list(_walk(folder, {_inode(path) for path in (folder, cache_folder(), *exclude)} - {None}))
-        if not paths:
-            raise BadInput(f"The corpus folder {folder} holds no documents.")
-        return cls.of_files({path.relative_to(folder).as_posix(): path for path in paths})
+        files = {path.relative_to(folder).as_posix(): path for path in paths}
+        pages = {name.rpartition(".")[0] for name in files if name.lower().endswith((".htm", ".html"))}
+        documents = {name: path for name, path in files.items() if not _is_asset(name, pages)}
+        if not documents:
+            pictures = ", only pictures and the like. Run OCR on those that hold text" if files else ""
+            raise BadInput(f"The corpus folder {folder} holds no documents{pictures}.")
+        return replace(
+            cls.of_files(documents), left_out=tuple(name for name in files if name not in documents)
+        )
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -114,6 +133,16 @@ def refuse_unreadable(problems: Sequence[str]) -> None:
         raise BadInput(f"These documents cannot be read. Mend them, or take them out of the corpus:{listed}")
 
 
+def _is_asset(name: str, pages: set[str]) -> bool:
+    """Whether it is a picture, a sound or a font, or is part of one of the saved `pages`."""
+    if _WITHOUT_TEXT.search(name):
+        return True
+    folders = PurePosixPath(name).parents if pages else ()
+    is_of_a_page = any((page := _PAGE_ASSETS.fullmatch(str(each))) and page[1] in pages for each in folders)
+    # A workbook that Excel saved as a page keeps its sheets in that folder.
+    return is_of_a_page and not re.search(r"(?i)/(?:sheet\d+\.html?|[^/]*\.(?:pdf|docx|xlsx|pptx))\Z", name)
+
+
 def _is_garbled(name: str) -> bool:
     """Whether it holds a control character, or bytes that are not UTF-8."""
     return any(character < " " or "\ud800" <= character <= "\udfff" for character in name)
@@ -134,7 +163,7 @@ def _walk(folder: Path, left_out: set[tuple[int, int] | None]) -> Iterator[Path]
     except OSError as error:
         raise BadInput(f"The corpus folder {folder} cannot be read: {error.strerror}.") from None
     for path in paths:
-        if path.name.startswith(_LITTER) or (inode := _inode(path)) in left_out:
+        if _LITTER.match(path.name) or (inode := _inode(path)) in left_out:
             continue
         if not path.is_dir():
             yield path

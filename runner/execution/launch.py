@@ -8,6 +8,7 @@ from functools import partial
 from evaluators.scoring.grader import Key
 from evaluators.scoring.grading import Gradebook
 from evaluators.store import Store
+from harness_core.corpus.documents.conversion import reading_report
 from harness_core.corpus.retrievers.retriever import IndexedCorpus
 from harness_core.errors import BadInput
 from runner.cli.progress import say
@@ -101,6 +102,9 @@ def _confirm(plan: Plan, ahead: Sequence[Outlook]) -> None:
 def _episode_jobs(ahead: Sequence[Outlook]) -> list[EpisodeJob]:
     """Task by task across cells, so that a sweep that is stopped early still gives a paired table."""
     indexes = build_indexes(ahead)
+    corpora = (corpus for outlook in ahead for episode in outlook.new if (corpus := episode.item.corpus))
+    for line in reading_report(corpora):
+        say(line)
     placed = {}
     for outlook in ahead:
         cell = outlook.planned.cell

@@ -1,6 +1,6 @@
 """Reads a corpus's files as text: the slow formats on all cores, and each of those only once."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor, Future
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,6 +15,7 @@ from harness_core.corpus.source import CorpusSource, refuse_unreadable
 from harness_core.digests import digest
 
 _QUIET_SECONDS = 1.5
+_MOST_NAMED = 20
 # Less than this is converted sooner than other processes would start.
 _WORTH_PROCESSES_BYTES = 1_000_000
 
@@ -48,10 +49,24 @@ def read_documents(source: CorpusSource, names: Sequence[str]) -> Iterator[bytes
         cached(_notes_name(source), lambda folder: (folder / "notes.json").write_bytes(orjson.dumps(notes)))
 
 
-def reading_notes(source: CorpusSource) -> dict[str, str]:
-    """By a document's name, what the user should know about how `read_documents` read it."""
-    file = cache_folder() / _notes_name(source) / "notes.json"
-    return dict(orjson.loads(file.read_bytes())) if file.exists() else {}
+def reading_report(sources: Iterable[CorpusSource]) -> list[str]:
+    """Lines that tell the user what was left out of these corpora, and what `read_documents` had to guess."""
+    left_out: dict[str, None] = {}
+    by_note: dict[str, dict[str, None]] = {}
+    for source in {source.digest: source for source in sources}.values():
+        left_out |= dict.fromkeys(source.left_out)
+        if (file := cache_folder() / _notes_name(source) / "notes.json").exists():
+            for name, note in orjson.loads(file.read_bytes()).items():
+                by_note.setdefault(note, {})[name] = None
+    lines = [f"{_listed(list(names), _MOST_NAMED)}: {note}" for note, names in by_note.items()]
+    if left_out:
+        count = f"{len(left_out):,} file{'s' * (len(left_out) > 1)}"
+        lines.append(f"Left out of the corpus, as pictures or assets: {count} ({_listed(list(left_out), 3)})")
+    return lines
+
+
+def _listed(names: Sequence[str], most: int) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def _notes_name(source: CorpusSource) -> str:

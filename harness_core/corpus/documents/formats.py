@@ -1,60 +1,36 @@
-"""Turns a file into text, with tables as Markdown."""
+"""Which reader a file gets."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from functools import partial
 
-import orjson
-import webencodings
-
+from harness_core.corpus.documents import office, plain
 from harness_core.corpus.documents.converted import Converted, Unreadable
 from harness_core.corpus.documents.pages import PAGE_MARK as PAGE_MARK
-from harness_core.corpus.documents.pages import page_line
 
 # Raise it with any change in the text that a file becomes.
 READERS_VERSION = 1
-SLOW_FORMATS = frozenset({".pdf"})
-_MOST_STRAY_NULS = 0.1
-_DECLARED_CHARSET = re.compile(rb"<meta[^>]+charset=[\"']?([\w-]+)", re.IGNORECASE)
+
+_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
+# Mail is often saved with no suffix, or as .txt.
+_ENCODED_MAIL = re.compile(
+    rb"(?=From \S+ .*\d{4}|(?i:(?:[\w-]+:.*\n(?:[ \t].*\n)*+)*?mime-version:))"
+    rb"(?is:.*?\ncontent-transfer-encoding: *(?:base64|quoted-printable))"
+)
+_MAIL_SAMPLE_BYTES = 32_000
 
 
 def convert(content: bytes, suffix: str) -> Converted:
-    made = CONVERTERS.get(suffix, _text)(content)
-    return Converted(made) if isinstance(made, str) else made
-
-
-def _text(content: bytes, encoding: str = "utf-8") -> str:
-    """In the encoding that a byte order mark declares, if there is one."""
-    advice = "Save it as UTF-8 text, Markdown, HTML or PDF"
-    try:
-        text: str = webencodings.decode(content, encoding, errors="strict")[0]
-    except UnicodeDecodeError as error:
-        if b"\0" in content:
-            raise Unreadable(f"it is binary. {advice}") from None
-        line = content.count(b"\n", 0, error.start) + 1
-        raise Unreadable(f"line {line} is not {encoding.upper()}. {advice}") from None
-    except LookupError:
-        raise Unreadable(f"its encoding, {encoding}, is unknown. {advice}") from None
-    # Text that was taken from PDFs has a stray NUL here and there.
-    if "\0" in text and text.count("\0") > len(text) * _MOST_STRAY_NULS:
-        raise Unreadable(f"it is binary. {advice}")
-    return text.replace("\0", "")
-
-
-def _html(content: bytes) -> str:
-    declared = _DECLARED_CHARSET.search(content[:2048])
-    encoding = declared[1].decode() if declared else "utf-8"
-    if text := _markup(_text(content, encoding)):
-        return text
-    raise Unreadable("it shows no text. Save the page as a browser shows it")
-
-
-def _markup(html: str) -> str:
-    from harness_core.corpus.documents.html_text import html_to_text
-
-    try:
-        return html_to_text(html)
-    except ValueError as error:
-        raise Unreadable(str(error)) from None
+    if content.startswith(_LFS_POINTER):
+        raise Unreadable("it is a Git LFS pointer, not the file itself. Run `git lfs pull`")
+    # Word's older suffix is also given to RTF.
+    if content.startswith(b"{\\rtf"):
+        return plain.read_rtf(content)
+    if content.startswith(b"%PDF-"):
+        return _pdf(content)
+    if suffix not in CONVERTERS and _ENCODED_MAIL.match(content, 0, _MAIL_SAMPLE_BYTES):
+        return _mail(content)
+    return CONVERTERS.get(suffix, plain.read_text)(content)
 
 
 def _pdf(content: bytes) -> Converted:
@@ -63,41 +39,25 @@ def _pdf(content: bytes) -> Converted:
     return read_pdf(content)
 
 
-def _json(content: bytes) -> str:
-    """OfficeQA's parses become text. Any other JSON is text already."""
-    text = _text(content)
-    try:
-        data = orjson.loads(text)
-    except orjson.JSONDecodeError as error:
-        if text.strip() and '"elements"' not in text:
-            return text
-        raise Unreadable(f"it is not valid JSON: {error}") from None
-    match data:
-        case {"document": {"elements": list(elements)}}:
-            return "\n\n".join(_parsed_blocks(elements))
-        case {"document": {"pages": _}}:
-            raise Unreadable("it is an OfficeQA parse with no list of elements")
-    return text
+def _mail(content: bytes) -> Converted:
+    from harness_core.corpus.documents.mail import read_mail
+
+    return read_mail(content, convert)
 
 
-def _parsed_blocks(elements: list[object]) -> Iterator[str]:
-    last_page = None
-    for number, element in enumerate(elements, 1):
-        if not isinstance(element, dict) or not isinstance(content := element.get("content") or "", str):
-            raise Unreadable(f"element {number} is not an object whose content is text")
-        if not content.strip():
-            continue
-        match element.get("bbox"):
-            case [{"page_id": page}, *_] if page not in (None, last_page):
-                last_page = page
-                yield page_line(page)
-        yield _markup(content) if "<table" in content.lower() else content.strip()
-
-
-CONVERTERS: dict[str, Callable[[bytes], str | Converted]] = {
-    ".htm": _html,
-    ".html": _html,
-    ".xhtml": _html,
-    ".json": _json,
+_Reader = Callable[[bytes], Converted]
+# These take long enough for their text to be cached, and to be made on all cores.
+SLOW_FORMATS: dict[str, _Reader] = {
     ".pdf": _pdf,
+    ".rtf": plain.read_rtf,
+    **dict.fromkeys((".xlsx", ".xlsm"), office.read_workbook),
+    **{f".{kind}": partial(office.read_office, kind) for kind in ("docx", "pptx", "doc", "ppt", "xls")},
+}
+CONVERTERS: dict[str, _Reader] = {
+    **SLOW_FORMATS,
+    **dict.fromkeys((".htm", ".html", ".xhtml"), plain.read_html),
+    **dict.fromkeys((".csv", ".tsv"), plain.read_delimited),
+    **dict.fromkeys((".eml", ".mbox", ".mht", ".mhtml"), _mail),
+    **dict.fromkeys((".jsonl", ".ndjson", ".ipynb"), plain.read_json_lines),
+    ".json": plain.read_json,
 }

@@ -7,6 +7,8 @@ from typing import Any
 
 from lxml import etree
 
+from harness_core.corpus.documents.tables import markdown_table
+
 Element = Any
 
 _PAGE_END = re.compile(r"</(?:body|html)\s*>", re.IGNORECASE)
@@ -22,6 +24,7 @@ _BLOCKS = frozenset(
 # Spans are repeated in each cell that they cover, so a small file could otherwise make a huge table.
 _MOST_SPANNED_CHARACTERS = 20_000_000
 _WIDEST_SPAN = 1000
+_NUMBER = "data-list-number"
 
 
 def html_to_text(html: str) -> str:
@@ -31,7 +34,21 @@ def html_to_text(html: str) -> str:
     root = etree.fromstring(_PAGE_END.sub("", html).encode(), parser)
     if fatal := parser.error_log.filter_from_fatals():
         raise ValueError(f"its HTML cannot be parsed at line {fatal[0].line}: {fatal[0].message}")
-    return "" if root is None else "\n\n".join(_blocks(root))
+    if root is None:
+        return ""
+    for numbered in root.iter("ol"):
+        _write_numbers(numbered)
+    return "\n\n".join(_blocks(root))
+
+
+def _write_numbers(numbered: Element) -> None:
+    """A browser adds them, and a question may ask about "clause 3"."""
+    start = numbered.get("start", "")
+    first = int(start) if start.isdecimal() and len(start) < 10 else 1
+    for number, entry in enumerate(numbered.iterchildren("li"), first):
+        is_wrapped = len(entry) and entry[0].tag == "p" and not (entry.text or "").strip()
+        # Setting an element's text fails on control characters, so the number is an attribute.
+        (entry[0] if is_wrapped else entry).set(_NUMBER, f"{number}. ")
 
 
 def _blocks(root: Element) -> Iterator[str]:
@@ -58,12 +75,12 @@ def _blocks(root: Element) -> Iterator[str]:
             yield from filter(None, [_outside_cells(element), _table(element)])
         else:
             # A raised footnote mark must not become the last digit of a figure.
-            words += {"br": "\0", "sup": "^"}.get(tag, ""), element.text or ""
+            words += {"br": "\0", "sup": "^"}.get(tag) or element.get(_NUMBER, ""), element.text or ""
 
 
 def _cell_text(cell: Element) -> str:
     text = " ".join(_blocks(cell)) if len(cell) else cell.text or ""
-    return " ".join(text.split()).replace("|", "\\|")
+    return text.strip()
 
 
 def _outside_cells(table: Element) -> str:
@@ -115,6 +132,4 @@ def _table(table: Element) -> str:
         for row in grid[header_rows:]
         if any(row.values())
     ]
-    return (
-        "\n".join(f"| {' | '.join(cells)} |" for cells in [header, ["---"] * width, *body]) if width else ""
-    )
+    return markdown_table(header, body) if width else ""

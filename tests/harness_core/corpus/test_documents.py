@@ -112,11 +112,11 @@ def test_every_unreadable_file_is_named_with_its_cause(tmp_path):
     causes = {
         "scan.pdf": (pdf(""), "no text layer"),
         "cut.pdf": (b"%PDF-1.4", "damaged"),
-        "latin.txt": ("a\ncafé".encode("cp1252"), "line 2 is not UTF-8"),
         "wide.txt": ("text".encode("utf-16-le"), "binary"),
         "app.html": ("<script>draw()</script>", "no text"),
         "empty.json": ("", "not valid JSON"),
-        "sheet.xlsx": (b"PK\3\4\0", "binary"),
+        "sheet.xlsx": (b"PK\3\4\0", "damaged"),
+        "all.zip": (b"PK\3\4\0\xff", "binary"),
         "cut.json": ('{"document": {"elements": [', "not valid JSON"),
         "odd.json": ('{"document": {"elements": [{"content": 5}]}}', "element 1"),
         "spans.html": ("<table><tr><td colspan=999 rowspan=9999>x" + "<tr>" * 9999, "merged cells"),

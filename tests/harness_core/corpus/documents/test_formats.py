@@ -1,0 +1,185 @@
+import datetime
+import io
+import json
+from email.message import EmailMessage
+
+import docx
+import openpyxl
+import pptx
+import pytest
+
+from harness_core.corpus.documents import sheets
+from harness_core.corpus.documents.conversion import reading_report
+from harness_core.corpus.documents.converted import Unreadable
+from harness_core.corpus.documents.formats import convert
+from harness_core.corpus.retrievers.bm25.retriever import BM25
+from harness_core.corpus.source import CorpusSource
+from harness_core.errors import BadInput
+from tests.support.corpora import corpus_of, write_files
+from tests.support.pdfs import drawn, pdf_of
+
+ROWS = [["Port", "Tonnes"], ["Oslo", "1,200"], ["Bodø", "310"]]
+TABLE = "| Port | Tonnes |\n| --- | --- |\n| Oslo | 1,200 |\n| Bodø | 310 |"
+
+
+def saved(document):
+    content = io.BytesIO()
+    document.save(content)
+    return content.getvalue()
+
+
+def fill(table):
+    for row, cells in enumerate(ROWS):
+        for column, text in enumerate(cells):
+            table.cell(row, column).text = text
+
+
+def test_a_word_file_keeps_its_headings_numbering_footnote_marks_and_tables():
+    document = docx.Document()
+    document.add_heading("Harbours")
+    document.add_paragraph("Dues are 40", style="List Number").add_run("1").font.superscript = True
+    document.add_paragraph("Pay <b> at once", style="List Number")
+    fill(document.add_table(3, 2))
+    expected = f"# Harbours\n\n1. Dues are 40^1\n\n2. Pay <b> at once\n\n{TABLE}"
+    assert convert(saved(document), ".docx").text == expected
+
+
+def test_a_slide_is_a_page_with_its_table_and_notes():
+    deck = pptx.Presentation()
+    first, _, third = (deck.slides.add_slide(deck.slide_layouts[layout]) for layout in (5, 6, 5))
+    first.shapes.title.text, third.shapes.title.text = "Harbours", "Freight"
+    fill(third.shapes.add_table(3, 2, 0, 2_000_000, 4_000_000, 1_000_000).table)
+    third.notes_slide.notes_text_frame.text = "Figures are final"
+    expected = (
+        f"--- PAGE 1 ---\n\n## Harbours\n\n--- PAGE 3 ---\n\n## Freight\n\n{TABLE}\n\nFigures are final"
+    )
+    assert convert(saved(deck), ".pptx").text == expected
+
+
+def test_a_workbook_gives_each_sheet_as_a_table_under_its_title():
+    book = openpyxl.Workbook()
+    for row in [["Freight in 2023"], [], ["Port", "Tonnes"], ["Oslo", 1200], ["Bodø", 310.0]]:
+        book.active.append(row)
+    book.active["B4"].number_format = "#,##0"
+    book.create_sheet("Empty")
+    assert convert(saved(book), ".xlsx").text == f"# Sheet\n\nFreight in 2023\n\n{TABLE}"
+
+
+@pytest.mark.parametrize(
+    ("value", "number_format", "shown"),
+    [
+        (0.125, "0.0%", "12.5%"),
+        (0.07, "0%", "7%"),
+        (0.1 + 0.2, "General", "0.3"),
+        (1234567890123, "General", "1234567890123"),
+        (1e-7, "0.00E+00", "0.0000001"),
+        (2.675, "0.00", "2.68"),
+        (7, "000", "007"),
+        (-1234.5, '_("$"* #,##0.00_);_("$"* \\(#,##0.00\\)', "-1,234.50"),
+        (2.5, "0.0#", "2.5"),
+        (1234567, '#,##0,"K"', "1234567"),
+        (datetime.date(2023, 5, 1), "dd/mm/yy", "2023-05-01"),
+        (datetime.time(14, 30), "h:mm", "14:30:00"),
+    ],
+)
+def test_a_cell_is_read_as_it_is_shown(value, number_format, shown):
+    book = openpyxl.Workbook()
+    book.active["A1"], book.active["A1"].number_format = value, number_format
+    assert sheets.read_sheets(saved(book))[0].rows == [[shown]]
+
+
+@pytest.mark.parametrize("suffix", [".docx", ".xlsx", ".pptx"])
+def test_an_office_file_that_is_damaged_or_too_large_is_refused(suffix, monkeypatch):
+    content = saved(openpyxl.Workbook() if suffix != ".xlsx" else docx.Document())
+    for damaged in (content, content[:500]):
+        with pytest.raises(Unreadable, match="damaged"):
+            convert(damaged, suffix)
+    monkeypatch.setattr(sheets, "_LARGEST_UNPACKED_BYTES", 100)
+    with pytest.raises(Unreadable, match="over the limit"):
+        convert(content, suffix)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        'Port,Tonnes\nOslo,"1,200"\nBodø,310\n'.encode(),
+        "\ufeffPort;Tonnes\r\nOslo;1,200\r\n;\r\nBodø;310".encode(),
+        "Port\tTonnes\nOslo\t1,200\nBodø\t310\n".encode("utf-16"),
+    ],
+)
+def test_a_csv_file_is_a_table(content):
+    assert convert(content, ".csv").text == TABLE
+
+
+def test_a_hit_deep_in_a_csv_file_has_its_header(tmp_path):
+    rows = "".join(f"harbour{number},{number}\n" for number in range(2000))
+    corpus = corpus_of(tmp_path, {"a.csv": f"Port,Tonnes\n{rows}Zanzibar,77\n"})
+    hits = corpus.search("Zanzibar")
+    assert hits[0].start_line > 1000
+    assert "Tonnes" in corpus.describe(hits)
+    assert "| Port | Tonnes |" in hits[0].text
+
+
+@pytest.mark.parametrize("suffix", [".rtf", ".doc"])
+def test_rtf_is_read_with_its_table(suffix):
+    rows = "".join(rf"\trowd\intbl {port}\cell {tonnes}\cell\row " for port, tonnes in ROWS).replace(
+        "ø", r"\'f8"
+    )
+    content = r"{\rtf1\ansi\ansicpg1252{\fonttbl{\f0 Arial;}}Caf\'e9 \u8364?5\par " + rows + "}"
+    assert convert(content.encode(), suffix).text.strip() == f"Café €5\n\n{TABLE}"
+
+
+@pytest.mark.parametrize("suffix", [".eml", ".txt", ""])
+def test_mail_is_decoded_with_its_attachments(suffix):
+    message = EmailMessage()
+    message["Subject"] = "Bodø"
+    message.set_content("The fee is 5 €.", cte="base64")
+    message.add_attachment(pdf_of(drawn("Invoice 77")), "application", "pdf", filename="bill.pdf")
+    message.add_attachment(b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + bytes(99), "image", "png", filename="logo.png")
+    text, note = convert(message.as_bytes(), suffix)
+    assert text.startswith("Subject: Bodø\n\nThe fee is 5 €.\n\n# Attachment: bill.pdf")
+    assert "Invoice 77" in text
+    assert note == "attachment logo.png: left out"
+
+
+def test_each_message_of_a_mailbox_is_read():
+    message = b"From a@b.example Mon May  1 10:00:00 2023\nContent-Transfer-Encoding: base64\n\n%s\n\n"
+    assert convert(message % b"b25l" + message % b"dHdv", ".mbox").text == "one\n\ntwo"
+
+
+@pytest.mark.parametrize("suffix", [".json", ".jsonl"])
+def test_json_escapes_become_their_characters(suffix):
+    record = {"city": "São Paulo 東京 🙂", "path": "C:\\users\\u0041", "control": "\x01"}
+    assert convert(json.dumps(record).encode(), suffix).text == json.dumps(record, ensure_ascii=False)
+
+
+@pytest.mark.parametrize("suffix", [".txt", ".pdf", ".csv"])
+def test_a_git_lfs_pointer_is_refused(suffix):
+    with pytest.raises(Unreadable, match="git lfs pull"):
+        convert(b"version https://git-lfs.github.com/spec/v1\noid sha256:ab\nsize 12\n", suffix)
+
+
+def test_code_pages_are_decoded_and_what_was_guessed_or_left_out_is_reported(tmp_path):
+    texts = {"cp1252": "Le café coûte 5 € à Besançon.\n", "cp1251": "Выручка компании выросла\n"}
+    files = {f"{encoding}.txt": text.encode(encoding) for encoding, text in texts.items()}
+    files |= dict.fromkeys(
+        ["a.JPG", "page_files/app.js", "page_files/blank.html", "thumbs.db", "Icon\r"], b"\0"
+    )
+    write_files(tmp_path, files | {"page.html": "<p>Saved", "tax_files/2023.txt": "Kept"})
+    source = CorpusSource.of_folder(tmp_path)
+    assert source.names == ("cp1251.txt", "cp1252.txt", "page.html", "tax_files/2023.txt")
+    BM25(name="bm25").build(source)
+    assert sorted(reading_report([source])) == [
+        "Left out of the corpus, as pictures or assets: 3 files "
+        "(a.JPG, page_files/app.js, page_files/blank.html)",
+        "cp1251.txt: read as Windows-1251",
+        "cp1252.txt: read as Windows-1252",
+    ]
+    for encoding, text in texts.items():
+        assert convert(files[f"{encoding}.txt"], ".txt").text == text
+
+
+def test_a_folder_of_pictures_alone_is_refused(tmp_path):
+    write_files(tmp_path, {"scan.png": b"\0"})
+    with pytest.raises(BadInput, match="only pictures"):
+        CorpusSource.of_folder(tmp_path)
