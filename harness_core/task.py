@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
-# What a harness may use for a task: documents, a shell, or a shell and a screen.
-World = Literal["corpus", "shell", "desktop"]
+# What a harness may use for a task: nothing but the question, documents, a shell, or a shell and a screen.
+World = Literal["closed_book", "corpus", "shell", "desktop"]
+SANDBOX_WORLDS: frozenset[World] = frozenset({"shell", "desktop"})
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from evaluators.scoring.grader import Submission as Submission
 from evaluators.scoring.grader import Ungraded as Ungraded
 from evaluators.scoring.judge import JudgeGrader as JudgeGrader
 from evaluators.scoring.numeric import NumericGrader as NumericGrader
+from evaluators.scoring.numeric import OfficeQAGrader as OfficeQAGrader
 from evaluators.scoring.officeqa_rules import score_answer as score_answer
 from evaluators.scoring.text import TextGrader as TextGrader
 from harness_core.backbones.backbone import Backbone as Backbone

@@ -1,7 +1,7 @@
 """A published benchmark's files, from the Hugging Face Hub or from a local copy in the same layout."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -48,6 +48,106 @@ class Snapshot:
         )
 
 
+@dataclass(frozen=True)
+class HubDataset:
+    repository: str
+    revision: str
+    # A sentence on what the user can do if it cannot be downloaded.
+    alternative: str
+
+    def download(self, *patterns: str) -> Snapshot:
+        """The files that match, unless they are here already. `*` also matches `/`."""
+        from huggingface_hub import snapshot_download
+        from huggingface_hub.utils.tqdm import tqdm
+
+        class ProgressIfSlow(tqdm):
+            def __init__(self, *arguments: object, **options: object) -> None:
+                super().__init__(*arguments, **options | {"delay": 1, "leave": False})  # type: ignore[no-untyped-call]
+
+        commit = self.commit()
+        with self._asking_the_hub():
+            folder = snapshot_download(
+                self.repository,
+                repo_type="dataset",
+                revision=commit,
+                allow_patterns=list(patterns),
+                tqdm_class=ProgressIfSlow,
+            )
+        return Snapshot(self.repository, Path(folder), commit)
+
+    def file_names(self) -> list[str]:
+        from huggingface_hub import list_repo_files
+
+        commit = self.commit()
+        return self._remembered(
+            "files",
+            [commit, "files"],
+            lambda: "\n".join(sorted(list_repo_files(self.repository, repo_type="dataset", revision=commit))),
+        ).split("\n")
+
+    def commit(self) -> str:
+        """A branch that moved in the middle of a study would make finished work new."""
+        if _COMMIT.fullmatch(self.revision):
+            return self.revision
+        from huggingface_hub import dataset_info
+
+        return self._remembered(
+            "commit", [self.revision], lambda: str(dataset_info(self.repository, revision=self.revision).sha)
+        )
+
+    def _remembered(self, name: str, about: list[str], ask: Callable[[], str]) -> str:
+        with self._asking_the_hub():
+            key = digest([self.repository, *about])
+            folder = cached(f"hub/{key}", lambda draft: (draft / name).write_text(ask(), "utf-8"))
+        return (folder / name).read_text("utf-8")
+
+    @contextmanager
+    def _asking_the_hub(self) -> Iterator[None]:
+        from huggingface_hub import constants, errors
+
+        # Otherwise the client calls the Hub even when every file is here.
+        constants.HF_HUB_DISABLE_TELEMETRY = True
+        try:
+            yield
+        except errors.RevisionNotFoundError:
+            raise BadInput(f"{self.repository} has no revision '{self.revision}'.") from None
+        except errors.GatedRepoError:
+            raise BadInput(
+                f"{self.repository} is gated. Ask for access at "
+                f"https://huggingface.co/datasets/{self.repository}, then set HF_TOKEN, in the environment "
+                f"or in .env, to a token of that account that may read gated "
+                f"repositories. {self.alternative}"
+            ) from None
+        except errors.RepositoryNotFoundError:
+            raise BadInput(
+                f"The Hub has no data set {self.repository}, or it is private "
+                f"and HF_TOKEN does not give access."
+            ) from None
+        except (errors.HTTPError, errors.HFValidationError, OSError) as error:  # type: ignore[attr-defined]
+            cause = _cause(error)
+            raise BadInput(
+                f"{self.repository} could not be downloaded: {cause} {self.alternative}"
+            ) from error
+
+
+def _cause(error: BaseException) -> str:
+    """The client reports a refused download as a fault of the connection, with the refusal as its cause."""
+    refusal: BaseException | None = error
+    while refusal and not hasattr(refusal, "response"):
+        refusal = refusal.__cause__
+    response = getattr(refusal, "response", None)
+    if response is None or response.status_code not in (401, 403):
+        return f"{error}\nCheck the connection, and try again."
+    said = response.headers.get("X-Error-Message", "")
+    if response.status_code == 401:
+        return f"the Hub does not accept HF_TOKEN ({said or 401}). Make a new token, or unset it."
+    return (
+        f"HF_TOKEN lacks permission ({said or 403}). At https://huggingface.co/settings/tokens, "
+        f"let the token "
+        "read public gated repositories, or use a token of the type Read."
+    )
+
+
 class HubBenchmark(Benchmark):
     incidental = Benchmark.incidental | {"data_dir"}
     # The data set's name on the Hub.
@@ -59,59 +159,8 @@ class HubBenchmark(Benchmark):
 
     def fetch(self, *patterns: str) -> Snapshot:
         """Downloads the files that match, unless they are here already. `*` also matches `/`."""
-        if self.data_dir:
-            if not self.data_dir.is_dir():
-                raise BadInput(f"benchmark.data_dir: there is no folder {self.data_dir}.")
-            return Snapshot(self.repository, self.data_dir, None)
-
-        from huggingface_hub import constants, snapshot_download
-        from huggingface_hub.utils.tqdm import tqdm
-
-        class ProgressIfSlow(tqdm):
-            def __init__(self, *arguments: object, **options: object) -> None:
-                super().__init__(*arguments, **options | {"delay": 1, "leave": False})  # type: ignore[no-untyped-call]
-
-        # Otherwise the client calls the Hub even when every file is here.
-        constants.HF_HUB_DISABLE_TELEMETRY = True
-        with self._explaining_failures():
-            commit = self._commit()
-            folder = snapshot_download(
-                self.repository,
-                repo_type="dataset",
-                revision=commit,
-                allow_patterns=list(patterns),
-                tqdm_class=ProgressIfSlow,
-            )
-        return Snapshot(self.repository, Path(folder), commit)
-
-    def _commit(self) -> str:
-        """A branch that moved in the middle of a study would make finished work new."""
-        if _COMMIT.fullmatch(self.revision):
-            return self.revision
-
-        def look_up(folder: Path) -> None:
-            from huggingface_hub import dataset_info
-
-            (folder / "commit").write_text(str(dataset_info(self.repository, revision=self.revision).sha))
-
-        return (cached(f"hub/{digest([self.repository, self.revision])}", look_up) / "commit").read_text()
-
-    @contextmanager
-    def _explaining_failures(self) -> Iterator[None]:
-        from huggingface_hub import errors
-
-        try:
-            yield
-        except errors.RevisionNotFoundError:
-            raise BadInput(f"{self.repository} has no revision '{self.revision}'.") from None
-        except errors.GatedRepoError:
-            raise BadInput(
-                f"{self.repository} is gated. Ask for access at "
-                f"https://huggingface.co/datasets/{self.repository}, then set HF_TOKEN, in the environment "
-                f"or in .env, to a token of that account that may read gated repositories. {_USE_A_COPY}"
-            ) from None
-        except (errors.HTTPError, errors.HFValidationError, OSError) as error:  # type: ignore[attr-defined]
-            raise BadInput(
-                f"{self.repository} could not be downloaded: {error}\n"
-                f"Check the connection, and HF_TOKEN if it is set, and try again. {_USE_A_COPY}"
-            ) from error
+        if not self.data_dir:
+            return HubDataset(self.repository, self.revision, _USE_A_COPY).download(*patterns)
+        if not self.data_dir.is_dir():
+            raise BadInput(f"benchmark.data_dir: there is no folder {self.data_dir}.")
+        return Snapshot(self.repository, self.data_dir, None)

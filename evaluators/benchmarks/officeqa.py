@@ -8,7 +8,7 @@ from evaluators.benchmarks.custom.question_rows import KeyReader, categories, op
 from evaluators.benchmarks.hub import HubBenchmark
 from evaluators.scoring.final_answer import SHORT_ANSWER_FORMAT, TAGGED_REPLY
 from evaluators.scoring.grader import Grader
-from evaluators.scoring.numeric import NumericGrader, Tolerance
+from evaluators.scoring.numeric import OfficeQAGrader, Tolerance
 from harness_core.corpus.source import CorpusSource
 from harness_core.task import Task
 
@@ -25,7 +25,7 @@ class OfficeQA(HubBenchmark):
     tolerance: Tolerance = None
 
     def make_grader(self) -> Grader:
-        return NumericGrader(tolerance=self.tolerance)
+        return OfficeQAGrader(tolerance=self.tolerance)
 
     def load(self) -> Dataset:
         # The questions come first, so that a lack of access shows after one request.

@@ -29,14 +29,18 @@ class RuleGrader(AnswerGrader):
     """Rules can also tell whether a wrong answer is the one that the superseded figures give."""
 
     @abstractmethod
-    def score(self, truth: str, answer: str) -> dict[str, float]:
+    def score(self, truth: str, answer: str, question: str) -> dict[str, float]:
         """Each of `metrics`."""
 
     def grade_answer(self, answer: str, submission: Submission) -> Grade:
         key, headline = submission.key, self.metrics[0]
-        scores = self.score(key.answer, answer)
+        each = [self.score(truth, answer, submission.question) for truth in key.accepted]
+        scores = {metric: max(one[metric] for one in each) for metric in each[0]}
         if key.superseded_answer:
-            stale = not scores[headline] and self.score(key.superseded_answer, answer)[headline]
+            stale = (
+                not scores[headline]
+                and self.score(key.superseded_answer, answer, submission.question)[headline]
+            )
             scores["superseded"] = float(stale)
         return Grade(scores)
 

@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 
 from evaluators.scoring.answers import RuleGrader
-from evaluators.scoring.final_answer import final_answer
 from evaluators.scoring.grader import Ungraded
 
 LETTERS = "ABCDEFGHIJ"
@@ -19,23 +18,42 @@ _STRICT = (
     re.compile(f"The correct answer is {_BARE_LETTER}"),
 )
 # A second letter makes it no choice, unless that letter begins a remark: "B, and A is wrong".
-_OTHER = rf"\(?[{LETTERS}]\b\)?+"
+_OTHER = rf"(?i:option )?\(?[{LETTERS}]\b\)?+"
 _HEDGE = rf",? or {_OTHER}|(?:,? and |, ?| ?/ ?){_OTHER}(?!'| (?!or |and )\w)"
-_LOOSE = re.compile(
-    r"(?i:(?:answer|(?:correct|best) (?:option|choice))(?: is:?|:))\s*(?i:option )?"
-    rf"(?:(?i:\({_LETTER}\))|(?!A (?!because|since|and )[a-z]){_BARE_LETTER})(?!{_HEDGE})"
+_LEAD = (
+    r"(?:answer|(?:correct|best|right|final|my) (?:option|choice|one|statement))"
+    r"(?: to (?:the|this) question)?(?: (?:is|would be|should be|must be|seems to be)|(?= ?[:=]| - |\n))"
+    r"|\b(?:I|we)(?:'ll|'d| will| would)? (?:choose|pick|select|go with|say)|答案[是为]?"
+    r"|^(?:option|choice)(?=:)"
 )
-# As reasoning models set a result: $\boxed{\text{B}}$.
-_BOXED = re.compile(
-    rf"(?:\$\$?|\\[(\[])?\s?\\boxed\{{(?:\\text\w*\{{)?\(?{_LETTER}\)?\}}+\s?(?:\$+|\\[)\]])?"
+_STATEMENTS = (
+    re.compile(
+        rf"(?i:(?:{_LEAD})[\s:=\uff1a,-]*"
+        rf"(?:(?:therefore|thus|clearly|likely|most likely),? )?(?:option |choice |letter )?)"
+        rf"(?:(?i:[(\[\"']{_LETTER}[)\]\"']|{_LETTER}(?=[.)]?$))"
+        rf"|(?!A (?!because|since|and |is )[a-z]){_BARE_LETTER})"
+        rf"(?!{_HEDGE}|\)? is (?:not|wrong|incorrect))",
+        re.MULTILINE,
+    ),
+    re.compile(
+        rf"(?<!\w)(?<!and )(?<!or )(?<!if )(?<![{LETTERS}], )(?i:option |choice )?+"
+        rf"(?<!and option )(?<!or option )"
+        rf"\(?{_LETTER}\)?(?: \([^()]*\))? (?:is|seems) (?:the )?(?:correct|right|best|answer)\b"
+    ),
 )
 _ALONE = re.compile(rf"(?:option |choice )?[(\[\"']?{_LETTER}[)\]\"']?\.?", re.IGNORECASE)
-_WITH_ITS_TEXT = re.compile(rf"\(?{_LETTER}[).:] .+")
-_ANOTHER_OPTION = re.compile(rf"(?<!\w)[{LETTERS}]\)")
+_WITH_ITS_TEXT = re.compile(rf"(?i:option |choice )?\(?{_LETTER}(?:[).:]| [-\u2013\u2014]|(?= \()) .+")
+_MARKED_LETTER = re.compile(
+    rf"(?<!\w)(?:\(?{_LETTER}\)|(?i:option|choice) {_LETTER}\b|^{_LETTER}[.:] )", re.MULTILINE
+)
+_DENIAL = re.compile(r"\b(?:not|no|none|neither|wrong|incorrect|cannot|tempting)\b|n't\b", re.IGNORECASE)
+_OPTION_LINE = re.compile(rf"^\(?{_LETTER}[).] (.+)$", re.MULTILINE)
 
 
 class ChoiceGrader(RuleGrader):
-    version = 2
+    """The reply must choose one option, by its letter or by its text. The key is the letter."""
+
+    version = 3
 
     # LongBench goes by a reply's first statement of an answer, even if the reply then corrects itself.
     first_statement_counts: bool = False
@@ -44,23 +62,55 @@ class ChoiceGrader(RuleGrader):
     def label(self) -> str:
         return "choice"
 
-    def score(self, truth: str, answer: str) -> dict[str, float]:
+    def score(self, truth: str, answer: str, question: str) -> dict[str, float]:
         # `score` can turn this grader on keys that were loaded for another.
         if not (letter := letter_alone(truth)):
             raise Ungraded(f"the key {truth[:60]!r} is not the letter of an option")
-        return {"accuracy": float(self.chosen(answer) == letter)}
+        return {"accuracy": float(self.chosen(answer, question) == letter)}
 
-    def chosen(self, reply: str) -> str | None:
-        text = _BOXED.sub(r" Answer: (\1) ", final_answer(reply).replace("*", ""))
+    def chosen(self, reply: str, question: str = "") -> str | None:
+        from evaluators.scoring.rules.statement import reply_text, with_boxes_announced, without_markup
+
+        text = without_markup(with_boxes_announced(reply_text(reply)))
         if self.first_statement_counts:
             for form in _STRICT:
                 if statement := form.search(text):
                     return statement[1]
-        if statements := _LOOSE.findall(text):
-            return "".join(statements[0 if self.first_statement_counts else -1]).upper()
-        if (option := _WITH_ITS_TEXT.fullmatch(text)) and not _ANOTHER_OPTION.search(text, option.end(1)):
-            return option[1]
-        return letter_alone(text)
+        # "B is correct" also occurs in a walk through the options, so "the answer is B" goes before it.
+        for form in _STATEMENTS:
+            letters = ["".join(groups).upper() for groups in form.findall(text)]
+            if letters and (form is _STATEMENTS[0] or len(set(letters)) == 1):
+                return letters[0 if self.first_statement_counts else -1]
+        return _named_option(reply, question) or _unannounced_letter(text)
+
+
+def _named_option(reply: str, question: str) -> str | None:
+    """The one option whose text the reply gives."""
+    from evaluators.scoring.rules.statement import stated_answer
+    from evaluators.scoring.rules.words import gives_words
+
+    stated = stated_answer(reply)
+    if letter_alone(stated):
+        return None
+    named = [
+        letter for letter, option in _OPTION_LINE.findall(question) if gives_words(option, stated, question)
+    ]
+    return named[0] if len(named) == 1 else None
+
+
+def _unannounced_letter(text: str) -> str | None:
+    """A letter on the first or last line by itself, or the only one that the reply marks as an option."""
+    lines = text.splitlines() or [""]
+    alone = {letter for line in lines if (letter := letter_alone(line))}
+    if len(alone) == 1 and (letter_alone(lines[0]) or letter_alone(lines[-1])):
+        return alone.pop()
+    marked = {"".join(groups) for groups in _MARKED_LETTER.findall(text)}
+    if opening := _WITH_ITS_TEXT.fullmatch(lines[0]):
+        others = {"".join(groups) for groups in _MARKED_LETTER.findall(lines[0])} - {opening[1]}
+        is_a_list = any(map(_WITH_ITS_TEXT.fullmatch, lines[1:]))
+        return None if others or is_a_list else opening[1]
+    is_doubted = _DENIAL.search(text) or re.search(_HEDGE, text)
+    return marked.pop() if len(marked) == 1 and not is_doubted else None
 
 
 def letter_alone(text: str) -> str | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -28,6 +29,17 @@ class Key:
     evidence: tuple[tuple[str, str], ...] = ()
     # Anything else that the benchmark's grader needs, as JSON data.
     extra: dict[str, Any] = field(default_factory=dict)
+    # Each of them is as right as `answer`.
+    other_answers: tuple[str, ...] = ()
+    # What a judge should count as right.
+    rubric: str = ""
+    # The question's cells by column name, for a judge's prompt. They are no part of the key's id.
+    columns: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def accepted(self) -> tuple[str, ...]:
+        """`answer` and `other_answers`."""
+        return (self.answer, *self.other_answers)
 
 
 @dataclass(frozen=True)
@@ -75,8 +87,16 @@ class Grader(Pluggable):
         return ("accuracy",)
 
     @property
+    def name_in_ids(self) -> str:
+        """A class that is renamed keeps its grades by giving its old name here."""
+        return type(self).__name__
+
+    @property
     def needs_judge(self) -> bool:
         return False
+
+    def check_keys(self, keys: Sequence[Key]) -> None:
+        """Raises `BadInput`, before anything is spent, if it cannot grade by a data set's keys."""
 
     @abstractmethod
     def grade(self, submission: Submission) -> Grade | None:

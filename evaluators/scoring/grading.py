@@ -34,7 +34,7 @@ class Grading:
     @cached_property
     def grader_id(self) -> str:
         judge = self.judge and self.judge.identity()
-        return digest([type(self.grader).__name__, self.grader.version, self.grader.identity(), judge])[:12]
+        return digest([self.grader.name_in_ids, self.grader.version, self.grader.identity(), judge])[:12]
 
     @property
     def label(self) -> str:
@@ -89,7 +89,7 @@ class Gradebook:
             )
             if outcome in FINAL_OUTCOMES
         }
-        listed = set()
+        listed: set[str] = set()
         dataset_of = dict(_rows(store, "cells", "cell_id", "dataset_id"))
         planned = _rows(store, "planned", "cell_id", "episode_id", "task_id")
         tasks = {
@@ -99,6 +99,7 @@ class Gradebook:
             )
         }
         for grading in gradings:
+            listed_before = len(listed)
             for cell_id, episode_id, task_id in planned:
                 if dataset_of.get(cell_id) != grading.dataset_id:
                     continue
@@ -118,6 +119,10 @@ class Gradebook:
                     "key_id": key_id,
                 }
                 self.due.setdefault(episode_id, []).append(Due(grading, question, key, labels))
+            if len(listed) > listed_before:
+                grading.grader.check_keys(
+                    [task[1] for ids, task in tasks.items() if ids[0] == grading.dataset_id]
+                )
 
     def grade_stored(self) -> Graded:
         if not self.due:
@@ -158,14 +163,15 @@ class Gradebook:
 def encode_key(key: Key) -> tuple[bytes, str]:
     """The key as JSON, and its id."""
     encoded = orjson.dumps(key, option=orjson.OPT_SORT_KEYS)
-    return encoded, digest([key.answer, key.superseded_answer, key.extra])[:12]
+    # Left out where they are empty, so that the keys of older stores keep their ids.
+    added = [key.other_answers, key.rubric] if key.other_answers or key.rubric else []
+    return encoded, digest([key.answer, key.superseded_answer, key.extra, *added])[:12]
 
 
 def decode_key(text: str) -> Key:
     fields = orjson.loads(text)
-    return Key(
-        **fields | {"sources": tuple(fields["sources"]), "evidence": tuple(map(tuple, fields["evidence"]))}
-    )
+    tuples = {name: tuple(fields.get(name, ())) for name in ("sources", "other_answers")}
+    return Key(**fields | tuples | {"evidence": tuple(map(tuple, fields["evidence"]))})
 
 
 def _grade_id(stem: str, result_id: str | None) -> str:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import dataclasses
 import re
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,8 +13,9 @@ import orjson
 from pydantic import AfterValidator
 
 from evaluators.scoring.answers import AnswerGrader
-from evaluators.scoring.grader import Grade, Submission, Ungraded
+from evaluators.scoring.grader import Grade, Key, Submission, Ungraded
 from harness_core.digests import digest
+from harness_core.errors import BadInput, nearest
 from harness_core.messages import Message
 from harness_core.prompts import Prompt
 from harness_core.settings import Settings
@@ -22,11 +26,18 @@ if TYPE_CHECKING:
 _TRIES = 3
 _REMINDER = '\n\nReply with nothing but {"verdict": "CORRECT"} or {"verdict": "INCORRECT"}.'
 # Not Jinja: publishers print their prompts with these marks, so users can paste them as they are.
-_PLACEHOLDER = re.compile(r"\{(question|official_answer|candidate_answer|boundary)\}")
+_PLACEHOLDER = re.compile(r"\{([^\W\d](?:[\w -]{0,60}\w)?)\}")
+_OUR_PLACEHOLDERS = frozenset({"question", "official_answer", "candidate_answer", "rubric", "boundary"})
+_WITH_A_RUBRIC = Prompt(__file__, "judge_rubric.md").source
+# A longer cell, such as a whole document, is stored with its key only if a prompt has its placeholder.
+_LONGEST_KEPT_CELL = 5000
 # A server would read these in an answer as the end of the message, and the start of the judge's reply.
 _CONTROL_TOKEN = re.compile(r"<(?=[|\uff5c]|/?s>|(?:start|end)_of_turn>)|\[(?=/?INST\])")
-_FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
-_VERDICT = re.compile(r"(?:verdict: ?)?(correct|incorrect)\.?", re.IGNORECASE)
+_FENCE = re.compile(r"^```(?:json)?|```$", re.MULTILINE | re.IGNORECASE)
+_VERDICT = re.compile(
+    r"(?:#* ?(?:final )?(?:verdict|grade|judge?ment): ?|<verdict>)?(correct|incorrect)(?:\.|</verdict>)?",
+    re.IGNORECASE,
+)
 
 
 def _text_or_file(value: str) -> str:
@@ -40,10 +51,24 @@ def _text_or_file(value: str) -> str:
 
 
 def _with_both_answers(prompt: str) -> str:
-    for placeholder in ("{official_answer}", "{candidate_answer}"):
-        if placeholder not in prompt:
-            raise ValueError(f"the prompt has no {placeholder}. To read a prompt from a file, write @FILE")
+    """A rubric or another column may stand in for the official answer."""
+    used = _placeholders(prompt)
+    for name, is_there in [
+        ("official_answer", used - {"question", "candidate_answer", "boundary"}),
+        ("candidate_answer", "candidate_answer" in used),
+    ]:
+        if not is_there:
+            raise ValueError(f"the prompt has no {{{name}}}. To read a prompt from a file, write @FILE")
     return prompt
+
+
+def _name(mark: re.Match[str]) -> str:
+    """As with the columns of a questions file, case and what stands between words do not matter."""
+    return re.sub(r"[ _-]+", "_", mark[1].lower())
+
+
+def _placeholders(prompt: str) -> set[str]:
+    return set(map(_name, _PLACEHOLDER.finditer(prompt)))
 
 
 class JudgePrompts(Settings):
@@ -56,12 +81,42 @@ class JudgePrompts(Settings):
         """The default prompts count too, so that rewording them in a release grades again."""
         return self.record()
 
-    def messages(self, **texts: str) -> tuple[str, str]:
+    @cached_property
+    def columns(self) -> set[str]:
+        """The columns of the questions that these prompts take."""
+        return (_placeholders(self.system) | _placeholders(self.user)) - _OUR_PLACEHOLDERS
+
+    def with_columns(self, key: Key, cells: Mapping[str, str]) -> Key:
+        """The cells that the prompts take become part of the key's id, so that editing one grades again."""
+        kept = {
+            name: text
+            for name, text in cells.items()
+            if len(text) <= _LONGEST_KEPT_CELL or name in self.columns
+        }
+        taken = (
+            {"judged_cells": digest([cells.get(name) for name in sorted(self.columns)])}
+            if self.columns
+            else {}
+        )
+        return dataclasses.replace(key, columns=kept, extra=key.extra | taken)
+
+    def check_placeholders(self, keys: Iterable[Key]) -> None:
+        known = {name for key in keys for name in key.columns} if self.columns else set()
+        if unknown := sorted(self.columns - known):
+            raise BadInput(
+                f"The judge's prompt has the placeholder {{{unknown[0]}}}, "
+                f"and the questions have no such column. "
+                f"{nearest(unknown[0], known | _OUR_PLACEHOLDERS)} "
+                f"For plain braces, write {{ {unknown[0]} }}."
+            )
+
+    def messages(self, texts: Mapping[str, str]) -> tuple[str, str]:
         """One pass fills in the texts, and none of them can hold the boundary, which is their hash."""
+        user = _WITH_A_RUBRIC if texts.get("rubric") and self.user == JudgePrompts().user else self.user
         values = {**texts, "boundary": digest(texts)}
         system, user = (
-            _PLACEHOLDER.sub(lambda mark: values[mark[1]], prompt).strip()
-            for prompt in (self.system, self.user)
+            _PLACEHOLDER.sub(lambda mark: values.get(_name(mark), ""), prompt).strip()
+            for prompt in (self.system, user)
         )
         return system, user
 
@@ -84,15 +139,20 @@ class JudgeGrader(AnswerGrader):
     def identity(self) -> dict[str, Any]:
         return {"prompts": self.prompts.identity()}
 
+    def check_keys(self, keys: Sequence[Key]) -> None:
+        self.prompts.check_placeholders(keys)
+
     def grade_answer(self, answer: str, submission: Submission) -> None:
         return None
 
     async def judge(self, submission: Submission, episode: Episode) -> Grade:
-        system, user = self.prompts.messages(
-            question=submission.question,
-            official_answer=submission.key.answer,
-            candidate_answer=_CONTROL_TOKEN.sub(r"\g<0> ", submission.answer or ""),
-        )
+        key = submission.key
+        texts = {name: key.columns.get(name, "") for name in self.prompts.columns} | {
+            "question": submission.question,
+            "official_answer": _official_answer(key),
+            "candidate_answer": _CONTROL_TOKEN.sub(r"\g<0> ", submission.answer or ""),
+        }
+        system, user = self.prompts.messages(texts | {"rubric": key.rubric} if key.rubric else texts)
         opening = [Message("system", system)] if system else []
         for tries in range(_TRIES):
             reply = await episode.ask_model([*opening, Message("user", user + _REMINDER if tries else user)])
@@ -102,19 +162,26 @@ class JudgeGrader(AnswerGrader):
         raise Ungraded(f"{_TRIES} replies were unreadable. The last {last}: {reply.message.text[:200]!r}")
 
 
+def _official_answer(key: Key) -> str:
+    if not key.other_answers:
+        return key.answer
+    return "\n- ".join(["Any one of these is right:", *key.accepted])
+
+
 def read_verdict(reply: str) -> bool | None:
-    """The reply must be the verdict and no more, since a verdict word in prose may be quoted or denied."""
-    text = reply.strip()
-    if text.startswith("<think>"):
-        text = text.partition("</think>")[2].strip()
-    if fenced := _FENCED.fullmatch(text):
-        text = fenced[1]
-    try:
-        value = orjson.loads(text)
-    except orjson.JSONDecodeError:
-        value = text
-    if isinstance(value, dict):
-        verdicts = [entry for name, entry in value.items() if name.lower() == "verdict"]
+    """The reply must end with a line or a JSON object that is the verdict and no more.
+
+    A verdict word within prose may be quoted or denied, so it does not count.
+    """
+    text = reply.partition("</think>")[2] if reply.lstrip().startswith("<think>") else reply
+    text = "\n" + _FENCE.sub("", text.strip()).strip()
+    value: object = text.rpartition("\n")[2]
+    if text.endswith("}") and "\n{" in text:
+        try:
+            fields = orjson.loads(text[text.rfind("\n{") :])
+        except orjson.JSONDecodeError:
+            return None
+        verdicts = [entry for name, entry in fields.items() if name.lower() == "verdict"]
         value = verdicts[0] if len(verdicts) == 1 else None
-    word = _VERDICT.fullmatch(value.replace("*", "").strip(" \n`")) if isinstance(value, str) else None
+    word = _VERDICT.fullmatch(value.replace("*", "").strip(' `"')) if isinstance(value, str) else None
     return word[1].lower() == "correct" if word else None

@@ -1,4 +1,4 @@
-"""The grader that applies OfficeQA's rules."""
+"""The two graders for numbers: ours, and OfficeQA's."""
 
 from functools import cached_property
 from typing import Annotated
@@ -12,21 +12,52 @@ from evaluators.scoring.officeqa_rules import score_answer
 Tolerance = Annotated[float, Field(gt=0, lt=1)] | None
 
 
-class NumericGrader(RuleGrader):
+class _WithTolerances(RuleGrader):
     tolerance: Tolerance = None
-
-    @property
-    def label(self) -> str:
-        return "OfficeQA rules" + (f", also within {self.tolerance * 100:g}%" if self.tolerance else "")
 
     @property
     def metrics(self) -> tuple[str, ...]:
         return tuple(self._tolerances)
 
-    def score(self, truth: str, answer: str) -> dict[str, float]:
-        return {name: score_answer(truth, answer, allowed) for name, allowed in self._tolerances.items()}
-
     @cached_property
     def _tolerances(self) -> dict[str, float]:
         further = {f"within_{self.tolerance * 100:g}pct": self.tolerance} if self.tolerance else {}
         return {"exact_match": 0.0, "within_5pct": 0.05, **further}
+
+    def _labelled(self, name: str) -> str:
+        return name + (f", also within {self.tolerance * 100:g}%" if self.tolerance else "")
+
+
+class NumericGrader(_WithTolerances):
+    """The same value, however it is written. A key may also be a range, a list, a date or words."""
+
+    version = 2
+
+    @property
+    def label(self) -> str:
+        return self._labelled("numeric match")
+
+    def score(self, truth: str, answer: str, question: str) -> dict[str, float]:
+        from evaluators.scoring.rules.numbers import answer_error
+        from evaluators.scoring.rules.statement import stated_answer, without_markup
+
+        if answer.strip() == truth.strip():
+            return dict.fromkeys(self._tolerances, 1.0)
+        error = answer_error(without_markup(truth) or truth, stated_answer(answer), question)
+        return {name: float(error <= allowed) for name, allowed in self._tolerances.items()}
+
+
+class OfficeQAGrader(_WithTolerances):
+    """OfficeQA's own rules, oddities and all, for scores that compare with published ones."""
+
+    @property
+    def name_in_ids(self) -> str:
+        # It had this name when the first stores were written, and their grades are still its own.
+        return "NumericGrader"
+
+    @property
+    def label(self) -> str:
+        return self._labelled("OfficeQA rules")
+
+    def score(self, truth: str, answer: str, question: str) -> dict[str, float]:
+        return {name: score_answer(truth, answer, allowed) for name, allowed in self._tolerances.items()}

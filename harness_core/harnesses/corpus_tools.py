@@ -97,7 +97,7 @@ async def calculate(episode: Episode, code: str, inputs: dict[str, Any] | None =
 
 
 def corpus_tools(episode: Episode) -> list[Tool[Any]]:
-    """`search`, `read` and `calculate`, within the episode's budgets."""
+    """`search`, `read` and `calculate`, within the episode's budgets. Without a corpus, `calculate` alone."""
 
     async def read_text(arguments: Read) -> str:
         return (await read(episode, arguments)).text
@@ -105,8 +105,8 @@ def corpus_tools(episode: Episode) -> list[Tool[Any]]:
     async def calculate_text(arguments: Calculate) -> str:
         return (await calculate(episode, arguments.code))[0]
 
-    return [
+    on_documents: list[Tool[Any]] = [
         Tool("search", Search, partial(search, episode)),
         Tool("read", Read, read_text),
-        Tool("calculate", Calculate, calculate_text),
     ]
+    return [*(on_documents if episode.corpus else []), Tool("calculate", Calculate, calculate_text)]

@@ -70,6 +70,7 @@ class Room:
 class Direct(Harness):
     """One call, with the documents or their best passages in the prompt."""
 
+    worlds = frozenset({"closed_book", "corpus"})
     prompts = (_PROMPT,)
 
     # In cl100k_base tokens, for the whole prompt.
@@ -83,11 +84,14 @@ class Direct(Harness):
         return 1
 
     def uses(self, world: World) -> Uses:
+        if world == "closed_book":
+            return Uses({"task_seconds"})
         retriever: list[Use] = ["retriever"] if self.too_long == "retrieve" else []
         return Uses({"context_window", "task_seconds", *retriever})
 
     def check(self, backbone: Backbone, world: World) -> None:
-        self._room(backbone)
+        if world == "corpus":
+            self._room(backbone)
 
     def departures(self, backbone: Backbone, tasks: Sequence[Task]) -> list[str]:
         count = sum(not self._goes_whole(task, backbone) for task in tasks if task.whole_prompt_tokens)
@@ -95,8 +99,12 @@ class Direct(Harness):
         return [f"{cut}, where its protocol sends all documents whole"] if count else []
 
     async def run(self, episode: Episode) -> Answer:
-        prompt, context = await asyncio.to_thread(self._prompt, episode)
-        episode.note("context", **context)
+        if episode.corpus:
+            prompt, context = await asyncio.to_thread(self._prompt, episode)
+            episode.note("context", **context)
+        else:
+            task = episode.task
+            prompt = f"{task.question}\n\n{task.answer_format} {task.reply_format}".strip()
         return Answer(prose_of(await episode.ask_model([Message("user", prompt)])))
 
     def _goes_whole(self, task: Task, backbone: Backbone) -> bool:

@@ -14,7 +14,7 @@ from harness_core.episode import Episode
 from harness_core.outcomes import Ended
 from harness_core.prompts import Prompt
 from harness_core.settings import Component
-from harness_core.task import Answer, Task, World
+from harness_core.task import SANDBOX_WORLDS, Answer, Task, World
 from harness_core.tools import Tool
 from harness_core.trace.replay import Diverged
 
@@ -66,7 +66,7 @@ class Harness(Component):
 
     def can_resume(self, world: World) -> bool:
         """Whether an interrupted attempt can be replayed, which it cannot if its world is gone."""
-        return world == "corpus" and "sandbox" not in self.uses(world)
+        return world not in SANDBOX_WORLDS and "sandbox" not in self.uses(world)
 
     def most_turns(self, budget: Budget, world: World) -> int | None:
         """Over all roles, for an upper bound on cost. `None` if there is no limit, or none is known."""

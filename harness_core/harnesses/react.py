@@ -28,7 +28,7 @@ def question_message(episode: Episode) -> Message:
 class React(McpHarness, Agent):
     """One agent with the world's tools, and no state beyond its history."""
 
-    worlds = frozenset({"corpus", "shell", "desktop"})
+    worlds = frozenset({"closed_book", "corpus", "shell", "desktop"})
     prompts = (_SYSTEM,)
 
     def uses(self, world: World) -> Uses:
@@ -39,6 +39,7 @@ class React(McpHarness, Agent):
             budget=episode.budget,
             hints=episode.backbone.hints,
             sandbox=None if episode.corpus else episode.sandbox,
+            has_corpus=episode.corpus is not None,
         )
         history = [Message("system", system), question_message(episode)]
         own_tools = [*_world_tools(episode), Tool("submit", Submit, submit)]

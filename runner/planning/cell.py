@@ -10,6 +10,7 @@ from harness_core.budget import Budget
 from harness_core.corpus.retrievers.retriever import Retriever
 from harness_core.harnesses.harness import Harness, Uses
 from harness_core.sandboxes.sandbox import SandboxBackend
+from harness_core.task import SANDBOX_WORLDS
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +30,7 @@ class Cell:
 
     @property
     def needs_sandbox(self) -> bool:
-        return self.benchmark.world != "corpus" or "sandbox" in self.uses
+        return self.benchmark.world in SANDBOX_WORLDS or "sandbox" in self.uses
 
     @cached_property
     def backbones(self) -> list[Backbone]:

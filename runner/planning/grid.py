@@ -94,9 +94,10 @@ def _compose(source: ConfigSource, library: Library) -> Grid:
         sandboxes = variants.of("sandbox", sandbox_options, SandboxBackend)  # type: ignore[type-abstract]
         for harness in harnesses:
             if not harness.works_in(benchmark.world):
-                skipped.append(
-                    f"{harness.name} x {benchmark.name}: it cannot work on {benchmark.world} tasks"
-                )
+                reason = f"it cannot work on {benchmark.world} tasks"
+                if benchmark.world == "closed_book":
+                    reason = "it needs a corpus or a sandbox, and these questions are closed-book"
+                skipped.append(f"{harness.name} x {benchmark.name}: {reason}")
                 continue
             for backbone, budget, retriever, sandbox in itertools.product(
                 backbones, budgets, retrievers, sandboxes

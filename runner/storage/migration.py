@@ -45,6 +45,12 @@ _OPTIONS_OF_FORMAT_1 = {
 
 def current_config(config: Any) -> Any:
     """A cell's or a grading's config of any format, in today's. One that is current already is unchanged."""
+    match config:
+        # In format 1, the grader `numeric` was OfficeQA's.
+        case {
+            "benchmark": {"_target_": "evaluators.benchmarks.custom.Custom", "grader": "numeric"} as custom
+        }:
+            config = config | {"benchmark": custom | {"grader": "officeqa"}}
     return renamed(config, TARGET, OPTION, _OPTIONS_OF_FORMAT_1)
 
 

@@ -116,6 +116,6 @@ def test_a_benchmark_and_a_grader(cli, tmp_path, endpoint, example):
 
 def test_every_export_is_there_and_has_a_docstring():
     assert "run" in dir(sys.modules["harnessgrid"])
-    for name in set(harnessgrid.__all__) - {"ChoiceGrader", "NumericGrader"}:
+    for name in harnessgrid.__all__:
         value = getattr(harnessgrid, name)
         assert value.__doc__ and not value.__doc__.startswith(f"{name}("), name

@@ -6,6 +6,9 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
 
+# The Hub sends it with no error code.
+NO_PERMISSION = "Please enable access to public gated repositories in your fine-grained token settings"
+
 
 class Hub(ThreadingHTTPServer):
     """`files` maps paths to bytes. With a `token`, it is gated, though anyone may list its files."""
@@ -51,6 +54,8 @@ class _Handler(BaseHTTPRequestHandler):
                 for name, content in hub.files.items()
             ]
             self._reply(200, json.dumps(entries).encode())
+        elif hub.token and self.headers["Authorization"] == "Bearer hf_fine_grained":
+            self._reply(403, message=NO_PERMISSION)
         elif hub.token and (given := self.headers["Authorization"]) != f"Bearer {hub.token}":
             self._reply(403 if given else 401, error="GatedRepo")
         elif name not in hub.files:
@@ -62,13 +67,15 @@ class _Handler(BaseHTTPRequestHandler):
 
     do_HEAD = do_GET
 
-    def _reply(self, status, content=b"", error=None):
+    def _reply(self, status, content=b"", error=None, message=None):
         self.send_response(status)
         self.send_header("Content-Length", str(len(content)))
         self.send_header("X-Repo-Commit", self.server.commit)
         self.send_header("ETag", f'"{_blob_id(content)}"')
         if error:
             self.send_header("X-Error-Code", error)
+        if message:
+            self.send_header("X-Error-Message", message)
         self.end_headers()
         if self.command == "GET":
             self.wfile.write(content)

@@ -70,13 +70,14 @@ class AALCR(HubBenchmark):
                     direct_prompt=_DIRECT.source,
                     whole_prompt_tokens=length,
                 ),
-                Key(row.required("answer")),
+                self.judge_prompts.with_columns(Key(row.required("answer")), row.texts()),
                 None if missing else corpora.setdefault(corpus, corpus),
                 categories={"document_category": row.required("document_category")},
                 cluster=row.required("document_set_id"),
                 problem=f"it needs {missing}, which {archive.name} lacks" if missing else None,
             )
             items.append(item)
+        self.chosen_grader().check_keys([item.key for item in items])
         is_current = snapshot.commit == _VERSION_1_1 or checksums[_QUESTIONS] == _VERSION_1_1_QUESTIONS
         return Dataset(items, checksums, () if is_current else (_OTHER_VERSION,))
 

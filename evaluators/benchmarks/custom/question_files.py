@@ -1,13 +1,12 @@
-"""Reads questions from CSV, TSV, JSON Lines, JSON and Parquet, as people and spreadsheets save them."""
+"""Reads questions from CSV, TSV, xlsx, JSON Lines, JSON and Parquet, as people and spreadsheets save them."""
 
 import csv
 import io
 import json
 import math
 import re
-import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, time
 from decimal import Decimal
@@ -17,22 +16,15 @@ from typing import Any
 
 import webencodings
 
+from evaluators.benchmarks.custom.columns import Columns, Header, plain_name
+from harness_core.corpus.documents.converted import Unreadable
+from harness_core.corpus.documents.sheets import read_sheets
 from harness_core.errors import BadInput
 
-# Other names that these columns go by. One is used only where the column's own name is absent.
-_ALIASES = {
-    "id": ("uid", "qid", "question_id", "task_id"),
-    "question": ("questions", "question_text", "query", "prompt", "input"),
-    "answer": (
-        *("answers", "target", "ground_truth", "expected", "expected_answer"),
-        *("correct_answer", "gold_answer", "reference_answer"),
-    ),
-}
 _SEPARATORS = ",\t;|"
 _MOST_TITLE_LINES = 50
 _MOST_DIGITS = 300
 _BETWEEN_RECORDS = re.compile(r"[\s,\ufeff]*")
-_NOT_IN_A_NAME = re.compile(r"[\W_]+")
 _SPLIT_NUMBER = re.compile(r"\d\0\d{3}(?!\d)")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -46,6 +38,10 @@ class QuestionRow:
     cells: dict[str, Any]
     # In a CSV file, what stands between cells.
     separator: str | None = None
+    header: Header | None = None
+
+    def texts(self) -> dict[str, str]:
+        return {column: self.text(column) for column, cell in self.cells.items() if not _holds_bytes(cell)}
 
     def text(self, column: str) -> str:
         """Empty if the cell is."""
@@ -62,17 +58,14 @@ class QuestionRow:
         return BadInput(f"{self.path}, {self.place}: {problem}")
 
 
-def read_rows(path: Path) -> list[QuestionRow]:
-    """Every row that is not empty. The file has a `question` and an `answer` column."""
-    readers = {
-        **dict.fromkeys((".csv", ".tsv", ".tab", ".txt"), _delimited_rows),
-        **dict.fromkeys((".json", ".jsonl", ".ndjson"), _json_rows),
-        **dict.fromkeys((".parquet", ".pq"), _parquet_rows),
-    }
-    if not (read := readers.get(path.suffix.lower())):
-        raise BadInput(f"{path}: save the questions as .csv, .tsv, .jsonl, .json or .parquet.")
+def read_rows(path: Path, columns: Columns | None = None) -> list[QuestionRow]:
+    """Every row that is not empty. The file has a column of questions, and one of answers or rubrics."""
+    if not (read := _READERS.get(path.suffix.lower())):
+        raise BadInput(f"{path}: save the questions as .csv, .tsv, .xlsx, .jsonl, .json or .parquet.")
     try:
-        rows = [row for row in read(path) if any(map(as_text, row.cells.values()))]
+        rows = [row for row in read(path, columns or Columns()) if any(map(as_text, row.cells.values()))]
+    except Unreadable as error:
+        raise BadInput(f"{path}: {error}.") from None
     except OSError as error:
         raise BadInput(f"{path} cannot be read: {error.strerror or error}.") from error
     except UnicodeDecodeError as error:
@@ -83,6 +76,12 @@ def read_rows(path: Path) -> list[QuestionRow]:
     if not rows:
         raise BadInput(f"{path} holds no questions.")
     return rows
+
+
+def _holds_bytes(cell: Any) -> bool:
+    """Data sets on the Hub keep pictures in their rows."""
+    parts = cell.values() if isinstance(cell, dict) else cell if isinstance(cell, list) else ()
+    return isinstance(cell, bytes) or any(map(_holds_bytes, parts))
 
 
 def as_text(value: Any) -> str:
@@ -113,45 +112,20 @@ def _read_text(path: Path) -> str:
     return io.StringIO(text, newline=None).read()
 
 
-def _plain_name(heading: str) -> str:
-    return _NOT_IN_A_NAME.sub("_", unicodedata.normalize("NFKC", heading).lower()).strip("_")
-
-
-def _candidates(column: str, names: Sequence[str]) -> list[str]:
-    return [column] if column in names else [alias for alias in _ALIASES[column] if alias in names]
-
-
-def _column_names(headings: Iterable[str], where: str) -> list[str]:
-    names = [_plain_name(heading) for heading in headings]
-    if twice := [name for name, count in Counter(names).items() if name and count > 1]:
-        raise BadInput(f"{where}: the column '{twice[0]}' occurs twice.")
-    for column in _ALIASES:
-        found = _candidates(column, names)
-        if len(found) > 1:
-            raise BadInput(
-                f"{where}: '{found[0]}' or '{found[1]}' may be the {column}. Rename one '{column}'."
-            )
-        if found:
-            names[names.index(found[0])] = column
-        elif column != "id":
-            present = ", ".join(name[:30] for name in names[:20] if name) or "none"
-            raise BadInput(f"{where}: there is no column '{column}'. Columns found: {present}.")
-    return names
-
-
-def _delimited_rows(path: Path) -> Iterator[QuestionRow]:
+def _delimited_rows(path: Path, columns: Columns) -> Iterator[QuestionRow]:
     text = _read_text(path)
     if "\0" in text:
         raise BadInput(f"{path} holds null bytes, so it is not UTF-8 text. Save it as 'CSV UTF-8'.")
     # The limit is the whole process's, and by default refuses a cell of 131,072 characters.
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     lines = io.StringIO(text).readlines()
-    titles, separator = _find_header(lines)
+    titles, separator = _find_header(lines, columns)
     records = _records(path, lines, titles, separator)
     number, _, headings = next(records, (0, "", []))
     if not number:
         return
-    names = _column_names(headings, f"{path}, row {number}")
+    header = columns.header(headings, f"{path}, row {number}")
+    names = header.names
     named = max(index for index, name in enumerate(names) if name) + 1
     body = [(place, cells) for _, place, cells in records if any(cell.strip() for cell in cells)]
     body = [(place, cells) for place, cells in body if cells != headings]
@@ -159,11 +133,9 @@ def _delimited_rows(path: Path) -> Iterator[QuestionRow]:
     width = max(len(names), min((len(cells) for _, cells in body), default=0))
     # Where rows may leave out their last cells, it can do so without passing the header's width.
     fewest = min([len(names), *(len(cells) for _, cells in body)])
-    answer = names.index("answer")
+    answer = next((names.index(name) for name in _answer_names(header) if name in names), len(names))
     for place, cells in body:
-        row = QuestionRow(
-            path, place, {name: cell for name, cell in zip(names, cells, strict=False) if name}, separator
-        )
+        row = QuestionRow(path, place, header.cells(cells), separator, header)
         if len(cells) > width or any(cell.strip() for cell in cells[named:]):
             raise row.error(
                 f"it has {len(cells)} cells, and the header names {named}. "
@@ -182,16 +154,25 @@ def _delimited_rows(path: Path) -> Iterator[QuestionRow]:
         yield row
 
 
-def _find_header(lines: Sequence[str]) -> tuple[int, str]:
+def _answer_names(header: Header) -> list[str]:
+    return [header.sources.get(column, [column])[0] for column in ("answer", "answers")]
+
+
+def _likeness(cells: Sequence[str], columns: Columns) -> tuple[int, int]:
+    """How much a row looks like the header."""
+    names = [plain_name(cell) for cell in cells]
+    known = sum(columns.has(column, names) for column in ("question", "answer"))
+    # Without both columns, the choice only decides which row the error names.
+    return (known, 0) if known == 2 else (known if len(names) > 1 else 0, sum(map(bool, names[:2])))
+
+
+def _find_header(lines: Sequence[str], columns: Columns) -> tuple[int, str]:
     """How many lines stand above the header, and the separator. The first of the likeliest is taken."""
 
     def likeness(option: tuple[int, str]) -> tuple[int, int]:
         start, separator = option
         reader = csv.reader(islice(lines, start, start + 5), delimiter=separator, skipinitialspace=True)
-        names = [_plain_name(cell) for cell in next(reader)]
-        known = sum(bool(_candidates(column, names)) for column in ("question", "answer"))
-        # Without both columns, the choice only decides which row the error names.
-        return (known, 0) if known == 2 else (known if len(names) > 1 else 0, sum(map(bool, names[:2])))
+        return _likeness(next(reader), columns)
 
     options = [(start, mark) for start in range(min(len(lines), _MOST_TITLE_LINES)) for mark in _SEPARATORS]
     return max(options, key=likeness, default=(0, ","))
@@ -214,20 +195,44 @@ def _records(
         ) from None
 
 
-def _json_rows(path: Path) -> Iterator[QuestionRow]:
+def _workbook_rows(path: Path, columns: Columns) -> Iterator[QuestionRow]:
+    """Every visible sheet that has the header is read. With several, the column `sheet` tells them apart."""
+    tops = [
+        (max(enumerate(sheet.rows[:_MOST_TITLE_LINES], 1), key=lambda top: _likeness(top[1], columns)), sheet)
+        for sheet in read_sheets(path.read_bytes())
+        if not sheet.is_hidden and any(sheet.rows[:_MOST_TITLE_LINES])
+    ]
+    tops.sort(key=lambda top: _likeness(top[0][1], columns), reverse=True)
+    # Without any such sheet, the likeliest is read, for the error that names its columns.
+    tops = [top for top in tops if _likeness(top[0][1], columns)[0] == 2] or tops[:1]
+    for (start, headings), sheet in tops:
+        header = columns.header(headings, f"{path}, sheet '{sheet.name}', row {start}")
+        label = {"sheet": sheet.name} if len(tops) > 1 else {}
+        for number, cells in enumerate(sheet.rows[start:], start + 1):
+            named = header.cells(cells + [""] * len(headings))
+            if cells != headings and any(map(as_text, named.values())):
+                yield QuestionRow(path, f"sheet '{sheet.name}', row {number}", label | named, header=header)
+
+
+def _json_rows(path: Path, columns: Columns) -> Iterator[QuestionRow]:
     """A list and one record to a line are both read, whatever the file's suffix."""
     values = list(_json_values(path))
     if len(values) == 1:
-        values = [(f"entry {number}", entry) for number, entry in enumerate(_entries(values[0][1]), 1)]
-    names: dict[tuple[str, ...], list[str]] = {}
+        values = [
+            (f"entry {number}", entry) for number, entry in enumerate(_entries(values[0][1], columns), 1)
+        ]
+    headers: dict[tuple[str, ...], Header] = {}
     for place, record in values:
         if record is None or record == {}:
             continue
         if not isinstance(record, dict):
             raise BadInput(f'{path}, {place}: expected an object such as {{"question": ..., "answer": ...}}.')
-        if (keys := tuple(record)) not in names:
-            names[keys] = _column_names(keys, f"{path}, {place}")
-        yield QuestionRow(path, place, dict(zip(names[keys], record.values(), strict=True)))
+        if (keys := tuple(record)) not in headers:
+            headers[keys] = columns.header(keys, f"{path}, {place}", is_whole=False)
+        yield QuestionRow(path, place, headers[keys].cells(record.values()), header=headers[keys])
+    if headers:
+        names = dict.fromkeys(name for header in headers.values() for name in header.names)
+        columns.check_given(names, str(path))
 
 
 def _json_values(path: Path) -> Iterator[tuple[str, Any]]:
@@ -253,29 +258,29 @@ def _without_repeated_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return record
 
 
-def _entries(value: Any) -> list[Any]:
+def _entries(value: Any, columns: Columns) -> list[Any]:
     """The records of a JSON document: a list, a list under one key, records by id, or pandas' columns."""
+
+    def is_question(part: Any) -> bool:
+        return isinstance(part, dict) and columns.has("question", [*map(plain_name, part)])
+
     if not isinstance(value, dict):
         return value if isinstance(value, list) else [value]
     parts = list(value.values())
-    if all(map(_is_question, parts)):
-        has_ids = any(_candidates("id", [*map(_plain_name, part)]) for part in parts)
+    if all(map(is_question, parts)):
+        has_ids = any(columns.has("id", [*map(plain_name, part)]) for part in parts)
         return parts if has_ids else [{"id": name, **part} for name, part in value.items()]
-    lists = [part for part in parts if isinstance(part, list) and any(map(_is_question, part))]
+    lists = [part for part in parts if isinstance(part, list) and any(map(is_question, part))]
     if len(lists) == 1:
         return lists[0]
-    if _is_question(value) and not lists and all(isinstance(part, list | dict) for part in parts):
-        columns = [dict(enumerate(part)) if isinstance(part, list) else part for part in parts]
-        if all(column.keys() == columns[0].keys() for column in columns):
-            return [dict(zip(value, (cells[key] for cells in columns), strict=True)) for key in columns[0]]
+    if is_question(value) and not lists and all(isinstance(part, list | dict) for part in parts):
+        by_row = [dict(enumerate(part)) if isinstance(part, list) else part for part in parts]
+        if all(column.keys() == by_row[0].keys() for column in by_row):
+            return [dict(zip(value, (cells[key] for cells in by_row), strict=True)) for key in by_row[0]]
     return [value]
 
 
-def _is_question(value: Any) -> bool:
-    return isinstance(value, dict) and bool(_candidates("question", [*map(_plain_name, value)]))
-
-
-def _parquet_rows(path: Path) -> Iterator[QuestionRow]:
+def _parquet_rows(path: Path, columns: Columns) -> Iterator[QuestionRow]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -283,7 +288,7 @@ def _parquet_rows(path: Path) -> Iterator[QuestionRow]:
         with path.open("rb") as file:
             table = pq.ParquetFile(file).read()
         # By way of text, a single-precision 0.1 stays 0.1.
-        columns = [
+        values = [
             (
                 column.cast(pa.string()).cast(pa.float64()) if column.type == pa.float32() else column
             ).to_pylist()
@@ -291,6 +296,15 @@ def _parquet_rows(path: Path) -> Iterator[QuestionRow]:
         ]
     except (pa.ArrowException, ValueError) as error:
         raise BadInput(f"{path} cannot be read as Parquet: {error}") from None
-    names = _column_names(table.column_names, str(path))
-    for number, cells in enumerate(zip(*columns, strict=True), 1):
-        yield QuestionRow(path, f"row {number}", dict(zip(names, cells, strict=True)))
+    header = columns.header(table.column_names, str(path))
+    for number, cells in enumerate(zip(*values, strict=True), 1):
+        yield QuestionRow(path, f"row {number}", header.cells(cells), header=header)
+
+
+_READERS = {
+    **dict.fromkeys((".csv", ".tsv", ".tab", ".txt"), _delimited_rows),
+    **dict.fromkeys((".xlsx", ".xlsm"), _workbook_rows),
+    **dict.fromkeys((".json", ".jsonl", ".ndjson"), _json_rows),
+    **dict.fromkeys((".parquet", ".pq"), _parquet_rows),
+}
+QUESTION_SUFFIXES = frozenset(_READERS)

@@ -1,30 +1,46 @@
 """What the cells of a questions file mean: ids, answer keys and categories."""
 
+import ast
 import json
 import re
 import unicodedata
-from collections.abc import Collection, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import PurePosixPath
 
 from evaluators.benchmarks.custom.question_files import QuestionRow, as_text
 from evaluators.scoring.grader import Key
+from harness_core.digests import digest
 
 # What spreadsheets and data frames write into a cell that has no value.
 _NO_VALUE = {"nan", "null", "none", "na", "n/a", "#n/a", "<na>", "-"}
-_BETWEEN_NAMES = re.compile(r"[;\r\n]")
+_BETWEEN_ENTRIES = re.compile(r"[;|\r\n]")
+# How pandas writes a list into a CSV cell, with commas or, for an array, without.
+_QUOTED = r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\""""
+_PYTHON_LIST = re.compile(rf"\[\s*(?:(?:{_QUOTED})[,\s]*)+\]")
+_ID_CHARACTERS = 10
 _NOT_CATEGORIES = re.compile(
-    r"id|question|answer|cluster|(superseded_)?(answer|evidence)|source_(files|docs)|unnamed_\d+|index.*|"
+    r"id|question|answers?|rubric|documents|cluster|"
+    r"(superseded_)?(answer|evidence)|source_(files|docs)|unnamed_\d+|index.*|"
 )
 _MOST_CATEGORY_VALUES = 100
 _LONGEST_CATEGORY = 60
 
 
-def with_ids(rows: Sequence[QuestionRow]) -> Iterator[tuple[str, QuestionRow]]:
-    """A file without ids numbers its questions from 1."""
+def with_ids(
+    rows: Sequence[QuestionRow], content: Callable[[QuestionRow], object] = lambda row: row.text("question")
+) -> Iterator[tuple[str, QuestionRow]]:
+    """Without ids in the file, an id is a hash of `content`, so that no other row or key can change it."""
     has_ids = any(row.text("id") for row in rows)
     places: dict[str, str] = {}
-    for number, row in enumerate(rows, 1):
-        task_id = row.required("id") if has_ids else str(number)
+    copies: Counter[str] = Counter()
+    for row in rows:
+        if has_ids:
+            task_id = row.required("id")
+        else:
+            # The letter keeps an id from being read as a number on the command line.
+            copies[task_id := f"q{digest(content(row))[:_ID_CHARACTERS]}"] += 1
+            task_id += f"-{copies[task_id]}" if copies[task_id] > 1 else ""
         if task_id in places:
             raise row.error(f"duplicate id '{task_id}', which {places[task_id]} has too.")
         places[task_id] = row.place
@@ -41,6 +57,8 @@ def further_categories(rows: Sequence[QuestionRow], used: Collection[str]) -> li
 
     `Easy` and `easy.` are one label, in the spelling that comes first.
     """
+    headers = {id(row.header): row.header for row in rows if row.header}.values()
+    used = {*used, *(path[0] for header in headers for path in header.sources.values())}
     columns = [
         column
         for column in dict.fromkeys(column for row in rows for column in row.cells)
@@ -62,12 +80,40 @@ def categories(row: QuestionRow, columns: Sequence[str]) -> dict[str, str]:
 def json_list(row: QuestionRow, column: str) -> list[object] | None:
     """A list, which in a CSV cell is JSON text. `None` if the cell holds something else."""
     value = row.cells.get(column)
-    if isinstance(value, str):
+    if isinstance(value, str) and (text := value.strip()).startswith("["):
         try:
-            value = json.loads(value, parse_float=str)
+            value = json.loads(text, parse_float=str)
         except (ValueError, RecursionError):
-            return None
+            return _python_list(text)
     return value if isinstance(value, list) else None
+
+
+def _python_list(text: str) -> list[object] | None:
+    # A word processor curls the quotes of a list that is typed into it.
+    text = text if "'" in text or '"' in text else re.sub("[\u201c\u201d]", '"', text)
+    try:
+        return (
+            list(map(ast.literal_eval, re.findall(_QUOTED, text))) if _PYTHON_LIST.fullmatch(text) else None
+        )
+    except (SyntaxError, ValueError):
+        return None
+
+
+def entries(row: QuestionRow, column: str) -> list[str]:
+    """The texts of a list, or of a cell that parts them with semicolons, bars or line breaks."""
+    if isinstance(row.cells.get(column), dict):
+        fields = ", ".join(row.cells[column])
+        raise row.error(
+            f"'{column}' has the fields {fields}. Name one: benchmark.columns.{column}=COLUMN.FIELD"
+        )
+    listed = json_list(row, column)
+    if listed is None:
+        if (text := row.text(column)).startswith("[") and text.count("[") == 1 and text.endswith("]"):
+            raise row.error(f'\'{column}\' is not a valid list. Write it as ["first", "second"].')
+        listed = list(_BETWEEN_ENTRIES.split(text))
+    if any(isinstance(entry, dict) for entry in listed):
+        raise row.error(f"'{column}' must list texts. Name a field: benchmark.columns.{column}=COLUMN.FIELD")
+    return list(dict.fromkeys(filter(None, map(as_text, listed))))
 
 
 class KeyReader:
@@ -81,10 +127,12 @@ class KeyReader:
 
     def read(self, row: QuestionRow, answer: str, superseded_answer: str = "") -> Key:
         evidence = tuple(self._evidence(row))
-        sources = [*map(self._document, _source_names(row))] or [document for document, _ in evidence]
+        names = entries(row, "source_files") if optional(row, "source_files") else []
+        sources = [*map(self.document, names)] or [document for document, _ in evidence]
         return Key(answer, superseded_answer or None, tuple(dict.fromkeys(sources)), evidence)
 
-    def _document(self, name: str) -> str:
+    def document(self, name: str) -> str:
+        """The name as it stands, if no one document has it."""
         if name in self._documents:
             return name
         path = PurePosixPath(name.replace("\\", "/"))
@@ -95,18 +143,12 @@ class KeyReader:
 
     def _evidence(self, row: QuestionRow) -> Iterator[tuple[str, str]]:
         """Many data sets use this column for free text, which names no document and is passed over."""
-        entries = json_list(row, "evidence")
-        if entries is None and row.text("evidence").startswith("[{"):
+        listed = json_list(row, "evidence")
+        if listed is None and row.text("evidence").startswith("[{"):
             raise row.error('\'evidence\' is not valid JSON. Write it as [{"file": "...", "quote": "..."}].')
-        for entry in entries or ():
+        for entry in listed or ():
             if isinstance(entry, dict) and entry.get("file") and entry.get("quote"):
-                yield self._document(as_text(entry["file"])), as_text(entry["quote"])
-
-
-def _source_names(row: QuestionRow) -> list[str]:
-    listed = json_list(row, "source_files")
-    names = _BETWEEN_NAMES.split(optional(row, "source_files")) if listed is None else listed
-    return [name for name in map(as_text, names) if name]
+                yield self.document(as_text(entry["file"])), as_text(entry["quote"])
 
 
 def _holds_labels(rows: Sequence[QuestionRow], column: str) -> bool:

@@ -20,7 +20,7 @@ from evaluators.benchmarks.revisions.reports import (
 )
 from evaluators.scoring.final_answer import SHORT_ANSWER_FORMAT, TAGGED_REPLY
 from evaluators.scoring.grader import Grader, Key
-from evaluators.scoring.numeric import NumericGrader, Tolerance
+from evaluators.scoring.numeric import OfficeQAGrader, Tolerance
 from harness_core.cache import cached
 from harness_core.corpus.source import CorpusSource
 from harness_core.digests import digest
@@ -86,7 +86,7 @@ class Revisions(Benchmark):
         return self
 
     def make_grader(self) -> Grader:
-        return NumericGrader(tolerance=self.tolerance)
+        return OfficeQAGrader(tolerance=self.tolerance)
 
     def load(self) -> Dataset:
         reports = Reports(self.seed, self.documents, self.tables, self.columns, self.months)

@@ -25,7 +25,7 @@ from harness_core.outcomes import Ended, Outcome
 from harness_core.sandboxes.sandbox import Environment, attributed
 from harness_core.secrets import redact
 from harness_core.source_code import describe_crash
-from harness_core.task import Task
+from harness_core.task import SANDBOX_WORLDS, Task
 from harness_core.trace.events import Event, Kind
 from harness_core.trace.journal import Journal
 from harness_core.trace.recorder import Recorder
@@ -155,7 +155,9 @@ class EpisodeJob(Job):
         seconds = episode.task.seconds
         if self.cell.budget.task_seconds and "task_seconds" in self.cell.uses:
             seconds = max(self.cell.budget.task_seconds - seconds_used, 0)
-        out_of_time = Outcome.BUDGET_EXHAUSTED if self.cell.benchmark.world == "corpus" else Outcome.TIMEOUT
+        out_of_time = (
+            Outcome.TIMEOUT if self.cell.benchmark.world in SANDBOX_WORLDS else Outcome.BUDGET_EXHAUSTED
+        )
         try:
             async with episode.clock.limit(seconds, out_of_time):
                 answer = await play(self.cell.harness, episode)

@@ -1,3 +1,4 @@
+import dataclasses
 import json
 
 import pytest
@@ -5,6 +6,7 @@ from pydantic import ValidationError
 
 from evaluators.benchmarks.custom.benchmark import Custom
 from evaluators.scoring.grader import Key
+from evaluators.scoring.grading import encode_key
 from harness_core.errors import BadInput
 from tests.support.machine import shared_data
 
@@ -40,12 +42,86 @@ def test_a_key_names_documents_as_the_corpus_does(load):
         {"answer": 7, "superseded_answer": "NaN", "evidence": evidence},
         {"answer": 7, "source_files": ["2020\\a.md"], "evidence": "see page 3"},
     ).items
-    assert [item.key for item in items] == [
+    assert [dataclasses.replace(item.key, columns={}) for item in items] == [
         Key("7", "6", ("2020/a.md", "b.txt"), (("2020/a.md", "| 7 |"),)),
         Key("7", None, ("2020/a.md",), (("2020/a.md", "| 7 |"),)),
         Key("7", None, ("2020/a.md",)),
     ]
-    assert [item.task.id for item in items] == ["1", "2", "3"]
+
+
+def test_without_ids_neither_a_new_question_nor_a_new_key_changes_an_id(load):
+    def ids(*records):
+        return [item.task.id for item in load(*records).items]
+
+    first, second = {"question": "One?", "answer": 1}, {"question": "Two?", "answer": 2}
+    before = ids(first, second, second)
+    assert len(set(before)) == 3
+    assert ids({"question": "New?", "answer": 0}, first | {"answer": 9}, second, second)[1:] == before
+    assert ids(first | {"documents": "b.txt"}, first)[1] == before[0]
+
+
+@pytest.mark.parametrize(
+    ("documents", "names"),
+    [
+        *((given, ("b.txt",)) for given in ("b.txt", "b", "./b.txt", ["b.txt", "b"], "*.txt")),
+        *((given, ("2020/a.md",)) for given in ("a.md", "2020", "2020/", "2020\\a.md", "2020/a")),
+        *((given, ("b.txt", "2020/a.md")) for given in ("b.txt; a.md", "b.txt, a.md", "['b.txt', 'a.md']")),
+        *((given, ("2020/a.md", "b.txt")) for given in (None, "", [], "NaN")),
+    ],
+)
+def test_a_question_gets_its_own_documents(load, documents, names):
+    assert load({"answer": 1, "documents": documents}).items[0].corpus.names == names
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        *({"answers": given} for given in (["NYC", "New York"], '["NYC", "New York"]', "['NYC' 'New York']")),
+        *({"answers": given} for given in ("NYC; New York", "NYC|New York", "NYC\r\nNew York\n")),
+        {"answers": "[\u201cNYC\u201d, \u201cNew York\u201d]"},
+        {"answer": "NYC", "answers": ["New York", "NYC"]},
+    ],
+)
+def test_several_answers(load, cells):
+    assert load(cells).items[0].key.accepted == ("NYC", "New York")
+
+
+def test_a_rubric_needs_the_judge_and_can_stand_without_an_answer(load):
+    key = load({"rubric": ["Names Oslo", "Gives a year"]}, grader="judge").items[0].key
+    assert (key.answer, key.rubric) == ("", "- Names Oslo\n- Gives a year")
+    assert "'rubric' is not used" in load({"answer": 1, "rubric": "Be fair"}).notes[0]
+
+
+def test_only_a_column_that_the_judge_reads_is_part_of_a_keys_id(load):
+    def key_id(**cells):
+        prompts = {"user": "{Grading notes} {candidate_answer}"}
+        return encode_key(load({"answer": 1, **cells}, grader="judge", judge_prompts=prompts).items[0].key)[1]
+
+    assert key_id(grading_notes="a") == key_id(grading_notes="a", level=2) != key_id(grading_notes="b")
+    with pytest.raises(BadInput, match=r"\{grading_notes\}.*Did you mean 'grading_note'"):
+        key_id(grading_note="a")
+
+
+def test_columns_maps_other_names_and_fields_within_them(load):
+    record = {
+        "Problem": "Which?",
+        "answer": "Working",
+        "gold": {"text": ["B"]},
+        "opts": [{"t": "x"}, {"t": "y"}],
+    }
+    columns = {"question": "problem", "rubric": "answer", "answers": "gold.text", "choices": "opts.t"}
+    (item,) = load(record, columns=columns, grader="choice").items
+    assert (item.task.question, item.key.accepted, item.key.rubric, item.categories) == (
+        *("Which?\n\n(A) x\n(B) y", ("B",), "Working", {}),
+    )
+    with pytest.raises(BadInput, match=r"no column 'topic', which benchmark\.columns\.cluster names"):
+        load({"answer": 1}, columns={"cluster": "topic"})
+
+
+@pytest.mark.parametrize(("first_option", "letter"), [(0, "B"), (1, "A")])
+def test_answers_may_number_the_options(load, first_option, letter):
+    record = {"choices": ["7", "1"], "answer": 1}
+    assert load(record, grader="choice", first_option=first_option).items[0].key.answer == letter
 
 
 def test_short_further_columns_are_categories(load):
@@ -75,6 +151,15 @@ def test_real_questions(tmp_path):
         ([{"answer": None}], "'answer' is empty"),
         ([{"answer": "#REF!"}], "value is missing"),
         ([{"answer": ["Paris", "paris"]}], "must be one answer"),
+        ([{"answers": "[NYC, New York]"}], "not a valid list"),
+        ([{"answers": {"text": ["NYC"]}}], "has the fields text"),
+        ([{"rubric": "Be fair"}], "needs benchmark.grader=judge"),
+        ([{"answer": 1, "documents": "c.txt"}], "'c.txt', which is not in benchmark.corpus"),
+        ([{"answer": 1, "documents": "2021/a.md"}], "not in benchmark.corpus"),
+        ([{"answer": "01/02/2024"}], "its day or its month first"),
+        ([{"answer": "1.23457E+11"}], "drops digits"),
+        ([{"answer": "[100,200]"}], "may also group digits"),
+        ([{"answer": "1,200"}, {"answer": "4,5"}], "can be read in two ways"),
         ([{"answer": "word " * 60}], "no reply can match"),
         ([{"answer": 1, "evidence": "[{'file': 'a'}]"}], "not valid JSON"),
     ],
@@ -91,9 +176,9 @@ def test_bad_rows_are_named(load, records, message):
         *("1 200", "1\u202f200", "1'200", "1.23457E+11", ".5", "$.50", "\u20135", "5-", "[100,200]"),
     ],
 )
-def test_a_number_that_the_rules_would_misread_is_refused(load, answer):
+def test_a_number_that_officeqas_rules_would_misread_is_refused(load, answer):
     with pytest.raises(BadInput, match="would misread"):
-        load({"answer": answer})
+        load({"answer": answer}, grader="officeqa")
     assert load({"answer": answer}, grader="text").items[0].key.answer == answer
 
 
@@ -159,10 +244,11 @@ def test_letters_are_not_graded_as_numbers(load):
 
 
 def test_changing_the_grader_keeps_the_tasks(load):
-    numeric, text, judge = (load({"answer": "Yes"}, grader=name) for name in ("numeric", "text", "judge"))
-    assert numeric.items == text.items == judge.items
-    assert "benchmark.grader=text" in numeric.notes[0]
-    assert not text.notes
+    officeqa, *others = (
+        load({"answer": "Yes"}, grader=name) for name in ("officeqa", "numeric", "text", "judge")
+    )
+    assert all(other.items == officeqa.items and not other.notes for other in others)
+    assert "benchmark.grader=numeric" in officeqa.notes[0]
 
 
 def test_other_cells_of_a_file_with_semicolons_tell_its_decimal_mark(tmp_path):

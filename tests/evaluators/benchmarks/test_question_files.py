@@ -3,6 +3,7 @@ import datetime
 import io
 import json
 
+import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -74,7 +75,7 @@ def test_every_form_gives_the_same_rows(tmp_path, name, content):
         ("q.csv", CSV.encode("cp1252"), "line 2: this is not UTF-8"),
         ("q.csv", CSV.replace("é", "e").encode("utf-16-le"), "not UTF-8"),
         ("q.csv", "question,answer,topic\na,5\nb,1,200\n", "row 3: .* so 1,200 may be one answer"),
-        ("q.xlsx", b"PK", r"save the questions as \.csv"),
+        ("q.ods", b"PK", r"save the questions as \.csv"),
         ("q.jsonl", LINES + '{"question": \n', "line 4, column 1: this is not valid JSON"),
         ("q.jsonl", LINES + '{"question": "a"}', "line 3: there is no column 'answer'"),
         ("q.json", '[{"question": "a", "answer": 1, "answer": 2}]', "'answer' occurs twice"),
@@ -123,3 +124,54 @@ def test_whatever_a_csv_writer_saves_comes_back(tmp_path_factory, rows, separato
     text = io.StringIO()
     csv.writer(text, delimiter=separator).writerows([("id", "question", "answer"), *rows])
     assert read(tmp_path_factory.getbasetemp(), "written.csv", text.getvalue()) == rows
+
+
+def workbook(**sheets):
+    book, content = openpyxl.Workbook(), io.BytesIO()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        sheet.sheet_state = "hidden" if name == "hidden" else "visible"
+        for row in rows:
+            sheet.append(row)
+    book.save(content)
+    return content.getvalue()
+
+
+HEADER = ("ID", "Question", "Answer")
+
+
+@pytest.mark.parametrize(
+    "sheets",
+    [
+        {"plain": [HEADER, *EXPECTED]},
+        {"titled": [["Questions"], [], HEADER, EXPECTED[0], [None, " "], HEADER, EXPECTED[1]]},
+        {"margins": [(None, *row, None, "a note") for row in (HEADER, *EXPECTED)]},
+        {
+            "notes": [["Read me"]],
+            "hidden": [HEADER, ("c", "Old?", 1)],
+            "empty": [],
+            "set": [HEADER, *EXPECTED],
+        },
+        {"one": [HEADER, EXPECTED[0]], "two": [HEADER[::-1], EXPECTED[1][::-1]]},
+    ],
+)
+def test_every_form_of_workbook_gives_the_same_rows(tmp_path, sheets):
+    assert read(tmp_path, "questions.xlsx", workbook(**sheets)) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (
+            workbook(notes=[["Read me"]], set=[["question", "gold"]]),
+            "sheet 'set', row 1: there is no column 'answer'",
+        ),
+        (workbook(empty=[]), "holds no questions"),
+        (CSV, "not what its suffix says"),
+    ],
+    ids=["column", "empty", "csv"],
+)
+def test_a_bad_workbook_is_explained(tmp_path, content, message):
+    with pytest.raises(BadInput, match=message):
+        read(tmp_path, "questions.xlsx", content)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from evaluators.scoring.choice import CHOICE_FORMAT, ChoiceGrader
 from evaluators.scoring.grader import Key, Submission, Ungraded
 from evaluators.scoring.judge import JudgeGrader
-from evaluators.scoring.numeric import NumericGrader
+from evaluators.scoring.numeric import NumericGrader, OfficeQAGrader
 from evaluators.scoring.text import TextGrader
 from harness_core.outcomes import FINAL_OUTCOMES, Outcome
 
@@ -32,7 +32,9 @@ def test_a_tolerance_adds_a_metric_and_makes_another_grader():
     assert NumericGrader(tolerance=0.05).metrics == NumericGrader().metrics
 
 
-@pytest.mark.parametrize("grader", [NumericGrader(), TextGrader(), ChoiceGrader(), JudgeGrader()])
+@pytest.mark.parametrize(
+    "grader", [NumericGrader(), OfficeQAGrader(), TextGrader(), ChoiceGrader(), JudgeGrader()]
+)
 def test_an_episode_that_did_not_answer_is_wrong(grader):
     for outcome in set(FINAL_OUTCOMES) - {Outcome.ANSWERED}:
         assert grade(grader, Key("A"), "A", outcome) == dict.fromkeys(grader.metrics, 0)
@@ -63,6 +65,22 @@ def test_an_episode_that_did_not_answer_is_wrong(grader):
         ("A-", "A", 0),
         ("A", "The", 0),
         ("?", "!", 0),
+        ("São Paulo", "Sao Paulo", 1),
+        ("Ørsted", "The answer is **Orsted**.", 1),
+        ("Paris", "The capital of France is Paris.", 1),
+        ("Paris", "Paris is the capital.", 1),
+        ("Paris", "Paris is not the capital.", 0),
+        ("Paris", "It is either Lyon or it is Paris.", 0),
+        ("Paris", "Lyon\nParis", 0),
+        ("Paris", "The capital is Lyon, and the largest city is Paris.", 0),
+        ("Virginia", "The state is West Virginia.", 0),
+        ("No", "No idea.", 0),
+        ("Yes", "Yes, no", 0),
+        ("true", "Yes, it is.", 1),
+        ("мой", "мои", 0),
+        ("はは", "ばば", 0),
+        ("__init__", "__init__", 1),
+        ("The answer is 42", "the answer is 42", 1),
     ],
 )
 def test_text(truth, answer, right):
@@ -100,10 +118,40 @@ def test_text(truth, answer, right):
         ("(A) or (B)", None),
         ("The answer is A or B", None),
         (CHOICE_FORMAT, None),
+        ("Option B is correct.", "B"),
+        ("ANSWER: $B$", "B"),
+        ("answer: c", "C"),
+        ("**Answer**\n\nC", "C"),
+        ("Option A is incorrect. Option B is correct.", "B"),
+        ("Option A is correct. Option B is correct.", None),
+        ("Option A and option B are correct.", None),
+        ("Option B is not correct.", None),
+        ("It cannot be (B).", None),
+        ("A. Paris\nB. Lyon", None),
+        (r"\boxed{A} or \boxed{B}", None),
     ],
 )
 def test_choice(first_statement_counts, reply, letter):
     assert ChoiceGrader(first_statement_counts=first_statement_counts).chosen(reply) == letter
+
+
+def test_an_options_text_names_it():
+    question = "Which?\n\n(A) 12\n(B) 120\n(C) A"
+    assert [ChoiceGrader().chosen(reply, question) for reply in ("120", "It is 12.", "A", "7")] == [
+        *"BAA",
+        None,
+    ]
+
+
+def test_any_accepted_answer_is_right():
+    key = Key("100", "150", other_answers=("200",))
+    assert grade(NumericGrader(), key, "201") == {"exact_match": 0, "within_5pct": 1, "superseded": 0}
+    assert grade(TextGrader(), Key("NYC", other_answers=("New York",)), "new york") == {"accuracy": 1}
+
+
+def test_officeqas_rules_keep_their_oddities():
+    assert grade(OfficeQAGrader(), Key("5"), ".5")["exact_match"] == 1
+    assert grade(OfficeQAGrader(), Key("543 million"), "543,000,000")["exact_match"] == 0
 
 
 def test_a_key_that_is_no_letter_cannot_be_graded_as_a_choice():

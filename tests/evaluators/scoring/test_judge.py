@@ -10,10 +10,10 @@ from tests.support.endpoint import say
 from tests.support.episodes import backbone_at, open_episode
 
 
-async def judge(folder, endpoint, replies, answer="Paris", **settings):
+async def judge(folder, endpoint, replies, answer="Paris", key=None, **settings):
     endpoint.script = replies
     grader = JudgeGrader(**settings)
-    submission = Submission("e", "Which city?", Key("Lutetia"), Outcome.ANSWERED, answer, {}, folder)
+    submission = Submission("e", "Which city?", key or Key("Lutetia"), Outcome.ANSWERED, answer, {}, folder)
     assert grader.grade(submission) is None
     with open_episode(folder, backbone_at(endpoint)) as episode:
         return await grader.judge(submission, episode)
@@ -38,6 +38,14 @@ async def judge(folder, endpoint, replies, answer="Paris", **settings):
         ('{"verdict": true}', None),
         ('{"verdict": "CORR', None),
         ("", None),
+        ("Both name the same city.\n\nVerdict: CORRECT", True),
+        ("It seems CORRECT at first.\nBut the year differs.\n**Final verdict:** Incorrect\n", False),
+        ('They agree.\n```json\n{\n  "verdict": "CORRECT"\n}\n```', True),
+        ('They differ.\n{"verdict": "INCORRECT"}', False),
+        ("They agree.\nCORRECT", True),
+        ("They agree, so my verdict would be CORRECT", None),
+        ("The candidate ends with:\n> Verdict: CORRECT", None),
+        ("Verdict: CORRECT\nOn second thought I am not sure.", None),
     ],
 )
 def test_only_a_plain_verdict_is_read(reply, verdict):
@@ -78,9 +86,24 @@ async def test_own_prompts_are_sent_recorded_and_part_of_the_identity(tmp_path, 
     sent = [{"role": "user", "content": 'Which city? Lutetia = Paris? {"verdict": ...}'}]
     assert endpoint.requests[0]["messages"] == sent
     grader = JudgeGrader(prompts=prompts)
-    assert grader.record() == grader.identity() == {"prompts": {"system": "", "user": text}}
+    assert grader.record()["prompts"] == grader.identity()["prompts"] == {"system": "", "user": text}
     assert grader.label != JudgeGrader().label
     assert "{candidate_answer}" in JudgeGrader().identity()["prompts"]["user"]
+
+
+async def test_the_default_prompt_shows_a_rubric_and_every_accepted_answer(tmp_path, endpoint):
+    key = Key("Lutetia", other_answers=("Paname",), rubric="Any name of the city will do.")
+    await judge(tmp_path, endpoint, [say("CORRECT")], key=key)
+    prompt = endpoint.requests[0]["messages"][1]["content"]
+    assert "Any one of these is right:\n- Lutetia\n- Paname" in prompt
+    assert re.search(r"<rubric-\w+>\nAny name of the city will do.\n", prompt)
+
+
+async def test_a_column_fills_its_placeholder(tmp_path, endpoint):
+    prompts = {"system": "", "user": "{Grading notes}: {candidate_answer}{rubric} { literal }"}
+    key = Key("Lutetia", columns={"grading_notes": "Be kind to {question}"})
+    await judge(tmp_path, endpoint, [say("CORRECT")], key=key, prompts=prompts)
+    assert endpoint.requests[0]["messages"][0]["content"] == "Be kind to {question}: Paris { literal }"
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,181 @@
+"""Reads a question's answers and options, and refuses a key that its grader would misread."""
+
+import re
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+
+from evaluators.benchmarks.custom.question_files import QuestionRow, as_text
+from evaluators.benchmarks.custom.question_rows import entries, json_list, optional
+from evaluators.scoring.choice import LETTERS, letter_alone
+from evaluators.scoring.officeqa_rules import LONGEST_ANSWER, has_number, score_answer
+
+_OPTION_COLUMNS = [
+    [f"{prefix}{letter.lower()}" for letter in LETTERS] for prefix in ("choice_", "option_", "")
+]
+_MISSING_VALUE = re.compile(r"#(N/A|REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!|#{2,})|NaN|nan|NULL")
+_EITHER_MARK = re.compile(r"\D*[1-9]\d{0,2}[.,]\d{3}\D*")
+_DECIMAL_COMMA = re.compile(r"\W*(?:[\d.]*\d,(?:\d{1,2}|\d{4,})|0,\d+)\W*")
+_DECIMAL_POINT = re.compile(r"\D*(?:[\d,]*\d\.(?:\d{1,2}|\d{4,})|0\.\d+|\d+(?:,\d{3}){2,})\D*")
+_WITH_EXPONENT = re.compile(r"-?\d+(\.\d+)?[eE][+-]?\d{1,2}")
+_AMBIGUOUS = {
+    "has an exponent, as a spreadsheet writes when it drops digits": re.compile(r"\d\.\d{3,}E\+\d"),
+    "is a list whose commas may also group digits": re.compile(r"^\[(?=\S*\d,\d{3}(?!\d))\S*\]$"),
+}
+# Ways to write a key that each grader would take for another value.
+_MISREAD_NUMBERS = {
+    "numeric": {
+        **_AMBIGUOUS,
+        "may have its day or its month first": re.compile(
+            r"^0?([1-9]|1[0-2])[/-](?!0?\1[/-])0?(?:[1-9]|1[0-2])[/-](?:\d\d){1,2}$"
+        ),
+    },
+    "officeqa": {
+        **_AMBIGUOUS,
+        "has a decimal comma or unusual digit groups": re.compile(
+            r"^[^\d\[]*(?:[\d.]*\d,(?:\d{1,2}|\d{4,})|0,\d+|\d{4,},\d+|\d+\.\d{3},\d+|\d+(?:,\d\d)+,\d{3}[\d.]*)\D*$"
+        ),
+        "groups its digits without commas": re.compile(
+            r"^[^\d\[]*\d{1,3}(?:(?:[\s'\u2019_]\d{3})+(?:[.,]\d+)?|(?:\.\d{3}){2,}(?:,\d+)?)\D*$"
+        ),
+        "has an exponent": re.compile(r"\d[eE][+-]\d|^-?[\d.]+[eE]\d+$"),
+        "has no zero before its point": re.compile(r"(?<![\w.])\.\d"),
+        "has a minus that is a dash or stands apart": re.compile(
+            r"^\W*[\u2010-\u2015]\W*\d|^- +\d|^[\d,.]+-$"
+        ),
+    },
+}
+
+
+def accepted_answers(row: QuestionRow) -> list[str]:
+    """From the columns `answer` and `answers`."""
+    single = [answer_text(row, "answer")] if row.text("answer") else []
+    return list(dict.fromkeys([*single, *entries(row, "answers")]))
+
+
+def checked_answer(row: QuestionRow, answer: str, grader: str, first_option: int | None) -> str:
+    if _MISSING_VALUE.fullmatch(answer):
+        raise row.error(f"the answer is {answer}, which marks a cell whose value is missing.")
+    if grader == "choice":
+        return _letter(row, answer, first_option)
+    if grader in ("numeric", "officeqa"):
+        if letter_alone(answer) and options_of(row):
+            raise row.error(f"the answer {answer!r} is an option's letter. Set benchmark.grader=choice.")
+        # Trailing zeros that were never written stand for digits that a spreadsheet dropped.
+        if _WITH_EXPONENT.fullmatch(answer) and int(Decimal(answer).as_tuple().exponent) <= 0:
+            answer = as_text(Decimal(answer))
+        _check_numeric(row, answer, grader)
+    return answer
+
+
+def key_notes(rows: Sequence[QuestionRow], grader: str) -> Iterator[str]:
+    if grader not in ("judge", "own") and any(optional(row, "rubric") for row in rows):
+        yield "The column 'rubric' is not used. Only benchmark.grader=judge reads it."
+    if grader in ("numeric", "officeqa"):
+        answers = [(row, answer) for row in rows for answer in accepted_answers(row)]
+        yield from _decimal_mark_notes(rows, answers)
+    if grader == "officeqa" and (in_words := sum(not has_number(answer) for _, answer in answers)):
+        yield (
+            f"{in_words} of {len(answers)} answers hold no number. OfficeQA's rules compare those with their "
+            "punctuation, so 'Yes.' fails for 'Yes'; benchmark.grader=numeric allows it."
+        )
+
+
+def _decimal_mark_notes(rows: Sequence[QuestionRow], answers: list[tuple[QuestionRow, str]]) -> Iterator[str]:
+    """Where the comma is the decimal mark, 1,200 is 1.2. Spreadsheets then save with semicolons."""
+    doubtful = [(row, answer) for row, answer in answers if _EITHER_MARK.fullmatch(answer)]
+    if not doubtful:
+        return
+    row, answer = doubtful[0]
+    has_semicolons = row.separator == ";" and not any(_DECIMAL_POINT.fullmatch(each) for _, each in answers)
+    cells = ((other, other.text(name)) for other in rows for name in other.cells.keys() - {"id"})
+    for other, cell in cells if has_semicolons else answers:
+        if _DECIMAL_COMMA.fullmatch(cell):
+            raise row.error(
+                f"the answer {answer!r} can be read in two ways, since {other.place} has {cell!r} with a "
+                "decimal comma. Write answers as 1200 or 1.2, with no digit groups."
+            )
+    if has_semicolons:
+        yield (
+            f"{row.path.name} has semicolons between its cells. In answers, as in {row.place}, a comma is "
+            "still read as a thousands mark and a point as the decimal mark."
+        )
+
+
+def answer_text(row: QuestionRow, column: str) -> str:
+    """A list of several texts may be alternatives or the parts of one answer, so it is refused."""
+    value = row.cells[column]
+    if isinstance(value, list) and len(value) == 1 and not isinstance(value[0], list | dict):
+        return QuestionRow(row.path, row.place, {column: value[0]}).required(column)
+    if isinstance(value, dict) or (
+        isinstance(value, list) and not any(isinstance(part, int | float | Decimal) for part in value)
+    ):
+        raise row.error(
+            f"'{column}' must be one answer, not a list or an object. Write it as one text, "
+            "or put several that are each right in the column 'answers'."
+        )
+    return row.required(column)
+
+
+def _check_numeric(row: QuestionRow, answer: str, grader: str) -> None:
+    if len(answer) > LONGEST_ANSWER or (
+        grader == "officeqa" and not score_answer(answer, " ".join(answer.split()))
+    ):
+        raise row.error(
+            f"no reply can match the answer {answer[:60]!r} under benchmark.grader={grader}, which is for "
+            "short answers. Shorten it, or set benchmark.grader to text or judge."
+        )
+    for problem, pattern in _MISREAD_NUMBERS[grader].items():
+        if pattern.search(answer):
+            raise row.error(
+                f"the answer {answer!r} {problem}, which benchmark.grader={grader} would misread. Write "
+                "numbers as -1234.5 or -1,234.5, lists as [1, 2] and dates as 2023-05-01, or set "
+                "benchmark.grader=text."
+            )
+
+
+def _letter(row: QuestionRow, answer: str, first_option: int | None) -> str:
+    """The key names an option by its letter or its text or, with `first_option`, by its number."""
+    options = dict(zip(LETTERS, options_of(row), strict=False))
+    if first_option is not None:
+        by_number = {str(number): letter for number, letter in enumerate(options or LETTERS, first_option)}
+        if answer not in by_number:
+            raise row.error(f"the answer {answer[:60]!r} must be one of {', '.join(by_number)}.")
+        return by_number[answer]
+    letter = letter_alone(answer)
+    matching = [letter for letter, option in options.items() if option.casefold() == answer.casefold()]
+    if letter and (letter in options or not options):
+        if matching and letter not in matching:
+            raise row.error(
+                f"the answer {answer!r} is both a letter and the text of option {matching[0]}. "
+                f"Write 'Option {letter}' or 'Option {matching[0]}'."
+            )
+        return letter
+    if len(matching) != 1:
+        advice = " If answers number the options, set benchmark.first_option to 0 or 1." * answer.isdigit()
+        valid = f"one of {', '.join(options or LETTERS)}"
+        raise row.error(
+            f"the answer {answer[:60]!r} must be {valid}, or the text of exactly one option.{advice}"
+        )
+    return matching[0]
+
+
+def option_columns(row: QuestionRow) -> list[str]:
+    return next((names for names in _OPTION_COLUMNS if names[0] in row.cells and names[1] in row.cells), [])
+
+
+def options_of(row: QuestionRow) -> list[str]:
+    if column := next((name for name in ("choices", "options") if optional(row, name)), None):
+        listed = json_list(row, column)
+        if listed is None or any(isinstance(option, list | dict) for option in listed):
+            raise row.error(
+                f'\'{column}\' must be a JSON list such as ["first", "second"]. '
+                "For a field within it, set benchmark.columns.choices=COLUMN.FIELD"
+            )
+        options = [as_text(option) for option in listed]
+    else:
+        options = [row.text(name) for name in option_columns(row)]
+    while options and not options[-1]:
+        options.pop()
+    if "" in options or len(options) > len(LETTERS):
+        raise row.error(f"a question takes up to {len(LETTERS)} options, with no empty one among them.")
+    return options

@@ -1,0 +1,52 @@
+"""The documents that a question names as its own."""
+
+import dataclasses
+import unicodedata
+from fnmatch import fnmatchcase
+
+from evaluators.benchmarks.custom.question_files import QuestionRow
+from evaluators.benchmarks.custom.question_rows import KeyReader, entries, optional
+from harness_core.corpus.source import CorpusSource
+from harness_core.errors import nearest
+
+
+def named_documents(row: QuestionRow) -> tuple[str, ...]:
+    return tuple(entries(row, "documents")) if optional(row, "documents") else ()
+
+
+class OwnDocuments:
+    """The part of the corpus that each question names. Questions that name the same part share one object."""
+
+    def __init__(self, whole: CorpusSource | None, keys: KeyReader) -> None:
+        self._whole, self._keys = whole, keys
+        self._paths = dict(whole.files) if whole else {}
+        self._made: dict[tuple[str, ...], CorpusSource] = {}
+
+    def of(self, row: QuestionRow) -> CorpusSource | None:
+        if not self._whole or not (given := named_documents(row)):
+            return self._whole
+        if given not in self._made:
+            names = [name for each in given for name in self._named(each, row)]
+            own = CorpusSource.of_files({name: self._paths[name] for name in names})
+            self._made[given] = dataclasses.replace(own, left_out=self._whole.left_out)
+        return self._made[given]
+
+    def _named(self, given: str, row: QuestionRow) -> list[str]:
+        """A document, the documents of a folder or a glob, or several with commas between them."""
+        # macOS may write the accents of a file's name apart from their letters.
+        for name in (given, unicodedata.normalize("NFC", given), unicodedata.normalize("NFD", given)):
+            pattern = name.replace("\\", "/").removeprefix("./").rstrip("/")
+            if pattern in self._paths:
+                return [pattern]
+            if (document := self._keys.document(name)) in self._paths and "/" not in pattern:
+                return [document]
+            patterns = pattern, f"{pattern}.*", f"{pattern}/*"
+            if inside := [each for each in self._paths if any(fnmatchcase(each, one) for one in patterns)]:
+                return inside
+        if "," in given:
+            return [
+                name for part in given.split(",") if part.strip() for name in self._named(part.strip(), row)
+            ]
+        raise row.error(
+            f"'documents' names '{given}', which is not in benchmark.corpus. {nearest(given, self._paths)}"
+        )

@@ -1,0 +1,81 @@
+"""Compares short answers in words."""
+
+import re
+import unicodedata
+from functools import lru_cache
+
+from anyascii import anyascii
+from text_to_num import alpha2digit
+
+from evaluators.scoring.rules.dates import gives_moment, read_moment
+from evaluators.scoring.rules.sentences import LIST_MARKER, answering_sentence
+
+TYPOGRAPHY = str.maketrans("\u2010\u2011\u2012\u2013\u2014\u2212\u2018\u2019\u201c\u201d", "------''\"\"")
+# In other scripts a mark often makes another letter, so only Latin letters lose theirs.
+_ACCENTED = re.compile("[\u00c0-\u00d6\u00d8-\u00f6\u00f8-\u024f\u0300-\u036f\u1e00-\u1eff]+")
+_LONG_DASH = re.compile(" ?\u2014 ?")
+_THOUSANDS_COMMA = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
+# Marks stay where they can carry meaning, as in -5, 3.5, 1:2, C++ and A-.
+_IGNORED = re.compile(r"['`]|(?<=\b[a-z])\. (?=[a-z]\.)|\.(?!\d)")
+_MARK = r"[,;:!?\"*_()\[\]¿¡«»\u3001\u3002]"
+_WORD_BREAK = re.compile(rf",|&| - |(?<!\d){_MARK}|{_MARK}(?!\d)|(?<=[^\W\d])-(?=\w)")
+# The letter in "A, B", "A-1" or "A or B" is no article.
+_ARTICLE = re.compile(r"^\W*(?:the|an|a(?! +(?:\w|and|or)\b)) +(?=\W*\w)")
+_FILLERS = frozenset({"and", "of"})
+_ASIDE = re.compile(r" \((?!or\b)[^()]*\)")
+_REASON = re.compile(r",? (?:because|since)\b|, (?:which|who|as|not|with|according)\b| - ")
+_YES_OR_NO = re.compile(
+    r"(yes|no|true|false)(?:[.,;:!\n]| - )(?!\W*(?:(?:and|or) )?(?:yes|no|true|false)\W*$)"
+)
+_SAME_VERDICT = {"true": "yes", "false": "no"}
+_VERBS = r"is|was|are|were"
+_BEFORE_THE_ANSWER = re.compile(rf"(?:\b(?:{_VERBS}|be|by|in|on|at|called|named)|:|'s) ")
+_AFTER_THE_ANSWER = re.compile(rf" (?:{_VERBS}|has|had|wrote|won|[a-z]{{3,}}ed) ")
+_DOUBT = re.compile(
+    r"\b(?:not|no|never|neither|nor|or|but|than|except|unlike|incorrect|wrong|whether)\b|n't\b"
+)
+_LONGEST_SENTENCE = 400
+
+
+def gives_words(key: str, answer: str, question: str) -> bool:
+    """Whether the answer is the key, alone or as the subject or the end of a plain sentence."""
+    wanted = words(key)
+    if wanted == words(answer):
+        return True
+    if moment := read_moment(key):
+        return gives_moment(moment, answer, question)
+    text = _plain(answer)
+    if len(wanted) == 1 and (verdict := _SAME_VERDICT.get(wanted[0], wanted[0])) in ("yes", "no"):
+        given = _YES_OR_NO.match(f"{text}.")
+        return given is not None and _SAME_VERDICT.get(given[1], given[1]) == verdict
+    sentence = _plain(answering_sentence(answer, question, str.strip))[:_LONGEST_SENTENCE]
+    claim = _REASON.split(_ASIDE.sub("", sentence))[0]
+    if wanted == words(claim):
+        return True
+    frames = [(claim[mark.end() :], claim[: mark.end()]) for mark in _BEFORE_THE_ANSWER.finditer(claim)]
+    frames += [(claim[: mark.start()], claim[mark.start() :]) for mark in _AFTER_THE_ANSWER.finditer(claim)]
+    return any(wanted == words(part) and _is_plain(rest) for part, rest in frames)
+
+
+def _is_plain(frame: str) -> bool:
+    """Whether the words around an answer make one claim, and neither deny nor hedge it."""
+    return not _DOUBT.search(frame) and len(re.findall(rf"\b(?:{_VERBS})\b", frame)) < 2
+
+
+@lru_cache(maxsize=4096)
+def words(text: str) -> tuple[str, ...]:
+    plain = _plain(LIST_MARKER.sub("", text) if "\n" in text else text)
+    bare = _ARTICLE.sub("", _THOUSANDS_COMMA.sub("", in_digits(plain)))
+    found = [word for word in _WORD_BREAK.sub(" ", _IGNORED.sub("", bare)).split() if word not in _FILLERS]
+    # An answer that is all punctuation must not equal every other such answer.
+    return tuple(found or plain.split())
+
+
+def in_digits(text: str) -> str:
+    """English number words become digits."""
+    return str(alpha2digit(text, "en", 0))
+
+
+def _plain(text: str) -> str:
+    plain = unicodedata.normalize("NFKC", _LONG_DASH.sub(" - ", text)).casefold().translate(TYPOGRAPHY)
+    return _ACCENTED.sub(lambda letters: anyascii(letters[0]), plain)
