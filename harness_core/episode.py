@@ -15,6 +15,7 @@ from harness_core.backbones.client import ModelClient, Request
 from harness_core.branches import Branches
 from harness_core.budget import Budget
 from harness_core.clock import Clock
+from harness_core.conversation import SignedReasoning
 from harness_core.messages import Message, Reply, ToolSchema
 from harness_core.outcomes import Ended, Outcome
 from harness_core.secrets import redact
@@ -53,6 +54,7 @@ class Attempt:
     tokens_used: int = 0
     clock: Clock = field(default_factory=Clock)
     branches: Branches = field(default_factory=Branches)
+    signed_reasoning: SignedReasoning = field(default_factory=SignedReasoning)
     # The endpoints that the run serves, if it serves only some.
     endpoints: Collection[str] | None = None
 
@@ -96,6 +98,7 @@ class Episode:
         if self.is_out_of_tokens:
             raise Ended(Outcome.BUDGET_EXHAUSTED, f"all {self.attempt.total_tokens:,} tokens were used")
         recorder = self.attempt.recorder
+        messages = self.attempt.signed_reasoning.sendable(messages, tools)
         key, tools_id = recorder.request(self.role, messages, tools)
         self.used.turns += 1  # Counted now, so that parallel calls cannot pass the budget together.
         try:
@@ -103,6 +106,7 @@ class Episode:
                 event = await self._recorded(Kind.REPLY, key)
                 event = event or await self._call(key, messages, tools, tools_id)
             reply = recorder.reply(event)
+            self.attempt.signed_reasoning.remember(reply.message, messages, tools)
             self.attempt.tokens_used += event.input_tokens + event.output_tokens
             if ending := event.data.get("ending"):
                 raise Ended(Outcome(ending), event.text)

@@ -1,13 +1,13 @@
 """The messages of a conversation, independent of any provider's format."""
 
-import base64
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
 import orjson
 
 from harness_core.digests import digest
+from harness_core.pictures import data_url
 
 Speaker = Literal["system", "user", "assistant", "tool"]
 
@@ -52,7 +52,7 @@ class Image:
 
     @cached_property
     def data_url(self) -> str:
-        return f"data:{self.media_type};base64,{base64.b64encode(self.content).decode()}"
+        return data_url(self.content, self.media_type)
 
 
 @dataclass(frozen=True)
@@ -68,8 +68,18 @@ class Message:
     reasoning: str = ""
     # What the provider wants back with the message, such as signed thinking blocks.
     provider_fields: dict[str, Any] = field(default_factory=dict)
-    # Sent once after the history and then dropped, so the prefix that providers cache ends before it.
+    # Only in traces of release 0.1: a state display that was sent once after the history and then dropped.
     transient: bool = False
+    # How many characters at the end of the text are notices of the harness, such as its state.
+    notice_length: int = 0
+
+    @property
+    def own_text(self) -> str:
+        """Without the notices."""
+        return self.text[: len(self.text) - self.notice_length]
+
+    def with_own_text(self, text: str) -> "Message":
+        return replace(self, text=text + self.text[len(self.own_text) :])
 
     @cached_property
     def details(self) -> dict[str, Any]:
@@ -86,6 +96,7 @@ class Message:
             "reasoning": self.reasoning,
             "provider_fields": self.provider_fields,
             "transient": self.transient,
+            "notice_length": self.notice_length,
         }
         return {name: value for name, value in details.items() if value}
 

@@ -125,7 +125,10 @@ class _Writer:
             label: str = "state" if message.transient else message.speaker
             if message.call_id:
                 label = f"result {self._call_numbers.get(message.call_id, '')}"
-            yield from self._field(f"  {label}", message.text)
+            own_length = len(message.text) - event.data.get("notice_length", 0)
+            yield from self._field(f"  {label}", message.text[:own_length])
+            if self._full:
+                yield from self._field("  notice", message.text[own_length:].strip())
             yield from self._field(
                 "  image", "\n".join(str(self._store.images / name) for name in step.images)
             )

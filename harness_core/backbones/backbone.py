@@ -1,5 +1,6 @@
 """A backbone: a model, its endpoint and its sampling settings."""
 
+import importlib.util
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -170,9 +171,12 @@ class Backbone(Component):
     @property
     def needs_cache_markers(self) -> bool:
         """Claude caches only what is marked. Other providers find a repeated prefix themselves."""
-        if self.cache_markers is None:
-            return "claude" in self.model and bool(self.facts.get("supports_prompt_caching"))
-        return self.cache_markers
+        if self.cache_markers is not None or "claude" not in self.model:
+            return bool(self.cache_markers)
+        if self.model.startswith("openrouter/") or urlsplit(self.base_url or "").hostname == "openrouter.ai":
+            return True
+        # A model that is too new for the table surely has a cache. Another server may not take the markers.
+        return bool(self.facts.get("supports_prompt_caching")) if self.facts else self._uses_litellm
 
     @cached_property
     def rates(self) -> Price:
@@ -204,6 +208,8 @@ class Backbone(Component):
 
         request = chat_request(messages, tools, self.needs_cache_markers)
         arguments = {"model": self.model, **request, **self.sampling(), **connection}
+        if self.model.startswith("bedrock/") and "claude" in self.model and self.facts:
+            arguments.setdefault("max_tokens", self.longest_reply)  # Otherwise it stops at 4,096 tokens.
         return await complete(arguments, self.stream, self.silence_seconds)
 
     def check(self) -> None:
@@ -219,6 +225,10 @@ class Backbone(Component):
                 f"LiteLLM cannot tell the provider of '{self.model}'. Name it as PROVIDER/MODEL, "
                 "or use backbone=openai_compatible with backbone.base_url."
             ) from None
+        if provider.startswith("vertex_ai") and not _is_installed("google.auth"):
+            raise BadInput(
+                f"Backbone {self.name} needs the package google-auth. Install it beside harnessgrid."
+            )
         try:
             sent = litellm.get_optional_params(model=model, custom_llm_provider=provider, **self.sampling())
         except litellm.BadRequestError as error:
@@ -267,6 +277,13 @@ class Backbone(Component):
                 )
             return key
         raise BadInput(f"Backbone {self.name} needs a key: set {self.api_key_env}, or put it in .env.")
+
+
+def _is_installed(module: str) -> bool:
+    try:
+        return importlib.util.find_spec(module) is not None
+    except ModuleNotFoundError:  # Its parent package is missing too.
+        return False
 
 
 class OpenAICompatible(Backbone):

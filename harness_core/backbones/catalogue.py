@@ -17,6 +17,10 @@ RATE_KEYS = {
     "cache_write": "cache_creation_input_token_cost",
     "reasoning": "output_cost_per_reasoning_token",
 }
+# A part of a name that chooses the API and not the model, as in `bedrock/converse/...`.
+_ROUTE = re.compile(r"^(converse|converse_like|invoke|responses|chat_completions)/")
+# The table files some models under a branch of their provider, such as `bedrock_converse`.
+_FAMILY = re.compile(r"-.*|_(converse|chat|beta)$")
 _LONG_REQUEST_RATE = re.compile(r"input_cost_per_token(_above_(\d+)k_tokens)")
 
 
@@ -36,11 +40,12 @@ def _table() -> dict[str, dict[str, Any]]:
 
 def model_facts(model: str) -> dict[str, Any]:
     """The table's entry, or an empty one. Some providers' models are listed without their prefix."""
-    if model in _table():
-        return _table()[model]
-    provider, _, bare_name = model.partition("/")
-    entry = _table().get(bare_name, {})
-    return entry if entry.get("litellm_provider", "").partition("-")[0] == provider else {}
+    provider, _, name = model.partition("/")
+    name = _ROUTE.sub("", name)
+    if entry := _table().get(model) or _table().get(f"{provider}/{name}"):
+        return entry
+    entry = _table().get(name, {})
+    return entry if _FAMILY.sub("", entry.get("litellm_provider", "")) == _FAMILY.sub("", provider) else {}
 
 
 def listed_price(model: str) -> Price:

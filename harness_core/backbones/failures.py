@@ -3,7 +3,7 @@
 import email.utils
 import re
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from harness_core.backbones.gate import Result
@@ -115,6 +115,11 @@ def classify(error: ProviderError, key: str | None, has_answered: bool) -> Failu
 
 def blame_the_setting(failure: Failure, backbone: "Backbone") -> Failure:
     """An overflow is no fault of the model if the reply that was asked for fills the window by itself."""
+    if failure.reason.startswith("HTTP 401") and backbone.model.startswith("dashscope/"):
+        advice = (
+            "A key works only in the region that issued it: set backbone.base_url to that region's address."
+        )
+        return replace(failure, reason=f"{failure.reason} {advice}")
     if failure.result != Result.OVERFLOW or backbone.max_output_tokens is None:
         return failure
     stated = _STATED_WINDOW.search(failure.reason)

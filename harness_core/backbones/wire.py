@@ -30,8 +30,8 @@ def chat_request(
     wire: list[Any] = []
     tool_images: list[Image] = []
     for index, message in enumerate(messages):
-        if index in marked:
-            wire.append(_with_cache_marker(_message(message)))
+        if cache_markers and message.speaker != "assistant":
+            wire.append(_in_parts(_message(message), is_marked=index in marked))
         else:
             wire.append(_encoded_message(message) if encoded else _message(message))
         if message.speaker == "tool":
@@ -56,7 +56,7 @@ def storable_text(value: str | None) -> str:
 
 def _places_to_cache(messages: Sequence[Message]) -> set[int]:
     """The start, the end, and the previous request's end, since a provider looks only 20 blocks back."""
-    places = [index for index, message in enumerate(messages) if message.text]
+    places = [index for index, message in enumerate(messages) if message.speaker != "assistant"]
     replies = [index for index, message in enumerate(messages) if message.speaker == "assistant"]
     earlier = [index for index in places if replies and index < replies[-1]]
     return {*places[:1], *earlier[-1:], *places[-1:]}
@@ -99,9 +99,12 @@ def _message(message: Message) -> Json:
     return wire
 
 
-def _with_cache_marker(wire: Json) -> Json:
-    *parts, last = _parts(wire["content"], ()) if isinstance(wire["content"], str) else wire["content"]
-    return wire | {"content": [*parts, last | {"cache_control": _CACHE_MARKER}]}
+def _in_parts(wire: Json, is_marked: bool) -> Json:
+    """Only a part can hold a marker. The message keeps that form when the marker has moved on."""
+    parts = _parts(wire["content"], ()) if isinstance(wire["content"], str) else wire["content"]
+    if parts and is_marked:
+        parts[-1]["cache_control"] = _CACHE_MARKER
+    return wire | {"content": parts or wire["content"]}
 
 
 def _parts(text: str, images: Sequence[Image]) -> list[Json]:

@@ -1,11 +1,11 @@
 """The one tool-calling loop."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import replace
 from typing import Any, TypeVar
 
+from harness_core.conversation import add_notice, drop_old_images
 from harness_core.episode import Episode
-from harness_core.messages import Message, Reply, ToolCall, ToolSchema
+from harness_core.messages import MALFORMED_CALL, Message, Reply, ToolCall, ToolSchema
 from harness_core.outcomes import Ended, Outcome
 from harness_core.tools import Finish, Refused, Shown, Tool
 
@@ -14,7 +14,9 @@ AskModel = Callable[[list[Message], Sequence[ToolSchema]], Awaitable[Reply]]
 
 REMINDER = "Your reply called no tool. Call a tool to go on, or call {finish} if you are done."
 LAST_TURN = "This is your last turn. Call {finish} now with the best that you have."
-_IMAGE_DROPPED = "\n(Its picture is no longer shown.)"
+_MALFORMED = "Your tool call could not be read. Make it again, in the required form and with valid JSON."
+_CUT_OFF = "Refused: your reply was cut off during this call. Call {name} again, with shorter arguments."
+_UNANSWERED = "(This call has no result.)"
 
 
 async def run_tool_loop(
@@ -25,52 +27,78 @@ async def run_tool_loop(
     *,
     finish: str = "submit",
     ask: AskModel | None = None,
+    state: Callable[[], str] | None = None,
 ) -> ValueT:
     """Asks the model and runs its calls in order, adding both to `history`, until a tool returns `Finish`.
 
     A reply with no call gets one reminder; the text of the next such reply goes to `from_prose`.
-    `ask` replaces `episode.ask_model`, for a harness that adds to each request or rewrites the history.
+    `state` gives a text that is added to the turn's last tool result whenever it has changed.
+    `ask` replaces `episode.ask_model`, for a harness that rewrites the history and then calls `start_anew`.
     """
     ask = ask or episode.ask_model
     by_name = {tool.name: tool for tool in tools}
     schemas = [tool.schema for tool in tools]
-    reminded = False
+    reminded, shown_state = False, ""
+    _answer_open_calls(history)
+    _announce_last_turn(episode, history, finish)
     while True:
-        if episode.turns_left == 1 and episode.budget.announce_last_turn:
-            history.append(Message("user", LAST_TURN.format(finish=finish)))
         drop_old_images(history, episode.backbone.most_images)
         reply = await ask(history, schemas)
         history.append(reply.message)
+        calls = reply.message.tool_calls
 
-        if not reply.message.tool_calls:
+        if MALFORMED_CALL in reply.message.provider_fields:
+            history.append(Message("user", _MALFORMED))
+        elif not calls:
             if reminded or episode.turns_left == 0:
                 return from_prose(prose_of(reply))
             history.append(Message("user", REMINDER.format(finish=finish)))
-        reminded = not reply.message.tool_calls
+        reminded = not calls and MALFORMED_CALL not in reply.message.provider_fields
 
-        for call in reply.message.tool_calls:
-            result = await carry_out(call, by_name)
+        for call in calls:
+            if history[-1].speaker == "tool":
+                episode.record(history[-1])  # The last result waits for its notices.
+            # Some servers complete the JSON of a call that was cut off, so it can look whole.
+            is_cut_off = reply.cut_off and call is calls[-1]
+            result = (
+                Shown(_CUT_OFF.format(name=call.name), ()) if is_cut_off else await carry_out(call, by_name)
+            )
             if isinstance(result, Finish):
                 value: ValueT = result.value
                 return value
             history.append(Message("tool", result.text, call_id=call.id, images=result.images))
+
+        if state and (current_state := state()) not in ("", shown_state):
+            add_notice(history, shown_state := current_state)
+        _announce_last_turn(episode, history, finish)
+        if calls:
             episode.record(history[-1])
 
 
 def prose_of(reply: Reply) -> str:
-    if reply.cut_off or not reply.message.text.strip():
-        raise Ended(Outcome.NO_ANSWER, f"the reply was {'cut off' if reply.cut_off else 'empty'}")
-    return reply.message.text.strip()
+    message = reply.message
+    if reply.cut_off:
+        raise Ended(Outcome.NO_ANSWER, "the reply was cut off")
+    if message.text.strip():
+        return message.text.strip()
+    if message.reasoning:
+        raise Ended(Outcome.NO_ANSWER, "the reply held only reasoning; check the server's reasoning parser")
+    raise Ended(Outcome.NO_ANSWER, "the reply was empty")
 
 
-def drop_old_images(history: list[Message], most: int) -> None:
-    """Drops many at a time, because each change to the history breaks the prefix that providers cache."""
-    shown = [index for index, message in enumerate(history) if message.images and message.speaker == "tool"]
-    if len(shown) > most:
-        last_reply = max(index for index, message in enumerate(history) if message.speaker == "assistant")
-        unseen = sum(index > last_reply for index in shown)
-        for index in shown[: -min(most, max(most // 3, unseen, 1))]:
-            history[index] = replace(history[index], text=history[index].text + _IMAGE_DROPPED, images=())
+def _announce_last_turn(episode: Episode, history: list[Message], finish: str) -> None:
+    if episode.turns_left == 1 and episode.budget.announce_last_turn:
+        add_notice(history, LAST_TURN.format(finish=finish))
+
+
+def _answer_open_calls(history: list[Message]) -> None:
+    """A harness may go on with a history that an earlier loop finished. Every call needs a result."""
+    replies = [index for index, message in enumerate(history) if message.speaker == "assistant"]
+    for index in replies[-1:]:
+        answered = {message.call_id for message in history[index:] if message.speaker == "tool"}
+        open_calls = [call for call in history[index].tool_calls if call.id not in answered]
+        place = index + 1 + len(answered)
+        history[place:place] = [Message("tool", _UNANSWERED, call_id=call.id) for call in open_calls]
 
 
 async def carry_out(call: ToolCall, tools: dict[str, Tool[Any]]) -> Shown | Finish[Any]:

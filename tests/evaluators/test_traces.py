@@ -19,12 +19,11 @@ def outline(conversation):
 async def test_a_conversation_is_what_the_endpoint_received(tmp_path):
     played = await play(HARNESS, tmp_path, [TOO_LONG, READ_MARCH, TOO_LONG, *REVISED_FIGURE])
     (conversation,) = read_trace(store_of(tmp_path, "one"), "one").conversations
-    *lasting, last_reply = [step.message for step in conversation.steps if not step.message.transient]
-    *history, state = played.requests[-1]["messages"]
+    *lasting, last_reply = [step.message for step in conversation.steps]
+    history = played.requests[-1]["messages"]
     assert [(message.speaker, message.text) for message in lasting] == [
         (message["role"], message.get("content") or "") for message in history
     ]
-    assert conversation.steps[-2].message.text == state["content"]
     assert last_reply.tool_calls[0].name == "submit"
     assert [tool["name"] for tool in conversation.tools] == tool_names(played.requests[-1])
 

@@ -1,16 +1,19 @@
 """Plays a scripted LongHarness episode over a few small reports."""
 
 import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+import yaml
 
 from evaluators.store import FORMAT_FILE, Store
 from harness_core.corpus.corpus import Corpus
 from harness_core.corpus.retrievers.bm25.retriever import BM25
 from harness_core.corpus.source import CorpusSource
+from harness_core.harnesses.harness import Harness
 from harness_core.outcomes import Ended, Outcome
 from harness_core.task import Answer
 from harness_core.trace.events import FORMAT_VERSION, Kind
@@ -18,7 +21,10 @@ from harness_core.trace.schemas import EVENTS
 from harness_core.trace.summary import event_rows
 from tests.support.endpoint import Endpoint, call, tool_results
 from tests.support.episodes import backbone_at, journal_events, open_episode
+from tests.support.machine import ROOT
 
+_STATE = "Your current state"
+_NOTICE = f"\n\n({_STATE}|This is your last turn)"
 REPORTS = {
     "march.txt": "Outlays, in millions\n| Month | Defense | Health |\n"
     "| January | 4,100 | 310 |\n| February | 3,900 | 325 |\n",
@@ -37,6 +43,14 @@ REVISED_FIGURE = [
 ]
 
 
+def shipped(option):
+    def fields(name):
+        given = yaml.safe_load((ROOT / "conf" / "harness" / f"{name}.yaml").read_text())
+        return (fields(given.pop("defaults")[0]) if "defaults" in given else {}) | given
+
+    return Harness.model_validate(fields(option) | {"name": option})
+
+
 def corpus_of(folder, documents=REPORTS):
     (folder / "documents").mkdir(exist_ok=True)
     for name, text in documents.items():
@@ -53,12 +67,14 @@ class Played:
 
     @property
     def results(self):
-        """Of the tool calls in the last request."""
-        return tool_results(self.requests[-1])
+        """Of the tool calls in the last request, without the notices that ride in them."""
+        return [re.split(_NOTICE, result)[0] for result in tool_results(self.requests[-1])]
 
     @property
     def state(self):
-        return self.requests[-1]["messages"][-1]["content"]
+        """The last display, or else the last message."""
+        texts = [message["content"] or "" for message in self.requests[-1]["messages"]]
+        return next((text[text.index(_STATE) :] for text in reversed(texts) if _STATE in text), texts[-1])
 
     @property
     def everything_sent(self):

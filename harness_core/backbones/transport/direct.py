@@ -1,11 +1,12 @@
-"""Asks for a reply as a stream, as far as the server allows that."""
+"""Asks for a reply as a stream, and learns from refusals what form of request a server takes."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import orjson
 
 from harness_core.backbones.failures import ProviderError
+from harness_core.backbones.transport.accommodations import ACCOMMODATIONS, Accommodation
 from harness_core.backbones.transport.exchange import Target, post
 from harness_core.backbones.transport.streams import ChatStream, Stream
 from harness_core.backbones.wire import Json
@@ -24,6 +25,7 @@ class _Habits:
     # `None` until a streamed reply has shown it.
     streams_usage: bool | None = None
     whole_has_usage: bool = True
+    accommodations: list[Accommodation] = field(default_factory=list)
 
 
 _habits: dict[tuple[str, object, bool], _Habits] = {}
@@ -37,6 +39,31 @@ def bearer_target(url: str, key: str, silence_seconds: float, may_use_proxy: boo
 async def ask(target: Target, body: Json, may_stream: bool, kind: type[Stream] = ChatStream) -> Json:
     """The whole reply. Sending a refused request again in another form costs nothing, and is not a retry."""
     habits = _habits.setdefault((target.url, body.get("model"), "tools" in body), _Habits())
+    made = list(habits.accommodations)
+    while True:
+        try:
+            reply = await _ask(target, _accommodated(body, made), may_stream, kind, habits)
+        except ProviderError as error:
+            is_refusal = kind is ChatStream and error.status in _REFUSALS and not error.has_begun
+            wanted = [each for each in ACCOMMODATIONS if each not in made and each.refusal.search(error.text)]
+            if not (is_refusal and wanted):
+                raise
+            made.append(wanted[0])
+        else:
+            habits.accommodations += [each for each in made if each not in habits.accommodations]
+            return reply
+
+
+def _accommodated(body: Json, accommodations: list[Accommodation]) -> Json:
+    if not accommodations:
+        return body
+    messages = orjson.loads(orjson.dumps(body["messages"]))  # They may have been encoded already.
+    for accommodation in accommodations:
+        messages = accommodation.change(messages)
+    return body | {"messages": messages}
+
+
+async def _ask(target: Target, body: Json, may_stream: bool, kind: type[Stream], habits: _Habits) -> Json:
     # Exact costs matter more than streaming, so a server that counts tokens only in whole replies gets those.
     if may_stream and habits.streams and (habits.streams_usage is not False or not habits.whole_has_usage):
         try:

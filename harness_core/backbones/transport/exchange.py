@@ -64,15 +64,16 @@ async def _read(content: aiohttp.StreamReader, stream: Stream, silence_seconds: 
     while not (data := (await content.readany()).lstrip()):
         if content.at_eof():
             raise ProviderError("the reply is empty", result=Result.LOST)
-    reader = _WholeReader() if data.startswith(b"{") else _EventReader(stream)
+    is_whole = data.startswith(b"{")
+    reader = _WholeReader() if is_whole else _EventReader(stream)
     clock = asyncio.get_running_loop().time
     try:
-        # The limit starts only now, because a queue and a server that does not stream are silent at first.
         async with asyncio.timeout(None) as limit:
             while data:
                 reader.feed(data)
                 seconds = _CLOSING_SECONDS if stream.has_ended else silence_seconds
-                if seconds and not content.is_eof():
+                # Until the first output, silence is normal: a queue, a long prompt or hidden reasoning.
+                if seconds and not content.is_eof() and (is_whole or stream.size or stream.has_ended):
                     limit.reschedule(clock() + seconds)
                 data = await content.readany()
     except TimeoutError:
@@ -132,7 +133,9 @@ class _EventReader:
             elif self._stream.has_ended:
                 reason += ". If this server never sends a finish reason, set backbone.stream=false"
             raise ProviderError(reason, result=Result.LOST)
-        return self._stream.whole()
+        reply = self._stream.whole()
+        _raise_any_error(reply, has_begun=True)
+        return reply
 
     def _take_line(self, line: bytes) -> None:
         field, _, value = line.partition(b":")

@@ -4,9 +4,11 @@ LiteLLM builds the request, and we send it. So these calls have the same connect
 other, and no library can retry one behind our back.
 """
 
+import json
+import operator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, reduce
 from typing import Any
 
 import httpx
@@ -15,6 +17,7 @@ import orjson
 from harness_core.backbones.failures import ProviderError
 from harness_core.backbones.gate import Result
 from harness_core.backbones.library import load_litellm
+from harness_core.backbones.transport import native
 from harness_core.backbones.transport.direct import ask
 from harness_core.backbones.transport.exchange import Target, post
 from harness_core.backbones.wire import SIGNED_REASONING, Json
@@ -27,6 +30,7 @@ _OWN_HEADERS = ("accept-encoding", "connection", "content-length")
 class _Call:
     may_stream: bool
     silence_seconds: float
+    extra_body: Json
     # The provider's reply in its own format.
     native_reply: Json = field(default_factory=dict)
 
@@ -44,7 +48,7 @@ _current_call: ContextVar[_Call | None] = ContextVar("current_call", default=Non
 async def complete(arguments: Json, may_stream: bool, silence_seconds: float) -> Json:
     litellm = load_litellm()
     _take_over_sending()
-    call = _Call(may_stream, silence_seconds)
+    call = _Call(may_stream, silence_seconds, arguments.get("extra_body", {}))
     token = _current_call.set(call)
     try:
         # This skips the costly record that LiteLLM builds for its logging callbacks.
@@ -55,6 +59,9 @@ async def complete(arguments: Json, may_stream: bool, silence_seconds: float) ->
             raise settled.result from None
         return settled.result
     except Exception as error:
+        if call.native_reply and (reason := native.finish_reason(call.native_reply)):
+            # LiteLLM fails on a reply with no content, such as a blocked one, whose reason still matters.
+            return {"choices": [{"finish_reason": reason, "message": {}}]}
         raise _own_error(error, was_answered=bool(call.native_reply)) from None
     finally:
         _current_call.reset(token)
@@ -68,7 +75,7 @@ def _take_over_sending() -> None:
 
     async def send(client: httpx.AsyncClient, request: httpx.Request, **options: Any) -> httpx.Response:
         call = _current_call.get()
-        if call is None or request.method != "POST" or "json" not in request.headers.get("content-type", ""):
+        if call is None or request.method != "POST" or not (await request.aread()).startswith(b"{"):
             return await original(client, request, **options)
         try:
             call.native_reply = await _send(call, request)
@@ -76,33 +83,48 @@ def _take_over_sending() -> None:
             raise _Settled(error) from None
         if request.url.path.endswith("/chat/completions"):
             raise _Settled(call.native_reply)  # LiteLLM's reading of this format would hide fields.
-        return httpx.Response(200, json=call.native_reply, request=request)
+        content = json.dumps(call.native_reply).encode()  # It may hold half of a surrogate pair.
+        return httpx.Response(
+            200, headers={"content-type": "application/json"}, content=content, request=request
+        )
 
     httpx.AsyncClient.send = send  # type: ignore[method-assign, assignment]
 
 
 async def _send(call: _Call, request: httpx.Request) -> Json:
     headers = {name: value for name, value in request.headers.items() if name not in _OWN_HEADERS}
-    target = Target(str(request.url), headers, call.silence_seconds)
-    body = await request.aread()
-    is_signed = "signature" in headers.get("authorization", "").lower()  # Then the body must not change.
-    if request.url.path.endswith("/chat/completions") and not is_signed:
-        return await ask(target, orjson.loads(body), call.may_stream)
-    return await post(target, body)
+    target = Target(str(request.url), {"content-type": "application/json", **headers}, call.silence_seconds)
+    path, content = request.url.path, request.content
+    if headers.get("authorization", "").startswith(("AWS4-", "Signature ")):
+        return await post(target, content)  # The signature covers the body.
+    if path.endswith("/chat/completions"):
+        return await ask(target, orjson.loads(content), call.may_stream)
+    if path.endswith("/v1/messages"):
+        return await ask(target, orjson.loads(content), call.may_stream, native.MessagesStream)
+    if path.endswith("/responses"):
+        body = native.mend_responses_request(orjson.loads(content), call.extra_body)
+        return await ask(target, body, call.may_stream, native.ResponsesStream)
+    if path.endswith(":generateContent") and call.extra_body:
+        content = orjson.dumps(native.mend_gemini_request(orjson.loads(content)))
+    return await post(target, content)
 
 
-def _completion(response: Any, native: Json) -> Json:
+def _completion(response: Any, native_reply: Json) -> Json:
     """LiteLLM's translation, with the facts that it leaves out."""
     completion: Json = response.model_dump(warnings=False)
-    completion["model"] = native.get("modelVersion") or native.get("model")
-    for choice in completion["choices"][:1]:
-        choice |= choice.get("provider_specific_fields") or {}
-        choice["message"] = {
-            name: value
-            for name, value in choice["message"].items()
-            if name in ("content", "tool_calls", "reasoning_content", *SIGNED_REASONING)
-        }
-    return completion
+    choices = completion["choices"]
+    message: Json = {}
+    # It makes a choice of each item of a Responses reply.
+    for name in ("content", "tool_calls", "reasoning_content", *SIGNED_REASONING):
+        if pieces := [piece for choice in choices if (piece := choice["message"].get(name))]:
+            message[name] = reduce(operator.add, pieces)
+    choice = {"message": message, "finish_reason": choices[-1]["finish_reason"] if choices else "stop"}
+    if reason := native.finish_reason(native_reply):
+        choice["native_finish_reason"] = reason
+    else:
+        choice["finish_reason"] = None
+    model = native_reply.get("modelVersion") or native_reply.get("model")
+    return {"model": model, "choices": [choice], "usage": completion.get("usage")}
 
 
 def _own_error(error: Exception, was_answered: bool) -> ProviderError:

@@ -37,7 +37,9 @@ class LongHarness(Features, McpHarness):
         history = [Message("system", self.instructions(episode)), question_message(episode)]
         own_tools = [*controller.tools(), *self.extra_tools(episode)]
         async with self.with_mcp_tools(episode, own_tools) as tools:
-            return await run_tool_loop(episode, history, tools, controller.answer_in_prose, ask=ask)
+            return await run_tool_loop(
+                episode, history, tools, controller.answer_in_prose, ask=ask, state=controller.show_state
+            )
 
     def extra_tools(self, episode: Episode) -> Sequence[Tool[Any]]:
         """A subclass's tools, beside LongHarness's own."""
@@ -49,22 +51,10 @@ class LongHarness(Features, McpHarness):
 
 
 async def ask(controller: Controller, history: list[Message], tools: Sequence[ToolSchema]) -> Reply:
-    """Rule 6: the full history and the current state, with one retry if that is too long."""
-    request = with_state(history, controller.show_state())
+    """Rule 6: the full history, which shows the current state, with one retry if that is too long."""
     try:
-        return await controller.episode.ask_model(request, tools)
+        return await controller.episode.ask_model(history, tools)
     except Ended as ending:
         if ending.outcome != Outcome.CONTEXT_OVERFLOW:
             raise
-    return await controller.episode.ask_model(request, tools)
-
-
-def with_state(history: list[Message], state: str) -> list[Message]:
-    """The state goes last, so that all before it stays a prefix that providers can cache."""
-    *earlier, last = history
-    is_first_turn = earlier[-1].speaker == "system"
-    if is_first_turn or not state:
-        return history
-    if last.speaker == "user":  # A reminder. Some chat templates refuse two user messages in a row.
-        return [*earlier, Message("user", f"{state}\n\n{last.text}", transient=True)]
-    return [*history, Message("user", state, transient=True)]
+    return await controller.episode.ask_model(history, tools)

@@ -2,11 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 
 import orjson
 
-from harness_core.harnesses.longharness.harness import with_state
+from harness_core.conversation import start_anew
 from harness_core.harnesses.longharness.verified.controller import VerifiedController
 from harness_core.harnesses.react import question_message
 from harness_core.messages import Message, Reply, ToolSchema
@@ -51,9 +50,10 @@ class BoundedContext:
         limit = min(room, self._controller.checks.history_tokens / self._tokens_per_byte)
         if _bytes(history[_HEAD:]) > limit:
             self._drop_old_turns(history, limit * _SHARE_KEPT)
-            if room > 0:  # Otherwise the model would go on with no result ever shown.
+            # The recap has changed the overhead. With no room, the model would never be shown a result.
+            if (room := room + overhead - self._bytes_of_request(history[:_HEAD], tools)) > 0:
                 _drop_results_beyond(history, room)
-        reply = await self._episode.ask_model(with_state(history, self._controller.show_state()), tools)
+        reply = await self._episode.ask_model(history, tools)
         # The provider's own count, which a resumed episode gets from its journal.
         measured = reply.usage.input_tokens / self._bytes_of_request(history, tools)
         self._tokens_per_byte = min(max(measured, _FEWEST_TOKENS_PER_BYTE), 1)
@@ -65,26 +65,30 @@ class BoundedContext:
         if len(starts) < 2:
             return
         first_kept = next((start for start in starts if _bytes(history[start:]) <= bytes_kept), starts[-1])
+        # Each change of the state is displayed, so the last display in the turns that stay is current.
+        state = self._controller.show_state()
+        is_displayed = any(state in message.text for message in history[first_kept:] if message.notice_length)
         recap = RECAP.render(
+            state="" if is_displayed else state,
             question=question_message(self._episode).text,
             searches=self._controller.searches,
             sources=self._controller.bank.sources.values(),
         )
         history[1:first_kept] = [Message("user", recap)]
+        start_anew(history)
         dropped = starts.index(first_kept)
         self._episode.note("rebuilt", turns_dropped=dropped, turns_kept=len(starts) - dropped)
 
     def _bytes_of_request(self, history: Sequence[Message], tools: Sequence[ToolSchema]) -> int:
-        state = self._controller.show_state().encode()
-        return _bytes(history) + len(state) + len(orjson.dumps([tool.function for tool in tools]))
+        return _bytes(history) + len(orjson.dumps([tool.function for tool in tools]))
 
 
 def _drop_results_beyond(history: list[Message], room: float) -> None:
     """For one turn whose calls bring back more than the window holds."""
     excess = _bytes(history[_HEAD:]) - room
     for index, message in reversed(list(enumerate(history))):
-        if excess > 0 and message.speaker == "tool" and len(message.text) > 10 * len(_DROPPED):
-            history[index] = replace(message, text=_DROPPED)
+        if excess > 0 and message.speaker == "tool" and len(message.own_text) > 10 * len(_DROPPED):
+            history[index] = message.with_own_text(_DROPPED)
             excess -= message.size_in_bytes - history[index].size_in_bytes
 
 

@@ -3,12 +3,9 @@
 import json
 
 import pytest
-import yaml
 
-from harness_core.harnesses.harness import Harness
 from tests.support.endpoint import call, tool_names
-from tests.support.longharness import GIVE_UP, READ_MARCH, play
-from tests.support.machine import ROOT
+from tests.support.longharness import GIVE_UP, READ_MARCH, play, shipped
 
 CORRECTIONS = {"revise_evidence", "retract_evidence"}
 ALL_TOOLS = {"search", "read", "add_evidence", *CORRECTIONS, "update_conclusions", "calculate", "submit"}
@@ -25,14 +22,6 @@ ABLATIONS = {
     "no_gap_guidance": (ALL_TOOLS, ["aim each search"]),
     "plain_notes": (ALL_TOOLS - {"update_conclusions"} | {"update_notes"}, CONCLUSION_WORDS),
 }
-
-
-def shipped(option):
-    def fields(name):
-        given = yaml.safe_load((ROOT / "conf" / "harness" / f"{name}.yaml").read_text())
-        return (fields(given.pop("defaults")[0]) if "defaults" in given else {}) | given
-
-    return Harness.model_validate(fields(option) | {"name": option})
 
 
 @pytest.mark.parametrize("ablation", ABLATIONS)

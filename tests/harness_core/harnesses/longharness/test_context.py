@@ -4,15 +4,11 @@ import itertools
 import json
 
 import pytest
-from aiohttp import web
 
-from harness_core.backbones.backbone import Backbone
-from harness_core.harnesses.longharness.harness import LongHarness
 from harness_core.harnesses.longharness.verified.harness import VerifiedLongHarness
 from harness_core.outcomes import Outcome
 from tests.support.endpoint import Error, call, calls
-from tests.support.episodes import open_episode
-from tests.support.longharness import GIVE_UP, READ_MARCH, corpus_of, play
+from tests.support.longharness import GIVE_UP, corpus_of, play
 
 VERIFIED = VerifiedLongHarness(name="longharness_verified")
 ROWS = 3000
@@ -66,12 +62,12 @@ async def test_a_rebuilt_history_holds_the_question_what_was_tried_and_whole_tur
         GIVE_UP,
     ]
     played = await play(harness, tmp_path, replies, corpus=corpus)
-    _, recap, *turns, _ = played.requests[-1]["messages"]
+    _, recap, *turns = played.requests[-1]["messages"]
     assert recap["content"].startswith("What was the figure?\n\nThere is one document, long.txt.\n\nGive")
     assert "- stock\n" in recap["content"] and "- S2: long.txt, lines 50-69" in recap["content"]
     assert [turn["role"] for turn in turns] == ["assistant", "tool", "tool"] * (len(turns) // 3)
     pairs = itertools.pairwise(body["messages"] for body in played.requests)
-    broken_prefixes = sum(before[:-1] != after[: len(before) - 1] for before, after in pairs)
+    broken_prefixes = sum(before != after[: len(before)] for before, after in pairs)
     assert broken_prefixes == len(played.notes("rebuilt")) > 0
 
 
@@ -112,43 +108,3 @@ async def test_rebuilds_and_redone_calculations_are_replayed(tmp_path, corpus):
     resumed = await play(harness, tmp_path, [answer], corpus=corpus, resume=True)
     assert stopped.notes("rebuilt") and resumed.requests == stopped.requests[-1:]
     assert resumed.answer.text == "2004"
-
-
-async def test_claude_gets_its_cache_marker_before_the_state(tmp_path, endpoint):
-    def as_claude(reply):
-        function = reply["tool_calls"][0]["function"]
-        use = {
-            "type": "tool_use",
-            "id": "toolu_1",
-            "name": function["name"],
-            "input": json.loads(function["arguments"]),
-        }
-        usage = {"input_tokens": 9, "output_tokens": 9}
-        return web.json_response(
-            {
-                "id": "m",
-                "type": "message",
-                "role": "assistant",
-                "model": "claude",
-                "content": [use],
-                "stop_reason": "tool_use",
-                "usage": usage,
-            }
-        )
-
-    endpoint.script = [as_claude(READ_MARCH), as_claude(GIVE_UP)]
-    claude = Backbone(
-        name="claude",
-        model="anthropic/claude-sonnet-4-5",
-        base_url=endpoint.url.removesuffix("/v1"),
-        api_key_env="TEST_KEY",
-    )
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("TEST_KEY", "not-a-real-key")
-        with open_episode(tmp_path, claude, corpus=corpus_of(tmp_path)) as episode:
-            await LongHarness(name="longharness").run(episode)
-    body = endpoint.requests[-1]
-    result, state = body["messages"][-1]["content"]
-    assert "cache_control" in body["system"][-1]
-    assert result["type"] == "tool_result" and "cache_control" in json.dumps(result)
-    assert state["text"].startswith("Your current state") and "cache_control" not in state

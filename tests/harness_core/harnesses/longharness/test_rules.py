@@ -103,13 +103,14 @@ async def test_rule_5_the_controller_checks_no_content(tmp_path):
     assert played.answer.text == "7"
 
 
-async def test_rule_6_each_request_has_the_whole_history_and_then_the_state(tmp_path):
+async def test_rule_6_the_history_only_grows_and_shows_the_state_when_it_changes(tmp_path):
     played = await play(HARNESS, tmp_path, [READ_MARCH, ADMIT, *[READ_APRIL] * 27, GIVE_UP])
-    first, *later = [body["messages"] for body in played.requests]
-    assert [message["role"] for message in first] == ["system", "user"]
-    for before, after in itertools.pairwise(later):
-        assert after[:-3] == before[:-1]
-        assert "E1: January defense was 4,100" in after[-1]["content"]
+    requests = [body["messages"] for body in played.requests]
+    assert all(after[:-2] == before for before, after in itertools.pairwise(requests))
+    assert [message["role"] for message in requests[-1]] == ["system", "user", *["assistant", "tool"] * 29]
+    shown = ["Your current state" in result["content"] for result in requests[-1][3::2]]
+    assert shown == [True, True] + [False] * 27
+    assert "E1: January defense was 4,100" in played.state
 
 
 async def test_rule_6_a_request_that_is_too_long_is_tried_once_more(tmp_path):
@@ -146,7 +147,9 @@ async def test_no_two_user_messages_follow_each_other(tmp_path):
     played = await play(HARNESS, tmp_path, [say("Hm."), READ_MARCH, GIVE_UP], budget=Budget(turns=3))
     for body in played.requests:
         assert ("user", "user") not in itertools.pairwise(message["role"] for message in body["messages"])
-    assert played.state.startswith("Your current state") and "last turn" in played.state
+    *_, reminder, _, result = played.requests[-1]["messages"]
+    assert "called no tool" in reminder["content"] and "Your current state" in reminder["content"]
+    assert result["role"] == "tool" and "last turn" in result["content"]
 
 
 async def test_a_resumed_episode_pays_for_no_call_again(tmp_path):

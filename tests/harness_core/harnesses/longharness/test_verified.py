@@ -302,7 +302,7 @@ async def test_an_answer_waits_for_the_stale_judgment_that_it_rests_on(tmp_path)
     played = await play(VERIFIED, tmp_path, script)
     assert 'The judgment "January is higher" is stale' in played.results[-3]
     assert "held back" in played.results[-2]
-    assert "- STALE: January is higher [E1, E2]" in played.requests[-2]["messages"][-1]["content"]
+    assert "- STALE: January is higher [E1, E2]" in str(played.requests[-2])
     assert "STALE" not in played.state and played.answer.text == "January"
 
 

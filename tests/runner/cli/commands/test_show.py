@@ -75,7 +75,7 @@ def test_full_cuts_nothing_and_shows_the_state(show):
     react, longharness = (("Q1", f"harness={name}", first_repeat(show)) for name in ("react", "longharness"))
     assert show(*react).count("and so on") < 20 == show(*react, "--full").count("and so on")
     assert "Your current state" not in show(*longharness)
-    assert show(*longharness, "--full").count("Your current state") == 5
+    assert show(*longharness, "--full").count("Your current state") == 4
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,1 @@
+"""Loopback endpoints that refuse what the real providers refuse, by their own documentation."""
