@@ -6,11 +6,16 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from evaluators.analysis.cells import read_cells, select
+from evaluators.analysis.agreement import agreements
+from evaluators.analysis.cells import read_cells, select, telling_keys
 from evaluators.analysis.comparison import compare, selected_pairs
+from evaluators.analysis.power import need_records
 from evaluators.analysis.results import Results, keep_metrics, read_results
+from evaluators.reports.agreement import agreement_records
 from evaluators.reports.board import Board, make_board
+from evaluators.reports.budgets import budget_records, swept_key
 from evaluators.reports.comparison import comparison_records
+from evaluators.reports.curves import curve_records, measure_curves
 from evaluators.reports.frames import EPISODE_COLUMNS, episode_frame, event_frame, records_frame
 from evaluators.reports.leaderboard import cell_tables
 from evaluators.reports.notes import board_notes
@@ -55,17 +60,51 @@ class SweepResults:
         grader: str | None = None,
         by: str | None = None,
         baseline: str | None = None,
+        pass_k: int | None = None,
     ) -> pa.Table:
         """One row a cell, with the columns of `harnessgrid leaderboard --format json`."""
-        board = make_board(self._read(where, metric, grader), category=by, baseline=baseline)
+        board = make_board(self._read(where, metric, grader), category=by, baseline=baseline, pass_k=pass_k)
         return records_frame(board.records())
 
     def compare(
-        self, a: str, b: str, where: Texts = (), *, metric: Texts = (), grader: str | None = None
+        self,
+        a: str,
+        b: str,
+        where: Texts = (),
+        *,
+        metric: Texts = (),
+        grader: str | None = None,
+        equal_cost: bool = False,
     ) -> pa.Table:
         """A minus B, paired by task: one row for each pair of cells and metric. A and B select cells."""
         pairs, keys = selected_pairs(self._read(where, metric, grader), a, b)
-        return records_frame(comparison_records(compare(pairs), keys))
+        return records_frame(comparison_records(compare(pairs, equal_cost), keys))
+
+    def curves(
+        self, within: Texts = (), where: Texts = (), *, metric: Texts = (), grader: str | None = None
+    ) -> pa.Table:
+        """The share solved within some spend, as in "usd" or "turns=5,10". It is cut off from one run."""
+        board = make_board(self._read(where, metric, grader))
+        return records_frame(curve_records(board, measure_curves(board, _listed(within))))
+
+    def budgets(
+        self, against: str | None = None, where: Texts = (), *, metric: Texts = (), grader: str | None = None
+    ) -> pa.Table:
+        """The leaderboard with `against_value`, the value of a swept budget, and an episode's mean cost."""
+        board = make_board(self._read(where, metric, grader))
+        return records_frame(budget_records(board, swept_key(board, against)))
+
+    def agreement(self, where: Texts = (), *, metric: Texts = ()) -> pa.Table:
+        """Kappa for each pair of graders, and for each with people, and the episodes on which they differ."""
+        results = self._read(where, metric)
+        keys = telling_keys([each.cell for each in results])
+        return records_frame(agreement_records(agreements(self._stores, results), keys))
+
+    def repeats_to_detect(
+        self, points: float, where: Texts = (), *, metric: Texts = (), grader: str | None = None
+    ) -> pa.Table:
+        """For each whole benchmark, the repeats and dollars that would detect a difference of this size."""
+        return records_frame(need_records(self._stores, self._read(where, metric, grader), points))
 
     def episodes(self, where: Texts = (), *, grader: str | None = None) -> pa.Table:
         """One row for each episode that was started: its cell's settings, its task and its current grade."""

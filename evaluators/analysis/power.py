@@ -1,20 +1,26 @@
 """How many repeats it takes for `compare` to find a difference of a given size."""
 
 import math
+from bisect import bisect_left
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
-from evaluators.analysis.results import Results
-from evaluators.analysis.standing import task_scores
+from evaluators.analysis.results import Results, read_tasks
+from evaluators.analysis.standing import standing, task_scores
 from evaluators.analysis.statistics import detectable_difference, equal_clusters
+from evaluators.store import Store
+from harness_core.errors import BadInput
 
 _FEWEST_PILOT_TASKS = 5
 # The variance of the difference of two right-or-wrong runs, at its largest: both are coin flips.
 _COIN_FLIPS = 0.5
-_MOST_REPEATS = 1000
+_MOST_REPEATS = 100
+_MOST_TASKS = 10**12
 
 
 @dataclass(frozen=True)
@@ -32,14 +38,14 @@ class Spread:
 
 @dataclass(frozen=True)
 class Need:
-    """What it takes to detect `difference` on one benchmark."""
+    """What it takes to detect a difference of so many `points` on one benchmark."""
 
-    difference: float
+    points: float
     tasks: int
     spread: Spread
-    # None if no number of repeats is enough.
+    # None if even very many are not enough.
     repeats: int | None
-    # The smallest difference that endless repeats of these tasks would detect.
+    # The smallest difference, in points, that endless repeats of these tasks would detect.
     floor: float
     # The number of such tasks that would do with one repeat.
     tasks_for_one_repeat: int
@@ -73,16 +79,39 @@ def measure_spread(results: Sequence[Results]) -> Spread:
     return Spread(max(total - noise * runs / freedom, 0.0), noise + doubt, pilot_tasks, has_repeats=True)
 
 
-def need(difference: float, cluster_sizes: Sequence[int], spread: Spread) -> Need:
+def need(points: float, cluster_sizes: Sequence[int], spread: Spread) -> Need:
     """The lasting part is taken to be common to a cluster's tasks, which errs towards more repeats."""
+    if not 0.01 <= points <= 100:
+        raise BadInput(f"The difference to detect is in points, from 0.01 to 100, and not {points:g}.")
     tasks, clusters = sum(cluster_sizes), equal_clusters(np.array(cluster_sizes))
 
     def detects(repeats: float, times_the_tasks: float = 1) -> float:
         variance = (spread.lasting / clusters + spread.noise / repeats / tasks) / times_the_tasks
-        return detectable_difference(math.sqrt(variance), clusters * times_the_tasks)
+        return 100 * detectable_difference(math.sqrt(variance), clusters * times_the_tasks)
 
-    repeats = next((count for count in range(1, _MOST_REPEATS + 1) if detects(count) <= difference), None)
-    # More tasks also mean more degrees of freedom, so a first estimate is worked out again.
-    times = (detects(1) / difference) ** 2
-    times *= (detects(1, max(times, 1)) / difference) ** 2 if times > 1 else 1
-    return Need(difference, tasks, spread, repeats, detects(math.inf), math.ceil(times * tasks))
+    repeats = next((count for count in range(1, _MOST_REPEATS + 1) if detects(count) <= points), None)
+    enough = bisect_left(range(1, _MOST_TASKS), True, key=lambda count: detects(1, count / tasks) <= points)
+    return Need(points, tasks, spread, repeats, detects(math.inf), enough + 1)
+
+
+def need_records(stores: Sequence[Store], results: Sequence[Results], points: float) -> list[dict[str, Any]]:
+    """One for each benchmark, for all its tasks. The cost is that of the episodes that these cells lack."""
+    tasks, records = read_tasks(stores, ["cluster"]).to_pylist(), []
+    for dataset_id in dict.fromkeys(each.cell.dataset_id for each in results):
+        own = [each for each in results if each.cell.dataset_id == dataset_id]
+        clusters = (
+            task["cluster"] or (task["task_id"],) for task in tasks if task["dataset_id"] == dataset_id
+        )
+        found = need(points, list(Counter(clusters).values()), measure_spread(own))
+        record = {"benchmark": own[0].cell.benchmark, **asdict(found), "new_episodes": None, "cost_usd": None}
+        if repeats := found.repeats:
+            done = [(each.column("scored") & (each.column("repeat") < repeats)).sum() for each in own]
+            lacking = repeats * found.tasks - np.array(done)
+            cost = lacking @ np.array([standing(each).mean_cost_usd for each in own], float)
+            record |= {
+                "new_episodes": int(lacking.sum()),
+                "cost_usd": None if np.isnan(cost) else float(cost),
+            }
+        spread = record.pop("spread")
+        records.append(record | spread)
+    return records

@@ -1,35 +1,17 @@
 """The leaderboard's two layouts: one row a cell, and the shape that papers use."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Sequence
 
-from evaluators.analysis.cells import NOT_APPLICABLE, read_cells, row_keys, shown, table_keys
-from evaluators.analysis.results import SUPERSEDED, read_results
+from evaluators.analysis.cells import NOT_APPLICABLE, row_keys, shown, table_keys
+from evaluators.analysis.results import SUPERSEDED
 from evaluators.analysis.standing import Score
 from evaluators.reports import figures
-from evaluators.reports.board import Board, Row, make_board
-from evaluators.reports.notes import board_notes, flags, marks, row_notes
-from evaluators.reports.published import parse_published
-from evaluators.reports.tables import Table, as_text
-from evaluators.store import Store
+from evaluators.reports.board import Board, Row
+from evaluators.reports.notes import flags, marks, row_notes
+from evaluators.reports.tables import Table
 
 Column = tuple[str, Callable[[Row], str]]
-
-
-def leaderboard_text(
-    store: Store,
-    *,
-    episodes: Mapping[str, Collection[str]] | None = None,
-    published: Sequence[Mapping[str, Any]] = (),
-) -> tuple[str, bool]:
-    """The table for a terminal, and whether every cell is complete.
-
-    `episodes` keeps only these cells, by id, and these episodes of each.
-    """
-    cells = [cell for cell in read_cells(store) if episodes is None or cell.cell_id in episodes]
-    board = make_board(read_results([store], cells, episodes=episodes), published=parse_published(published))
-    return as_text(cell_tables(board), board_notes(board)), board.complete
 
 
 def cell_tables(board: Board) -> list[Table]:

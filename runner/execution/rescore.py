@@ -29,12 +29,13 @@ _DATA_KEYS = {"benchmark.questions", "benchmark.data_dir"}
 _RUN_KEYS = ("max_cost_usd", "concurrency")
 
 
-def score_again(store: Store, source: ConfigSource) -> None:
+def score_again(store: Store, source: ConfigSource) -> list[Grading]:
+    """Returns the gradings that it applied."""
     with open_library(source) as library:
-        _score(store, source, library)
+        return _score(store, source, library)
 
 
-def _score(store: Store, source: ConfigSource, library: Library) -> None:
+def _score(store: Store, source: ConfigSource, library: Library) -> list[Grading]:
     given = given_axes(source)
     if others := [key for key in given if key.partition(".")[0] not in (*_GROUPS, *_RUN_KEYS)]:
         raise BadInput(
@@ -86,6 +87,7 @@ def _score(store: Store, source: ConfigSource, library: Library) -> None:
                 executors[0], settings.concurrency, settings.max_cost_usd, source.import_paths
             )
             carry_out(jobs, judges, writer, gradebook, resources)
+    return gradings
 
 
 def _stored_gradings(store: Store) -> dict[str, tuple[Any, Any]]:

@@ -40,6 +40,12 @@ class Outlook:
     failed: Set[str] = frozenset()
     # Episodes that the store lacks and that are not new, since a race has stopped the cell.
     eliminated: int = 0
+    # Episodes beyond the plan's that a forecast is to cover, such as those of more repeats.
+    further: int = 0
+
+    @property
+    def to_run(self) -> int:
+        return len(self.new) + self.further
 
     @property
     def reused(self) -> int:
@@ -47,7 +53,7 @@ class Outlook:
 
     def forecast(self, measure: str) -> Range | None:
         """A 95% prediction interval for the new episodes' total. It takes two finished episodes."""
-        if not self.new:
+        if not self.to_run:
             return Range(0, 0, 0)
         values: list[Any] = [
             _cost_now(self.planned.cell, episode) if measure == "cost_usd" else episode[measure]
@@ -57,7 +63,7 @@ class Outlook:
             return None
         from scipy.special import stdtrit
 
-        count, expected = len(self.new), len(self.new) * statistics.fmean(values)
+        count, expected = self.to_run, self.to_run * statistics.fmean(values)
         spread = statistics.stdev(values) * math.sqrt(count + count**2 / len(values))
         margin = float(stdtrit(len(values) - 1, (1 + _CONFIDENCE) / 2)) * spread
         return Range(max(expected - margin, count * min(values) / 2), expected, expected + margin)
@@ -65,7 +71,7 @@ class Outlook:
     def highest_cost(self) -> float | None:
         """What the new episodes cost if every turn fills the window and the reply. `None` if unbounded."""
         cell = self.planned.cell
-        if not self.new or not any(b.rates.input != 0 or b.rates.output != 0 for b in cell.backbones):
+        if not self.to_run or not any(b.rates.input != 0 or b.rates.output != 0 for b in cell.backbones):
             return 0.0
         turns = cell.harness.most_turns(cell.budget, cell.benchmark.world)
         total_tokens = cell.budget.total_tokens if "total_tokens" in cell.uses else None
@@ -80,14 +86,14 @@ class Outlook:
             # The turn that passes the token budget is still paid for.
             by_tokens = total_tokens and turn + (backbone.rates.highest_cost(total_tokens, total_tokens) or 0)
             highest = max(highest, min(turn * turns if turns else math.inf, by_tokens or math.inf))
-        return highest * len(self.new)
+        return highest * self.to_run
 
 
 def outlooks(plan: Plan, store: Store | None) -> list[Outlook]:
     if store is None:
         return [Outlook(cell, cell.episodes, [], []) for cell in plan.cells]
     measures = ["turns", "input_tokens", "cached_tokens", "output_tokens", "cost_usd", "seconds"]
-    rows = store.table("episodes", ["episode_id", "outcome", *measures]).to_pylist()
+    rows = store.table("episodes", ["episode_id", "task_id", "repeat", "outcome", *measures]).to_pylist()
     failed = {
         row["episode_id"] for row in rows if row["outcome"] not in (*FINAL_OUTCOMES, Outcome.INTERRUPTED)
     }

@@ -34,7 +34,7 @@ def cell_table(outlooks: Sequence[Outlook]) -> str:
             *(_setting(outlook.planned, key) for key in varying),
             str(outlook.reused),
             str(len(outlook.new)),
-            _cost([outlook]),
+            cost_in_words([outlook]),
         ]
         for outlook in outlooks
     ]
@@ -50,7 +50,7 @@ def summary(plan: Plan, outlooks: Sequence[Outlook]) -> list[str]:
         for each in outlooks
         if each.changes
     ]
-    cost = f" Cost of the new: {_cost(outlooks)}." if new else ""
+    cost = f" Cost of the new: {cost_in_words(outlooks)}." if new else ""
     cells = "1 cell" if len(outlooks) == 1 else f"{len(outlooks)} cells"
     lines.append(f"{cells}: {reused:,} episodes reused, {new:,} new.{cost}")
     if saved := sum(each.eliminated for each in outlooks):
@@ -88,7 +88,7 @@ def _total(outlooks: Sequence[Outlook], measure: str) -> Range | None:
     return None if None in ranges else sum(filter(None, ranges), Range(0, 0, 0))
 
 
-def _cost(outlooks: Sequence[Outlook]) -> str:
+def cost_in_words(outlooks: Sequence[Outlook]) -> str:
     bounds = [outlook.highest_cost() for outlook in outlooks]
     if all(bound == 0 for bound in bounds):
         return "$0"
@@ -96,7 +96,7 @@ def _cost(outlooks: Sequence[Outlook]) -> str:
         return _range(expected, lambda cost: f"${figure(cost)}")
     if None not in bounds:
         return f"at most ${figure(sum(filter(None, bounds)))}"
-    backbones = [backbone for each in outlooks if each.new for backbone in each.planned.cell.backbones]
+    backbones = [backbone for each in outlooks if each.to_run for backbone in each.planned.cell.backbones]
     return "no bound before a pilot" if all(b.rates.is_known for b in backbones) else "unknown (no price)"
 
 

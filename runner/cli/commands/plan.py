@@ -5,12 +5,18 @@ import argparse
 from runner.cli.commands.options import add_sweep_arguments
 from runner.config.source import ConfigSource
 
-add_arguments = add_sweep_arguments
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_sweep_arguments(parser)
+    parser.add_argument(
+        "--detect", type=float, metavar="POINTS", help="the repeats and dollars to detect this difference"
+    )
 
 
 def main(arguments: argparse.Namespace) -> int:
     from evaluators.store import FORMAT_FILE, Store
     from runner.planning import plan_text
+    from runner.planning.detection import detection
     from runner.planning.forecast import outlooks
     from runner.planning.grid import compose_grid
     from runner.planning.plan import NoData, make_plan
@@ -35,8 +41,9 @@ def main(arguments: argparse.Namespace) -> int:
     folder = grid.settings.output_dir
     store = Store(folder) if (folder / FORMAT_FILE).exists() else None
     ahead = without_eliminated(plan, store, outlooks(plan, store))
+    needs = [] if arguments.detect is None else ["", *detection(plan, store, ahead, arguments.detect)]
     print(plan_text.cell_table(ahead), end="\n\n")
-    print(*plan_text.summary(plan, ahead), *plan_text.forecast(plan, ahead), sep="\n")
+    print(*plan_text.summary(plan, ahead), *plan_text.forecast(plan, ahead), *needs, sep="\n")
     for name in plan.lacking_judge:
         print(f"Running {name} needs a judge: add judge=NAME, with any backbone option.")
     return 0

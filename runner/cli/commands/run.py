@@ -12,7 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from evaluators.reports.leaderboard import leaderboard_text
+    from evaluators.reports.summary import summary_text
     from runner.execution.launch import run_plan
     from runner.planning.grid import compose_grid
     from runner.planning.plan import make_plan
@@ -24,6 +24,8 @@ def main(arguments: argparse.Namespace) -> int:
         return 0
     plan = make_plan(grid)
     store = run_plan(plan, may_ask=not arguments.yes)
-    text, is_complete = leaderboard_text(store, episodes=plan.episode_ids, published=grid.published)
+    text, is_complete = summary_text(
+        store, plan.gradings, episodes=plan.episode_ids, published=grid.published
+    )
     print(text)
     return 0 if is_complete else 1

@@ -19,12 +19,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from evaluators.reports.leaderboard import leaderboard_text
+    from evaluators.reports.summary import summary_text
     from evaluators.store import Store
     from runner.execution.rescore import score_again
 
     store = Store(arguments.store)
-    score_again(store, ConfigSource.from_arguments(arguments))
-    text, is_complete = leaderboard_text(store)
+    gradings = score_again(store, ConfigSource.from_arguments(arguments))
+    text, is_complete = summary_text(store, gradings)
     print(text)
     return 0 if is_complete else 1

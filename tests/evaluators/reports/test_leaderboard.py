@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from evaluators.reports.leaderboard import leaderboard_text
+from evaluators.reports.summary import summary_text
 from tests.support.machine import ROOT, require_program
 from tests.support.stores import UNGRADED, StoreBuilder
 
@@ -250,15 +250,15 @@ def test_a_later_run_of_other_tasks_leaves_a_cell_unofficial(tmp_path, cli, comm
 def test_a_run_sees_only_its_own_plan(quiz):
     store = quiz.cell("react", TWO_FAILED, notes=["It ranks nothing."]).cell("direct", [None] * 10).write()
     own = quiz.rows["planned"][:8]
-    text, is_complete = leaderboard_text(
-        store, episodes={own[0]["cell_id"]: [row["episode_id"] for row in own]}
+    text, is_complete = summary_text(
+        store, [], episodes={own[0]["cell_id"]: [row["episode_id"] for row in own]}
     )
     assert is_complete
     assert "direct" not in text
     assert all(
         said in text for said in ("8/8", "Subset: 8 of 10 tasks", "It ranks nothing.", "Grader: numeric")
     )
-    assert not leaderboard_text(store)[1]
+    assert not summary_text(store, [])[1]
 
 
 @pytest.mark.parametrize("table", ["cells", "paper", "terms", "failures"])

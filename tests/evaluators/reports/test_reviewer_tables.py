@@ -10,6 +10,7 @@ import pytest
 from statsmodels.stats.inter_rater import cohens_kappa
 from statsmodels.stats.proportion import proportion_confint
 
+import harnessgrid
 from evaluators.analysis.statistics import kappa
 from tests.support.stores import StoreBuilder
 
@@ -176,3 +177,22 @@ def test_the_paper_table_names_only_what_differs(command, tmp_path):
     assert title == "Leaderboard: model" and header.split()[:2] == ["harness", "exact_match"]
     store.cell("direct", [0] * 4, settings={"backbone.context_window": 8192})
     assert "context_window" in command("leaderboard", store.write().folder, "--table", "paper")
+
+
+def test_python_gives_what_the_command_line_does(command, quiz):
+    for turns in (5, 25):
+        quiz.cell("react", [1, 0] * 5, [1] * 10, settings={"budget.turns": turns})
+    store = with_second_judge(quiz, [1, 1, 0] * 13)
+    results, sides = harnessgrid.load(store), ("budget.turns=5", "budget.turns=25")
+    for table, column, arguments in [
+        (results.leaderboard(pass_k=2), "exact_match_pass_all_k", ["leaderboard", store, "--pass-k=2"]),
+        (results.curves("turns=3,4"), "exact_match", ["leaderboard", store, "--within=turns=3,4"]),
+        (results.budgets(), "against_value", ["leaderboard", store, "--table=budget"]),
+        (results.agreement(), "differing", ["leaderboard", store, "--table=agreement"]),
+        (
+            results.compare(*sides, equal_cost=True),
+            "equal_cost_limit",
+            ["compare", store, *sides, "--equal-cost"],
+        ),
+    ]:
+        assert table[column].to_pylist() == [record[column] for record in command.records(*arguments)] != []

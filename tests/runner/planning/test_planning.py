@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from tests.support.sweeps import rows
+from tests.support.sweeps import rows, write_benchmark
 
 
 def test_a_price_set_after_the_pilot_is_forecast(sweep, store):
@@ -48,3 +48,18 @@ def test_the_printed_config_holds_no_key(sweep, monkeypatch):
     monkeypatch.setenv("ODD", "sk-odd-0123456789")
     done = sweep("backbone.api_key_env=ODD", "backbone.extra_body.user=${oc.env:ODD}", "--cfg", "job")
     assert "sk-odd" not in done.out
+
+
+def test_plan_says_what_it_takes_to_detect_a_difference(sweep, tmp_path):
+    grid = [
+        *write_benchmark(tmp_path, 40),
+        "harness=direct,react",
+        "backbone.price.input=1",
+        "backbone.price.output=1",
+    ]
+    before = sweep(*grid, "--detect", 20, command="plan").out
+    assert "repeats=3 on 40 tasks: 240 new episodes" in before and "no pilot" in before
+    sweep(*grid, "limit=6", "repeats=2")
+    after = sweep(*grid, "--detect", 20, command="plan").out
+    assert "repeats=1 on 40 tasks: 68 new episodes. Their cost: about $" in after
+    assert "in points" in sweep(*grid, "--detect", -5, command="plan", status=2).err
