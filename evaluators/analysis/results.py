@@ -1,5 +1,6 @@
 """Joins each cell's planned episodes to their outcomes and grades. Every table starts from here."""
 
+import math
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -110,13 +111,17 @@ class Results:
                 rows=self.rows.filter(pc.equal(values, value)),
                 set_aside=self.set_aside.filter(pc.equal(of_set_aside, value)),
             )
-            for value in sorted(values.unique().to_pylist())
+            for value in sorted(values.unique().to_pylist(), key=_numbers_by_value)
         }
 
     def category_names(self) -> set[str]:
         # A map's own `keys` ignore that it is a slice.
         pairs = self.rows["categories"].cast(pa.list_(pa.struct({"key": pa.string(), "value": pa.string()})))
         return set(pc.struct_field(pc.list_flatten(pairs), "key").unique().to_pylist())
+
+
+def _numbers_by_value(text: str) -> tuple[float, str]:
+    return float(text) if text.replace(".", "", 1).isdecimal() else math.inf, text
 
 
 def read_results(

@@ -1,31 +1,27 @@
 """A generated benchmark of stale evidence: the figure that is found first may have been revised."""
 
-import math
 import random
-import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
-from evaluators.benchmarks.benchmark import FIGURES_GET_REVISED, Benchmark, Dataset, Item
-from evaluators.benchmarks.revisions.reports import (
+from evaluators.benchmarks.benchmark import Dataset, Item
+from evaluators.benchmarks.generated import (
+    CALCULATIONS,
     GOODS,
-    MOST_TABLES,
-    TEXT_VERSION,
-    Reports,
+    Calculation,
+    GeneratedBenchmark,
     document_name,
     month_name,
-    town_and_flow,
+    numbered_task,
 )
-from evaluators.scoring.final_answer import SHORT_ANSWER_FORMAT, TAGGED_REPLY
-from evaluators.scoring.grader import Grader, Key
-from evaluators.scoring.numeric import OfficeQAGrader, Tolerance
+from evaluators.benchmarks.revisions.reports import MOST_TABLES, TEXT_VERSION, Reports, town_and_flow
+from evaluators.scoring.grader import Key
 from harness_core.cache import cached
 from harness_core.corpus.source import CorpusSource
 from harness_core.digests import digest
 from harness_core.errors import BadInput
-from harness_core.task import Task
 
 Kind = Literal["lookup", "revised_lookup", "difference", "sum", "mean", "geometric_mean"]
 
@@ -35,12 +31,13 @@ _TRIES_PER_QUESTION = 2000
 
 class _Form(NamedTuple):
     wording: str
-    compute: Callable[[Sequence[int]], float]
-    decimals: int = 0
+    calculation: Calculation
 
 
 # Both look-ups read alike, so that a question does not tell whether its figure was revised.
-_LOOKUP = _Form("What were the {series} in {first}, in tonnes? Use the latest published figure.", sum)
+_LOOKUP = _Form(
+    "What were the {series} in {first}, in tonnes? Use the latest published figure.", CALCULATIONS["sum"]
+)
 _LATEST = " Use the latest published figure for each month."
 _SPAN = "monthly {series} from {first} to {last} inclusive, in tonnes"
 _FORMS: dict[Kind, _Form] = {
@@ -48,32 +45,27 @@ _FORMS: dict[Kind, _Form] = {
     "revised_lookup": _LOOKUP,
     "difference": _Form(
         "By how many tonnes did the {series} in {first} exceed those in {last}?" + _LATEST,
-        lambda values: values[0] - values[1],
+        Calculation("difference", lambda values: values[0] - values[1]),
     ),
-    "sum": _Form(f"What is the sum of the {_SPAN}?{_LATEST}", sum),
+    "sum": _Form(f"What is the sum of the {_SPAN}?{_LATEST}", CALCULATIONS["sum"]),
     "mean": _Form(
-        f"What is the arithmetic mean of the {_SPAN} to two decimals?{_LATEST}", statistics.fmean, 2
+        f"What is the arithmetic mean of the {_SPAN} to two decimals?{_LATEST}", CALCULATIONS["mean"]
     ),
     "geometric_mean": _Form(
-        f"What is the geometric mean of the {_SPAN} to two decimals?{_LATEST}", statistics.geometric_mean, 2
+        f"What is the geometric mean of the {_SPAN} to two decimals?{_LATEST}", CALCULATIONS["geometric_mean"]
     ),
 }
 
 
-class Revisions(Benchmark):
-    incidental = Benchmark.incidental | {"tolerance"}
-
+class Revisions(GeneratedBenchmark):
     default_budget: str = "small"
-    seed: int = 0
     # Monthly issues, the tables in each, and each table's columns and rows.
     documents: int = Field(12, ge=2, le=1800)
     tables: int = Field(1, ge=1, le=MOST_TABLES)
     columns: int = Field(1, ge=1, le=len(GOODS))
     months: int = Field(2, ge=2, le=60)
-    questions: int = Field(4, ge=1, le=100_000)
     # Questions take these in turn. All but `lookup` rest on at least one revised figure.
     kinds: tuple[Kind, ...] = Field(("lookup", "revised_lookup", "lookup", "difference"), min_length=1)
-    tolerance: Tolerance = None
 
     @model_validator(mode="after")
     def _check_size(self) -> Self:
@@ -85,9 +77,6 @@ class Revisions(Benchmark):
             raise ValueError("a calculation spans several issues, so documents must be more than months")
         return self
 
-    def make_grader(self) -> Grader:
-        return OfficeQAGrader(tolerance=self.tolerance)
-
     def load(self) -> Dataset:
         reports = Reports(self.seed, self.documents, self.tables, self.columns, self.months)
         questions = self._draw_questions(reports)
@@ -95,13 +84,7 @@ class Revisions(Benchmark):
         corpus = CorpusSource.of_folder(cached(f"revisions/{name}", reports.write))
         items = [
             Item(
-                Task(
-                    f"q{number}",
-                    question,
-                    SHORT_ANSWER_FORMAT,
-                    corpus_note=FIGURES_GET_REVISED,
-                    reply_format=TAGGED_REPLY,
-                ),
+                numbered_task(number, question),
                 key,
                 corpus,
                 categories={"kind": kind, "revised": "yes" if key.superseded_answer else "no"},
@@ -134,10 +117,9 @@ def _draw_question(kind: Kind, reports: Reports, chance: random.Random) -> tuple
     table, column = chance.randrange(reports.tables), chance.randrange(reports.columns)
     months = _draw_months(kind, reports, chance)
     histories = [reports.prints(table, month)[column] for month in months]
-    result = form.compute([history[-1].value for history in histories])
-    answer = _rounded(result, form.decimals)
-    stale = _rounded(form.compute([history[0].value for history in histories]), form.decimals)
-    if result <= 0 or answer is None or stale is None:
+    answer = form.calculation.answer([history[-1].value for history in histories])
+    stale = form.calculation.answer([history[0].value for history in histories])
+    if answer is None or stale is None or float(answer) <= 0:
         return None
     if max(map(len, histories)) > 1 if kind == "lookup" else stale == answer:
         return None
@@ -160,10 +142,3 @@ def _draw_months(kind: Kind, reports: Reports, chance: random.Random) -> Sequenc
     first = chance.randint(0, reports.documents - length)
     span = range(first, first + length)
     return chance.sample([span[0], span[-1]], 2) if kind == "difference" else span
-
-
-def _rounded(value: float, decimals: int) -> str | None:
-    """`None` for a tie, which people round in different ways."""
-    if math.isclose(value * 10**decimals % 1, 0.5, abs_tol=1e-3):
-        return None
-    return f"{value:.{decimals}f}"

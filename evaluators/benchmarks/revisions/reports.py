@@ -12,24 +12,13 @@ from typing import NamedTuple
 
 from tqdm import tqdm
 
+from evaluators.benchmarks.generated import GOODS, TOWNS, document_name, month_name
+
 # Raise it with any change to the text, since generated corpora are cached.
 TEXT_VERSION = 1
-FIRST_YEAR = 1950
 
-GOODS = (
-    *("grain", "timber", "coal", "wool", "salt", "copper"),
-    *("sugar", "cotton", "cement", "paper", "glass", "rubber"),
-)
 _FLOWS = ("exports", "imports", "sales", "deliveries")
-_TOWN_STARTS = (
-    "Alder Bram Cald Dun Elm Fenn Garr Hollin Ivel Kess Lang Marl Nor Orm Pell Quen Rush Selk Thorn Ull"
-)
-_TOWN_ENDS = "wick ford haven mouth bury dale field gate holm minster port stead ton worth bridge"
-_TOWNS = [start + end for end in _TOWN_ENDS.split() for start in _TOWN_STARTS.split()]
-MOST_TABLES = len(_TOWNS) * len(_FLOWS)
-# Not from `calendar`, whose names follow the locale.
-_MONTHS = "January February March April May June July August September October November December"
-_MONTH_NAMES = _MONTHS.split()
+MOST_TABLES = len(TOWNS) * len(_FLOWS)
 
 _REVISED_SHARE = 0.35
 _REVISED_TWICE_SHARE = 0.07
@@ -45,17 +34,8 @@ class Print(NamedTuple):
     value: int
 
 
-def month_name(month: int) -> str:
-    return f"{_MONTH_NAMES[month % 12]} {FIRST_YEAR + month // 12}"
-
-
-def document_name(issue: int) -> str:
-    """An issue comes out in the month after the last one that it covers."""
-    return f"report_{FIRST_YEAR + (issue + 1) // 12}_{(issue + 1) % 12 + 1:02}.md"
-
-
 def town_and_flow(table: int) -> tuple[str, str]:
-    return _TOWNS[table // len(_FLOWS)], _FLOWS[table % len(_FLOWS)]
+    return TOWNS[table // len(_FLOWS)], _FLOWS[table % len(_FLOWS)]
 
 
 class Reports(NamedTuple):

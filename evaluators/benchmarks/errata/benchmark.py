@@ -1,0 +1,85 @@
+"""`errata`: its settings, and the drawing of questions that no shortcut answers."""
+
+import random
+from functools import partial
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from evaluators.benchmarks.benchmark import FIGURES_GET_REVISED, Dataset, Item
+from evaluators.benchmarks.errata.bulletin import Bulletin, Publication, Share
+from evaluators.benchmarks.errata.chains import Chain, ChainDrawer, wording
+from evaluators.benchmarks.errata.printing import (
+    GUIDE,
+    TEXT_VERSION,
+    write_bulletin,
+)
+from evaluators.benchmarks.errata.solution import Solution
+from evaluators.benchmarks.generated import (
+    CALCULATIONS,
+    GeneratedBenchmark,
+    Operation,
+    numbered_task,
+)
+from harness_core.cache import cached
+from harness_core.corpus.source import CorpusSource
+from harness_core.digests import digest
+from harness_core.errors import BadInput
+
+_CORPUS_NOTE = f"{FIGURES_GET_REVISED} {GUIDE} says how."
+_TRIES_PER_QUESTION = 500
+# A question's months need this many more, for the months that a step compares and for figures to settle.
+_SPARE_MONTHS = 12
+# A question about a date is about the months before it, whose notices are still coming out.
+_MONTHS_BEFORE_A_DATE = 36
+
+
+class Errata(Publication, GeneratedBenchmark):
+    incidental = GeneratedBenchmark.incidental
+
+    default_budget: str = "errata"
+    questions: int = Field(90, ge=1, le=10_000)
+    # Questions go through every pair of these: the figures in the calculation, and the steps before it.
+    inputs: tuple[Annotated[int, Field(ge=3, le=80)], ...] = Field((3, 6, 12, 24, 48, 80), min_length=1)
+    depth: tuple[Annotated[int, Field(ge=0, le=12)], ...] = Field((4, 5, 6), min_length=1)
+    operations: tuple[Operation, ...] = Field(("sum", "mean", "geometric_mean"), min_length=1)
+    # The share of questions that ask what was known on a date.
+    as_of: Share = 0.25
+
+    @model_validator(mode="after")
+    def _check_length(self) -> Self:
+        if self.documents < (least := max(self.inputs) + _SPARE_MONTHS):
+            raise ValueError(f"{max(self.inputs)} inputs need at least {least} documents")
+        return self
+
+    def load(self) -> Dataset:
+        publication = Publication(**{name: getattr(self, name) for name in Publication.model_fields})
+        bulletin, name = Bulletin(publication), digest([TEXT_VERSION, publication.record()])
+        corpus = CorpusSource.of_folder(cached(f"errata/{name}", partial(write_bulletin, bulletin)))
+        items = []
+        for index in range(self.questions):
+            chain = self._draw_chain(bulletin, index)
+            task = numbered_task(index + 1, wording(chain, bulletin), _CORPUS_NOTE)
+            solution = Solution(bulletin, chain)
+            items.append(Item(task, solution.key(), corpus, categories=solution.categories()))
+        return Dataset(items, {"generator": name})
+
+    def _draw_chain(self, bulletin: Bulletin, index: int) -> Chain:
+        chance = random.Random(f"errata/{self.seed}/{index}")
+        rounds, place = divmod(index, len(self.inputs))
+        inputs, depth = self.inputs[place], self.depth[(rounds + place) % len(self.depth)]
+        calculation = CALCULATIONS[chance.choice(self.operations)]
+        is_dated = chance.random() < self.as_of
+        for _ in range(_TRIES_PER_QUESTION):
+            as_of = chance.choice([each for each in bulletin.issues if each >= inputs + _SPARE_MONTHS - 1])
+            last_issue = as_of if is_dated else bulletin.last_issue
+            # Three months back, a figure is settled even if an issue is missing.
+            period = range(last_issue - 2)[-(inputs + _MONTHS_BEFORE_A_DATE) if is_dated else 0 :]
+            drawer = ChainDrawer(bulletin, chance, period, partial(bulletin.as_known, issue=last_issue))
+            chain = drawer.draw(depth, inputs, calculation, as_of if is_dated else None)
+            if chain and Solution(bulletin, chain).is_telling():
+                return chain
+        raise BadInput(
+            f"This bulletin holds no question with {inputs} inputs whose answer needs a notice. "
+            "Raise benchmark.corrections or benchmark.documents, or lower benchmark.as_of."
+        )

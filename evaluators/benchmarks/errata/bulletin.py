@@ -1,0 +1,253 @@
+"""What the publisher of a monthly bulletin did: its issues, its figures, and each notice that corrected one.
+
+Months and issues are counted from 0. Ports and goods are indexes.
+"""
+
+import random
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import product
+from typing import Annotated, Literal, NamedTuple, Self
+
+from pydantic import Field, model_validator
+
+from evaluators.benchmarks.generated import GOODS, TOWNS
+from harness_core.settings import Settings
+
+Correction = Literal["replacement", "difference", "unit", "swap"]
+NoticeKind = Correction | Literal["renaming", "withdrawal", "reinstatement"]
+Share = Annotated[float, Field(ge=0, le=1)]
+
+_MOST_FIGURES = 1_000_000
+# All series have the same range, so that any candidate may turn out to be the largest.
+_FIGURES = range(20_000, 40_000)
+_ERRORS = range(200, 9_000)
+_TONNES_PER_UNIT = (2, 5, 10)
+_REVISED_AT_SECOND_PRINT = 0.25
+_CORRECTED_TWICE = 0.1
+_REINSTATED = 0.25
+# Above every figure, so that a search for a notice's number finds nothing else.
+_FIRST_NOTICE = 70_001
+
+
+class Publication(Settings):
+    """Each of these is a source of difficulty."""
+
+    seed: int = 0
+    # Monthly issues, the ports with a table in each, and the goods in each table.
+    documents: int = Field(180, ge=24, le=1800)
+    ports: int = Field(24, ge=4, le=len(TOWNS) // 2)
+    goods: int = Field(4, ge=2, le=len(GOODS))
+    # The fewest and the most months that an issue's tables show.
+    window: tuple[Annotated[int, Field(ge=2)], Annotated[int, Field(le=24)]] = (4, 8)
+    # The share of figures that a notice corrects, and the forms that notices take.
+    corrections: float = Field(0.12, ge=0, le=0.5)
+    forms: tuple[Correction, ...] = Field(("replacement", "difference", "unit", "swap"), min_length=1)
+    # The most months from a figure's last monthly print to its notice, and from a notice to its withdrawal.
+    longest_delay: int = Field(36, ge=1)
+    # Shares of the notices: those later withdrawn, and those that name a table's number and not its port.
+    withdrawn: Share = 0.25
+    by_table_number: Share = 0.3
+    # The share of a port's years that a later review prints again, with stale figures.
+    stale_reprints: Share = 0.5
+    # The share of ports that get a new name.
+    renamed: Share = 0.5
+    # Shares of the issues: those that put the tables in a new order, and those that never came out.
+    table_moves: Share = 0.06
+    missing_issues: float = Field(0.05, ge=0, le=0.3)
+
+    @model_validator(mode="after")
+    def _check_size(self) -> Self:
+        if (figures := self.documents * self.ports * self.goods) > _MOST_FIGURES:
+            raise ValueError(f"documents x ports x goods is {figures:,}; the limit is {_MOST_FIGURES:,}")
+        if self.window[0] > self.window[1]:
+            raise ValueError("window gives the fewest months first, as in [4,8]")
+        return self
+
+
+class Figure(NamedTuple):
+    port: int
+    good: int
+    month: int
+
+
+@dataclass(eq=False)
+class Notice:
+    kind: NoticeKind
+    issue: int
+    # Picks one of the ways to word it.
+    wording: int
+    port: int = 0
+    goods: tuple[int, ...] = ()
+    months: range = range(0)
+    # The new figure, the tonnes to add, or the tonnes in one unit.
+    amount: int = 0
+    # The issue by whose table number it names the port, if it does so.
+    cited_issue: int | None = None
+    # What a withdrawal or a reinstatement is of. The correction lists them, oldest first.
+    about: "Notice | None" = None
+    sequels: list["Notice"] = field(default_factory=list)
+    number: int = 0
+
+    def is_in_force(self, issue: int) -> bool:
+        return self.issue <= issue and sum(sequel.issue <= issue for sequel in self.sequels) % 2 == 0
+
+
+class Bulletin:
+    def __init__(self, publication: Publication) -> None:
+        self.publication = publication
+        self._chance = random.Random(f"errata/{publication.seed}")
+        self.issues = self._draw_issues()
+        self.last_issue = self.issues[-1]
+        # The months that each issue shows, and the issues that show each month.
+        self.windows: dict[int, range] = {}
+        self.prints: dict[int, list[int]] = defaultdict(list)
+        # The ports in the order of each issue's tables.
+        self.orders: dict[int, list[int]] = {}
+        self._draw_layouts()
+
+        self.notices: list[Notice] = []
+        self.corrections: dict[Figure, list[Notice]] = defaultdict(list)
+        self.provisional: dict[Figure, int] = {}
+        self.settled: dict[Figure, int] = {}
+        self.renamings: dict[int, Notice] = {}
+        self._names = self._chance.sample(TOWNS, 2 * publication.ports)
+        # By port and year, the issue that reviews it.
+        self.reviews: dict[tuple[int, int], int] = {}
+        for port in range(publication.ports):
+            if self._happens(publication.renamed):
+                self.renamings[port] = self._publish("renaming", self._chance.choice(self.issues[1:]), port)
+            for start in range(0, publication.documents, 12):
+                self._draw_year(port, range(start, min(start + 12, publication.documents)))
+        self._chance.shuffle(self.notices)
+        self.notices.sort(key=lambda notice: notice.issue)
+        for number, notice in enumerate(self.notices, _FIRST_NOTICE):
+            notice.number = number
+
+    def name(self, port: int, issue: int = 0) -> str:
+        is_renamed = port in self.renamings and self.renamings[port].issue <= issue
+        return self._names[2 * port + is_renamed]
+
+    def as_printed(self, figure: Figure, issue: int) -> int:
+        """In the monthly tables, which take no account of notices."""
+        return (self.provisional if issue < self.settled_in(figure.month) else self.settled)[figure]
+
+    def settled_in(self, month: int) -> int:
+        """The issue that prints this month for the second time. The last months never get one."""
+        return self.prints[month][1] if len(self.prints[month]) > 1 else self.last_issue + 1
+
+    def as_known(self, figure: Figure, issue: int) -> int:
+        """By a careful reader of every issue up to this one."""
+        value = self.as_printed(figure, issue)
+        for notice in self.corrections.get(figure, ()):
+            if not notice.is_in_force(issue):
+                continue
+            if notice.kind == "swap":
+                value = self.settled[figure._replace(good=sum(notice.goods) - figure.good)]
+            elif notice.kind == "unit":
+                value *= notice.amount
+            else:
+                value = notice.amount + (value if notice.kind == "difference" else 0)
+        return value
+
+    def as_reviewed(self, figure: Figure) -> int:
+        """A review is set from type that was made up as soon as its year had been printed."""
+        return self.as_known(figure, self.prints[figure.month // 12 * 12 + 11][0])
+
+    def as_last_printed(self, figure: Figure, issue: int) -> int:
+        is_reviewed = self.reviews.get((figure.port, figure.month // 12), issue + 1) <= issue
+        return self.as_reviewed(figure) if is_reviewed else self.as_printed(figure, issue)
+
+    def _draw_issues(self) -> list[int]:
+        """No two in a row are missing, nor is the first or the last."""
+        issues, last = [0], self.publication.documents - 1
+        for issue in range(1, last):
+            if issues[-1] != issue - 1 or not self._happens(self.publication.missing_issues):
+                issues.append(issue)
+        return [*issues, last]
+
+    def _draw_layouts(self) -> None:
+        order = list(range(self.publication.ports))
+        for place, issue in enumerate(self.issues):
+            start = issue + 1 - self._chance.randint(*self.publication.window)
+            # It reaches back far enough to settle all that the issue before it printed for the first time.
+            start = max(min(start, self.issues[place - 2] + 1 if place > 1 else 0), 0)
+            self.windows[issue] = range(start, issue + 1)
+            for month in self.windows[issue]:
+                self.prints[month].append(issue)
+            if self._happens(self.publication.table_moves):
+                order = self._chance.sample(order, len(order))
+            self.orders[issue] = order
+
+    def _draw_year(self, port: int, months: range) -> None:
+        publication, chance = self.publication, self._chance
+        figures = [Figure(port, *pair) for pair in product(range(publication.goods), months)]
+        for figure in figures:
+            self.settled[figure] = self.provisional[figure] = chance.choice(_FIGURES)
+            if self._happens(_REVISED_AT_SECOND_PRINT):
+                self.provisional[figure] += self._error()
+        wide = [form for form in publication.forms if form in ("unit", "swap")]
+        if wide and self._happens(3 * publication.corrections):
+            self._correct_several(chance.choice(wide), port, months)
+        if single := [form for form in publication.forms if form in ("replacement", "difference")]:
+            # A figure that one notice on several months touches gets no other, so that order cannot matter.
+            for figure in figures:
+                if figure not in self.corrections and self._happens(publication.corrections):
+                    self._correct_one(single, figure)
+        review = self._later(self.prints[months[-1]][-1] + 6)
+        if review and len(months) == 12 and self._happens(publication.stale_reprints):
+            self.reviews[port, months[0] // 12] = review
+
+    def _correct_one(self, forms: Sequence[Correction], figure: Figure) -> None:
+        issue: int | None = self.prints[figure.month][-1]
+        for _ in range(1 + self._happens(_CORRECTED_TWICE)):
+            if not (issue := issue and self._later(issue)):
+                return
+            form = self._chance.choice(forms)
+            months = range(figure.month, figure.month + 1)
+            notice = self._correct(form, issue, figure.port, (figure.good,), months)
+            notice.amount = self._error() + (self.settled[figure] if form == "replacement" else 0)
+            if self._happens(self.publication.by_table_number):
+                notice.cited_issue = self._chance.choice(self.prints[figure.month])
+
+    def _correct_several(self, form: Correction, port: int, year: range) -> None:
+        months = year[self._chance.randrange(10) :][: self._chance.randint(3, 6)]
+        if len(months) < 2 or not (issue := self._later(self.prints[months[-1]][-1])):
+            return
+        goods = tuple(self._chance.sample(range(self.publication.goods), 2 if form == "swap" else 1))
+        notice = self._correct(form, issue, port, goods, months)
+        if form == "unit":
+            notice.amount = self._chance.choice(_TONNES_PER_UNIT)
+            for month, printed in product(months, (self.provisional, self.settled)):
+                printed[Figure(port, goods[0], month)] //= notice.amount
+
+    def _correct(
+        self, form: Correction, issue: int, port: int, goods: tuple[int, ...], months: range
+    ) -> Notice:
+        notice = self._publish(form, issue, port)
+        notice.goods, notice.months = goods, months
+        for good, month in product(goods, months):
+            self.corrections[Figure(port, good, month)].append(notice)
+        # Figures that were printed in another unit would be absurd without their notice.
+        if form != "unit" and self._happens(self.publication.withdrawn) and (withdrawn := self._later(issue)):
+            notice.sequels.append(self._publish("withdrawal", withdrawn, about=notice))
+            if self._happens(_REINSTATED) and (reinstated := self._later(withdrawn)):
+                notice.sequels.append(self._publish("reinstatement", reinstated, about=notice))
+        return notice
+
+    def _publish(self, kind: NoticeKind, issue: int, port: int = 0, about: Notice | None = None) -> Notice:
+        self.notices.append(Notice(kind, issue, self._chance.randrange(60), port, about=about))
+        return self.notices[-1]
+
+    def _later(self, issue: int) -> int | None:
+        """An issue some months after this one, unless the bulletin has ended by then."""
+        place = bisect_left(self.issues, issue + self._chance.randint(1, self.publication.longest_delay))
+        return self.issues[place] if place < len(self.issues) else None
+
+    def _error(self) -> int:
+        return self._chance.choice(_ERRORS) * self._chance.choice((-1, 1))
+
+    def _happens(self, share: float) -> bool:
+        return self._chance.random() < share

@@ -1,0 +1,93 @@
+"""A question's answer key, and the sources of difficulty that it meets."""
+
+from functools import partial
+
+from evaluators.benchmarks.errata.bulletin import Bulletin, Figure, Notice
+from evaluators.benchmarks.errata.chains import Chain, Reader
+from evaluators.benchmarks.errata.printing import notice_text
+from evaluators.benchmarks.generated import document_name
+from evaluators.scoring.grader import Key
+
+
+class Solution:
+    def __init__(self, bulletin: Bulletin, chain: Chain) -> None:
+        self._bulletin, self._chain = bulletin, chain
+        self._issue = bulletin.last_issue if chain.as_of is None else chain.as_of
+        self._truth = partial(bulletin.as_known, issue=self._issue)
+        self._compared, self._inputs = chain.follow(self._truth)
+        self._figures = [*(figure for step in self._compared for figure in step), *self._inputs]
+        self._answer = chain.answer(self._truth)
+        self._first_printed = chain.answer(bulletin.provisional.__getitem__)
+
+    def is_telling(self) -> bool:
+        """Whether no shortcut gives the answer: first prints, last prints, or ignoring the date."""
+        bulletin, chain = self._bulletin, self._chain
+        if self._answer is None or self._first_printed in (None, self._answer):
+            return False
+        if not bulletin.publication.corrections:  # The control, in which the tables are all there is.
+            return True
+        shortcuts: list[Reader] = [
+            bulletin.settled.__getitem__,
+            partial(bulletin.as_last_printed, issue=self._issue),
+        ]
+        if chain.as_of is not None:
+            shortcuts.append(partial(bulletin.as_known, issue=bulletin.last_issue))
+        return all(chain.answer(shortcut) != self._answer for shortcut in shortcuts)
+
+    def key(self) -> Key:
+        """Any print after the first serves for a figure, so the evidence is the notices alone."""
+        notices = [each for notice in self._notices() for each in (notice, *notice.sequels)]
+        evidence = tuple(
+            (document_name(notice.issue), notice_text(self._bulletin, notice))
+            for notice in notices
+            if notice.issue <= self._issue
+        )
+        sources = tuple(sorted({document for document, _ in evidence}))
+        return Key(self._answer or "", self._first_printed, sources, evidence)
+
+    def categories(self) -> dict[str, str]:
+        bulletin, notices = self._bulletin, self._notices()
+        turned = sum(
+            max(step, key=self._truth) != max(step, key=bulletin.settled.__getitem__)
+            for step in self._compared
+        )
+        spans = [range(step[0].month, step[-1].month + 3) for step in [*self._compared, self._inputs]]
+        issues = [[issue for issue in span if issue in bulletin.orders] for span in spans]
+        delays = [notice.issue - bulletin.prints[notice.months[-1]][-1] for notice in notices]
+        has: dict[str, bool] = {
+            "as_of": self._chain.as_of is not None,
+            **{
+                str(form): any(notice.kind == form for notice in notices)
+                for form in bulletin.publication.forms
+            },
+            "withdrawn": any(notice.sequels and notice.sequels[0].issue <= self._issue for notice in notices),
+            "by_table_number": any(notice.cited_issue is not None for notice in notices),
+            "renamed": any(
+                bulletin.name(f.port) != bulletin.name(f.port, self._issue) for f in self._figures
+            ),
+            "stale_reprints": any(map(self._has_stale_reprint, self._figures)),
+            "table_moves": any(bulletin.orders[own[0]] != bulletin.orders[own[-1]] for own in issues),
+            "missing_issues": any(len(own) < len(span) for own, span in zip(issues, spans, strict=True)),
+        }
+        share_corrected = sum(self._truth(each) != bulletin.settled[each] for each in self._figures) / len(
+            self._figures
+        )
+        return {
+            "inputs": str(len(self._inputs)),
+            "depth": str(len(self._compared)),
+            "steps_turned": str(turned),
+            "corrections": f"{share_corrected:.1f}",
+            "longest_delay": str(-(-max(delays, default=0) // 12) * 12),
+            "window": str(min(len(bulletin.windows[issue]) for own in issues for issue in own)),
+            **{name: "yes" if is_there else "no" for name, is_there in has.items()},
+        }
+
+    def _notices(self) -> list[Notice]:
+        found = (notice for figure in self._figures for notice in self._bulletin.corrections.get(figure, ()))
+        return [notice for notice in dict.fromkeys(found) if notice.issue <= self._issue]
+
+    def _has_stale_reprint(self, figure: Figure) -> bool:
+        review = self._bulletin.reviews.get((figure.port, figure.month // 12), self._issue + 1)
+        return review <= self._issue and self._bulletin.as_reviewed(figure) != self._bulletin.as_known(
+            figure, review
+        )

@@ -1,0 +1,78 @@
+"""What the generated benchmarks share: invented towns and goods, monthly issues, and their metrics."""
+
+import math
+import statistics
+from collections.abc import Callable, Sequence
+from typing import Literal, NamedTuple
+
+from pydantic import Field
+
+from evaluators.benchmarks.benchmark import FIGURES_GET_REVISED, Benchmark
+from evaluators.scoring.final_answer import SHORT_ANSWER_FORMAT, TAGGED_REPLY
+from evaluators.scoring.grader import Grader
+from evaluators.scoring.numeric import OfficeQAGrader, Tolerance
+from harness_core.task import Task
+
+FIRST_YEAR = 1950
+GOODS = (
+    *("grain", "timber", "coal", "wool", "salt", "copper"),
+    *("sugar", "cotton", "cement", "paper", "glass", "rubber"),
+)
+_TOWN_STARTS = (
+    "Alder Bram Cald Dun Elm Fenn Garr Hollin Ivel Kess Lang Marl Nor Orm Pell Quen Rush Selk Thorn Ull"
+)
+_TOWN_ENDS = "wick ford haven mouth bury dale field gate holm minster port stead ton worth bridge"
+TOWNS = [start + end for end in _TOWN_ENDS.split() for start in _TOWN_STARTS.split()]
+# Not from `calendar`, whose names follow the locale.
+_MONTHS = "January February March April May June July August September October November December"
+_MONTH_NAMES = _MONTHS.split()
+
+Operation = Literal["sum", "mean", "geometric_mean"]
+
+
+class Calculation(NamedTuple):
+    name: str
+    compute: Callable[[Sequence[int]], float]
+    decimals: int = 0
+
+    def answer(self, figures: Sequence[int]) -> str | None:
+        """`None` for a tie in rounding, which people break in different ways."""
+        value = self.compute(figures)
+        if math.isclose(value * 10**self.decimals % 1, 0.5, abs_tol=1e-3):
+            return None
+        return f"{value:.{self.decimals}f}"
+
+
+CALCULATIONS: dict[Operation, Calculation] = {
+    "sum": Calculation("sum", sum),
+    "mean": Calculation("arithmetic mean", statistics.fmean, 2),
+    "geometric_mean": Calculation("geometric mean", statistics.geometric_mean, 2),
+}
+
+
+class GeneratedBenchmark(Benchmark):
+    incidental = Benchmark.incidental | {"tolerance"}
+
+    seed: int = 0
+    # Asking for more keeps the earlier ones.
+    questions: int = Field(4, ge=1, le=100_000)
+    tolerance: Tolerance = None
+
+    def make_grader(self) -> Grader:
+        return OfficeQAGrader(tolerance=self.tolerance)
+
+
+def numbered_task(number: int, question: str, corpus_note: str = FIGURES_GET_REVISED) -> Task:
+    return Task(
+        f"q{number}", question, SHORT_ANSWER_FORMAT, corpus_note=corpus_note, reply_format=TAGGED_REPLY
+    )
+
+
+def month_name(month: int) -> str:
+    """Months are counted from 0."""
+    return f"{_MONTH_NAMES[month % 12]} {FIRST_YEAR + month // 12}"
+
+
+def document_name(issue: int) -> str:
+    """Issue n is the first to print month n, and comes out in the month after it."""
+    return f"report_{FIRST_YEAR + (issue + 1) // 12}_{(issue + 1) % 12 + 1:02}.md"
