@@ -133,7 +133,8 @@ class _Walk:
 
     def _visit_class(self, kind: type) -> None:
         if not self._follows(kind.__module__):
-            self.parts.append(kind.__name__)
+            # Which of typing's names are classes differs between Python versions.
+            self.parts += [kind.__name__] * (kind.__module__ != "typing")
             return
         self._visit_all(base for base in kind.__bases__ if self._follows(base.__module__))
         incidental = getattr(kind, "incidental", None)
@@ -235,7 +236,7 @@ class _Walk:
 
     def _is_new(self, value: object) -> bool:
         if seen := self._seen.get(id(value)):
-            if isinstance(value, type | FunctionType | list | dict):
+            if isinstance(value, list | dict) or self._follows(getattr(value, "__module__", None)):
                 self.parts.append(seen[0])
             return False
         self._seen[id(value)] = len(self.parts), value

@@ -150,7 +150,7 @@ def wording(chain: Chain, bulletin: Bulletin) -> str:
         span = f"the {len(chain.months)} months that directly follow {known['month']}"
     rounding = " to two decimals" if chain.calculation.decimals else ""
     lines.append(
-        f"What is the {chain.calculation.name} of the monthly exports of {known['good']} from {known['port']} "
-        f"over {span}, in tonnes{rounding}?"
+        f"What is the {chain.calculation.name} of the monthly exports of {known['good']} from "
+        f"{known['port']} over {span}, in tonnes{rounding}?"
     )
     return "\n".join(lines)
