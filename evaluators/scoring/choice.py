@@ -1,6 +1,7 @@
 """The grader for multiple choice."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 from evaluators.scoring.answers import RuleGrader
@@ -28,7 +29,7 @@ _LEAD = (
 )
 _STATEMENTS = (
     re.compile(
-        rf"(?i:(?:{_LEAD})[\s:=\uff1a,-]*"
+        rf"(?i:(?:{_LEAD})[\s:=,-]*"
         rf"(?:(?:therefore|thus|clearly|likely|most likely),? )?(?:option |choice |letter )?)"
         rf"(?:(?i:[(\[\"']{_LETTER}[)\]\"']|{_LETTER}(?=[.)]?$))"
         rf"|(?!A (?!because|since|and |is )[a-z]){_BARE_LETTER})"
@@ -41,12 +42,18 @@ _STATEMENTS = (
         rf"\(?{_LETTER}\)?(?: \([^()]*\))? (?:is|seems) (?:the )?(?:correct|right|best|answer)\b"
     ),
 )
-_ALONE = re.compile(rf"(?:option |choice )?[(\[\"']?{_LETTER}[)\]\"']?\.?", re.IGNORECASE)
-_WITH_ITS_TEXT = re.compile(rf"(?i:option |choice )?\(?{_LETTER}(?:[).:]| [-\u2013\u2014]|(?= \()) .+")
+_ALONE = re.compile(rf"(?:option |choice )?[(\[\"']?{_LETTER}[)\]\"']?[.!]?", re.IGNORECASE)
+_WITH_ITS_TEXT = re.compile(
+    rf"(?i:option |choice )?\(?{_LETTER}(?:[).:]|,(?= \w{{4}})| [-\u2013\u2014]|(?= \()) .+"
+)
+_CONCLUSION = re.compile(rf"(?i:\b(?:therefore|thus|hence|so|it's|it is)),? \(?{_LETTER}\)?[.!]?$")
 _MARKED_LETTER = re.compile(
     rf"(?<!\w)(?:\(?{_LETTER}\)|(?i:option|choice) {_LETTER}\b|^{_LETTER}[.:] )", re.MULTILINE
 )
-_DENIAL = re.compile(r"\b(?:not|no|none|neither|wrong|incorrect|cannot|tempting)\b|n't\b", re.IGNORECASE)
+_DENIAL = re.compile(
+    r"\b(?:not|no|none|neither|wrong|incorrect|cannot|tempting|rul\w+ out|eliminat\w+|exclud\w+)\b|n't\b",
+    re.IGNORECASE,
+)
 _OPTION_LINE = re.compile(rf"^\(?{_LETTER}[).] (.+)$", re.MULTILINE)
 
 
@@ -71,7 +78,7 @@ class ChoiceGrader(RuleGrader):
     def chosen(self, reply: str, question: str = "") -> str | None:
         from evaluators.scoring.rules.statement import reply_text, with_boxes_announced, without_markup
 
-        text = without_markup(with_boxes_announced(reply_text(reply)))
+        text = without_markup(with_boxes_announced(unicodedata.normalize("NFKC", reply_text(reply))))
         if self.first_statement_counts:
             for form in _STRICT:
                 if statement := form.search(text):
@@ -104,6 +111,8 @@ def _unannounced_letter(text: str) -> str | None:
     alone = {letter for line in lines if (letter := letter_alone(line))}
     if len(alone) == 1 and (letter_alone(lines[0]) or letter_alone(lines[-1])):
         return alone.pop()
+    if conclusion := _CONCLUSION.search(text):
+        return conclusion[1]
     marked = {"".join(groups) for groups in _MARKED_LETTER.findall(text)}
     if opening := _WITH_ITS_TEXT.fullmatch(lines[0]):
         others = {"".join(groups) for groups in _MARKED_LETTER.findall(lines[0])} - {opening[1]}

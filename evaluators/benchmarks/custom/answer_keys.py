@@ -8,6 +8,7 @@ from evaluators.benchmarks.custom.question_files import QuestionRow, as_text
 from evaluators.benchmarks.custom.question_rows import entries, json_list, optional
 from evaluators.scoring.choice import LETTERS, letter_alone
 from evaluators.scoring.officeqa_rules import LONGEST_ANSWER, has_number, score_answer
+from evaluators.scoring.rules.dates import DAY_OR_MONTH_FIRST
 
 _OPTION_COLUMNS = [
     [f"{prefix}{letter.lower()}" for letter in LETTERS] for prefix in ("choice_", "option_", "")
@@ -16,6 +17,9 @@ _MISSING_VALUE = re.compile(r"#(N/A|REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!|#{2,})|
 _EITHER_MARK = re.compile(r"\D*[1-9]\d{0,2}[.,]\d{3}\D*")
 _DECIMAL_COMMA = re.compile(r"\W*(?:[\d.]*\d,(?:\d{1,2}|\d{4,})|0,\d+)\W*")
 _DECIMAL_POINT = re.compile(r"\D*(?:[\d,]*\d\.(?:\d{1,2}|\d{4,})|0\.\d+|\d+(?:,\d{3}){2,})\D*")
+# A spreadsheet counts the days since 1900, and shows that count where a date has lost its format.
+_DAY_COUNT = re.compile(r"[3-5]\d{4}")
+_ASKS_FOR_A_DATE = re.compile(r"^when\b[^,]*$|\b(?:what|which) date\b", re.IGNORECASE)
 _WITH_EXPONENT = re.compile(r"-?\d+(\.\d+)?[eE][+-]?\d{1,2}")
 _AMBIGUOUS = {
     "has an exponent, as a spreadsheet writes when it drops digits": re.compile(r"\d\.\d{3,}E\+\d"),
@@ -25,9 +29,7 @@ _AMBIGUOUS = {
 _MISREAD_NUMBERS = {
     "numeric": {
         **_AMBIGUOUS,
-        "may have its day or its month first": re.compile(
-            r"^0?([1-9]|1[0-2])[/-](?!0?\1[/-])0?(?:[1-9]|1[0-2])[/-](?:\d\d){1,2}$"
-        ),
+        "may have its day or its month first": DAY_OR_MONTH_FIRST,
     },
     "officeqa": {
         **_AMBIGUOUS,
@@ -123,6 +125,11 @@ def _check_numeric(row: QuestionRow, answer: str, grader: str) -> None:
         raise row.error(
             f"no reply can match the answer {answer[:60]!r} under benchmark.grader={grader}, which is for "
             "short answers. Shorten it, or set benchmark.grader to text or judge."
+        )
+    if _DAY_COUNT.fullmatch(answer) and _ASKS_FOR_A_DATE.search(row.text("question")):
+        raise row.error(
+            f"the answer {answer} looks like a spreadsheet's number for a date. Write a date as 2023-05-01, "
+            f"or this number as {int(answer):,}."
         )
     for problem, pattern in _MISREAD_NUMBERS[grader].items():
         if pattern.search(answer):

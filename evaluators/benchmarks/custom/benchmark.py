@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import unicodedata
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -163,7 +164,7 @@ def _question(row: QuestionRow) -> str:
 
 
 def _asked(row: QuestionRow) -> object:
-    return _question(row), named_documents(row)
+    return unicodedata.normalize("NFC", _question(row)), named_documents(row)
 
 
 def _rubric(row: QuestionRow) -> str:

@@ -4,7 +4,9 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
+from decimal import Decimal
 from fractions import Fraction
+from functools import lru_cache
 from typing import NamedTuple
 
 from evaluators.scoring.rules.units import SCALES, UNITS, Unit
@@ -21,22 +23,27 @@ _DIGITS = "|".join(
         r"(?P<comma_groups>[1-9]\d{0,2}(?:,\d\d){0,9}(?:,\d{3}){1,30}(?:\.\d{1,99})?)",
         r"(?P<other_groups>[1-9]\d{0,2}(?:[ '_]\d{3}){1,30}(?:[.,]\d{1,99})?)",
         r"(?P<point_groups>[1-9]\d{0,2}(?:(?:\.\d{3}){2,30}(?:,\d{1,99})?|\.\d{3},\d{1,99}))",
-        r"(?:(?P<whole>\d{1,9}) )?(?P<over>\d{1,99}) ?/ ?(?P<under>[1-9]\d{0,99})(?![.,]\d)",
+        r"(?:(?P<whole>\d{1,9}) (?:and )?)?(?P<over>\d{1,99}) ?/ ?(?P<under>[1-9]\d{0,99})(?![.,]\d)",
         r"(?P<plain>\d{1,300}(?:\.\d{1,300}|,\d{1,99}(?![.,]\d))?|\.\d{1,300})",
     ]
 )
 _AMOUNT = re.compile(
-    rf"(?<![a-z\d_.^])(?<![a-z]-)(?P<sign>(?<![%)])-|\+|minus |negative )?"
+    rf"(?<![a-z\d_.^])(?<![a-z^]-)(?P<sign>(?<![%)])-|\+|minus |negative )?"
     rf"(?:(?P<currency>{_CURRENCY}) ?)?(?P<late_sign>-)?"
     rf"(?:(?P<ten>10\^\(?(?P<power>[-+]?\d{{1,3}})\)?)|(?:{_DIGITS})(?!\d)"
     r"(?:(?:e| ?[x\u00d7*·] ?10(?:\^|\*\*)\(?)(?P<exponent>[-+]?\d{1,3})\)?)?)"
-    rf"(?: ?(?P<scale>{_any_of(SCALES)})s?(?![a-z]))?"
+    rf"(?: ?(?P<scale>{_any_of(SCALES)})s?(?![a-z\d^]|/[sh]))?"
     rf"(?:[ -]?(?:(?:calendar|business|working) )?(?P<unit>{_any_of(UNITS)})s?(?![a-z]))?"
 )
 _RAISED = re.compile("[⁺⁻]?[⁰¹²³⁴-⁹]+")
-_VULGAR_FRACTION = re.compile("(?=[¼-¾⅐-⅞])")
+# A long dash before a number is its sign, unless it stands between words.
+_DASH_AS_A_SIGN = re.compile(r"^[\u2013\u2014\u2212] ?(?=[$€£]?\.?\d)|(?<=[ (=$])\u2014(?=\.?\d)")
+_VULGAR_FRACTION = re.compile(r"(?<=\d)(?=[¼-¾⅐-⅞])")
 _FRACTION_WORDS = {"half": 2, "halve": 2, "third": 3, "quarter": 4, "fourth": 4, "fifth": 5, "tenth": 10}
-_FRACTION_IN_WORDS = re.compile(rf"\b(a|one|two|three|four)[ -]({_any_of(_FRACTION_WORDS)})s?\b(?= of|\W*$)")
+_FRACTION_IN_WORDS = re.compile(
+    rf"\b(a|one|two|three|four)[ -]({_any_of(_FRACTION_WORDS)})s?\b(?= of| [mb]illion|\W*$)"
+)
+_HALF_OR_DOZEN = re.compile(r"^half(?=\W*$)|(?<=and )a half\b|\b(?:a|one) dozen\b")
 _SCALE_ALONE = re.compile(r"(?<=\d) (thousand|[mbt]r?illion)|\ba (?=hundred|thousand|[mbt]r?illion)")
 # What is left of "one point five million".
 _SCALE_IN_DIGITS = re.compile(r"(?:(?<=\.\d)|(?<=\.\d\d)) 1((?:000){2,4})\b")
@@ -58,21 +65,42 @@ class Amount(NamedTuple):
 def for_amounts(text: str) -> str:
     """In lower case, with plain digits and signs, and with number words as digits."""
     if not text.isascii():
+        text = _DASH_AS_A_SIGN.sub("-", text)
         text = _RAISED.sub(r"^\g<0>", _VULGAR_FRACTION.sub(" ", text.replace("\u2014", " - ")))
         text = unicodedata.normalize("NFKC", text).translate(TYPOGRAPHY).replace("\u2044", "/")
     text = text.lower().strip()
     if not _LETTER.search(text):
         return text
     text = _FRACTION_IN_WORDS.sub(
-        lambda parts: f"{in_digits(parts[1]).replace('a', '1')}/{_FRACTION_WORDS[parts[2]]}", text
+        lambda parts: f"{in_digits(parts[1]).replace('a', '1')}/{_FRACTION_WORDS[parts[2]]}",
+        _HALF_OR_DOZEN.sub(lambda word: "12" if "dozen" in word[0] else "1/2", text),
     )
     # The library would turn "1.2 million" into two numbers, so such a scale is joined to its digits first.
     text = in_digits(_SCALE_ALONE.sub(lambda scale: scale[1] or "one ", text))
     return _SCALE_IN_DIGITS.sub(lambda zeros: f"e{len(zeros[1])}", text) if "1000" in text else text
 
 
-def amounts_in(text: str) -> Iterator[Amount]:
-    """`text` comes from `for_amounts`."""
+def amounts_in(text: str) -> list[Amount]:
+    """`text` comes from `for_amounts`. "2 hours and 30 minutes" is one amount."""
+    amounts: list[Amount] = []
+    for amount in _single_amounts(text):
+        if amounts and (rest := _rest_of(amounts[-1], amount, text)):
+            amounts[-1] = amounts[-1]._replace(number=amounts[-1].number + rest, end=amount.end)
+        else:
+            amounts.append(amount)
+    return amounts
+
+
+def _rest_of(first: Amount, second: Amount, text: str) -> Fraction | None:
+    """The second amount in the first one's unit, if it only adds less than one of that unit."""
+    if not (first.unit and second.unit and text[first.end : second.start] in (" ", " and ")):
+        return None
+    rest = second.number * second.unit.size / first.unit.size
+    is_smaller_unit = first.unit.kind == second.unit.kind and second.unit.size < first.unit.size
+    return rest if is_smaller_unit and rest < 1 else None
+
+
+def _single_amounts(text: str) -> Iterator[Amount]:
     for found in _AMOUNT.finditer(text):
         # An ordinal, or a name such as 10-K.
         if text[found.end() : found.end() + 2] in ("st", "nd", "rd", "th", "-k", "-q"):
@@ -93,17 +121,19 @@ def _number(found: re.Match[str]) -> Fraction:
     if found["over"]:
         number = int(found["whole"] or 0) + Fraction(int(found["over"]), int(found["under"]))
     elif digits := found["comma_groups"]:
-        number = Fraction(digits.replace(",", ""))
+        number = Fraction(Decimal(digits.replace(",", "")))
     else:
         digits = found["plain"] or re.sub("[ '_]", "", found["other_groups"] or "")
-        number = Fraction((digits or found["point_groups"].replace(".", "")).replace(",", "."))
+        number = Fraction(Decimal((digits or found["point_groups"].replace(".", "")).replace(",", ".")))
     return number * Fraction(10) ** int(found["exponent"]) if found["exponent"] else number
 
 
 def relative_error(key: Amount, given: Amount, question: str) -> float:
     """Infinite if their units cannot be compared."""
+    if key[:3] == given[:3]:
+        return 0.0
     wanted, offered = [key.number * (key.scale or 1)], [given.number * (given.scale or 1)]
-    asked = {SCALES[word or letter] for word, letter in _ASKED_SCALE.findall(question.lower())}
+    asked = _scales_named(question)
     if key.scale and not given.scale and (key.scale in asked or not asked):
         # The answer left the key's scale out, as it may leave out a unit.
         offered.append(given.number * key.scale)
@@ -121,6 +151,11 @@ def relative_error(key: Amount, given: Amount, question: str) -> float:
         shares = wanted if key.unit else offered
         shares.append(shares[0] * unit.size)
     return min(_error(one, other) for one in wanted for other in offered)
+
+
+@lru_cache(maxsize=256)
+def _scales_named(question: str) -> frozenset[int]:
+    return frozenset(SCALES[word or letter] for word, letter in _ASKED_SCALE.findall(question.lower()))
 
 
 def _error(wanted: Fraction, offered: Fraction) -> float:

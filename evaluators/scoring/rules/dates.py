@@ -25,6 +25,8 @@ _TIME = r"\d\d?(?::[0-5]\d){1,2}(?: ?[ap]\.?m\b\.?)?|\d\d? ?[ap]\.?m\b\.?"
 MOMENT = re.compile(
     rf"(?<![\w.:/])(?:(?:{_DATE})(?:(?:T|,? | at )(?:{_TIME})Z?)?|{_TIME})(?![\d/]|[.,]\d)", re.IGNORECASE
 )
+DAY_OR_MONTH_FIRST = re.compile(r"^0?([1-9]|1[0-2])[/-](?!0?\1[/-])0?(?:[1-9]|1[0-2])[/-](?:\d\d){1,2}$")
+_WITHOUT_DASHES = re.compile(r"^((?:19|20)\d\d)([01]\d)([0-3]\d)$")
 _MIDNIGHT = re.compile(r"(?<=\d)[T ]00:00(?::00)?Z?$")
 _DOUBT = re.compile(r"\b(?:or|not|before|after|between)\b|n't\b", re.IGNORECASE)
 _PARTS = ("year", "month", "day", "hour", "minute")
@@ -56,7 +58,7 @@ def read_moment(text: str) -> Moment | None:
 
 def gives_moment(key: Moment, answer: str, question: str) -> bool:
     """The answer may be more exact than the key. A date that the question itself names is passed over."""
-    sentence = answering_sentence(answer, question, MOMENT.search)
+    sentence = answering_sentence(_WITHOUT_DASHES.sub(r"\1-\2-\3", answer), question, MOMENT.search)
     found = list(MOMENT.finditer(sentence))
     found = [each for each in found if each[0] not in question] or found
     found = [each for each in found if key.keys() & (read_moment(each[0]) or {}).keys()]

@@ -19,7 +19,7 @@ _RANGE_JOINT = re.compile(r" ?- ?| (?:to|and|through) ")
 _ASIDE = re.compile(r"(?<!\^)\([^()]*\)|\[[^\[\]]*\]")
 _REFERENCE = re.compile(
     r"\b(?:pages?|pp?\.|lines?|section|table|note|item|figure|step|exhibit|clause|fy) ?\d+(?:[-.]\d+)*"
-    r"|\S+\.(?:pdf|txt|md|html?|csv|docx|xlsx|pptx|json)\b"
+    r"|(?<!\S)\S+\.(?:pdf|txt|md|html?|csv|docx|xlsx|pptx|json)\b"
     r"|\bfrom (?!\d{4} )\S*\d\S*(?: [a-z]+)?(?: in \d+)? (?=to )"
     r"|\d+ (?:decimal|significant)\b"
 )
@@ -30,7 +30,7 @@ _CLAUSE_END = re.compile(
 )
 _OR = re.compile(r"\b(?:or|maybe|possibly|perhaps)\b")
 _NOT_A_VALUE = re.compile(
-    rf"(?:\b(?:not|than|at least|at most|up to|over|under|above|below)"
+    rf"\bwhether[^,;]*$|(?:\b(?:not|than|at least|at most|up to|over|under|above|below)"
     rf"|n't|[<>≤≥*\u00d7÷]|\\sqrt|√) ?(?:{_ROUGHLY} ?)?$"
 )
 _PART_OF_A_FORMULA = re.compile(r"\^|!\W*\d| ?(?:\\?pi\b|π|\\sqrt|√)")
@@ -40,6 +40,9 @@ _DOWNWARD = re.compile(
 # As in "10 Downing Street".
 _NAME_AFTER_A_NUMBER = re.compile(r"\d ([A-Z][a-z]+)")
 _BARE_ORDINAL = re.compile(r"^(?:the )?(\d+)(?:st|nd|rd|th)\b(?: \w+)?\.?$")
+# Most answers are a number and no more, and need no search for their sentence.
+_ONLY_DIGITS = re.compile(r"-?[0-9][0-9,]{0,30}(?:\.[0-9]{1,30})?%?")
+_OUT_OF = re.compile(r"(?<=\d) out of (?=\d)")
 _NOTHING = re.compile(r"(?:none|nil)\.?")
 _ASKS_FOR_A_YEAR = re.compile(r"\b(?:(?:what|which) (?:\w+ )?year|when)\b", re.IGNORECASE)
 _BEFORE_A_YEAR = re.compile(
@@ -77,7 +80,7 @@ def answer_error(key: str, answer: str, question: str) -> float:
 def key_amount(key: str) -> Amount | None:
     """`None` unless the key is one number, with at most a unit after it."""
     text = _with_signs(for_amounts(key))
-    found = list(amounts_in(text))
+    found = amounts_in(text)
     if len(found) != 1 or not _BEFORE_A_KEY.fullmatch(text, 0, found[0].start):
         return None
     # A number word that begins a name, as in "Seven Samurai", is no amount.
@@ -108,7 +111,10 @@ def _without_references(sentence: str, is_year: bool) -> str:
 
 def _amount_error(key: Amount, answer: str, question: str) -> float:
     is_year = key.may_be_a_year and bool(_ASKS_FOR_A_YEAR.search(question))
-    sentence = _sentence(answer, question, is_year)
+    if _ONLY_DIGITS.fullmatch(answer) and len(claimed := amounts_in(answer)) == 1:
+        error = relative_error(key, claimed[0], question)
+        return math.inf if is_year and error else error
+    sentence = _sentence(_OUT_OF.sub("/", answer) if 0 < key.number < 1 else answer, question, is_year)
     claimed = _claimed(sentence, question, is_year)
     if not claimed:
         return 0.0 if key.number == 0 and _NOTHING.fullmatch(sentence.lower()) else math.inf
@@ -144,7 +150,7 @@ def _claimed(sentence: str, question: str, is_year: bool) -> list[Amount]:
 
 def _candidates(text: str, question: str, is_year: bool, at_least_one: bool = False) -> list[Amount]:
     """Years, and numbers that the question gives, are taken only where the text says little else."""
-    found = list(amounts_in(text))
+    found = amounts_in(text)
     if is_year:
         found = [each for each in found if each.may_be_a_year] or found
     if len(found) < 2 and len(text) <= _BARE_LENGTH:
@@ -177,7 +183,7 @@ def _range(text: str, *, whole: bool) -> list[Amount]:
 
     With `whole`, the text must be that range and nothing else.
     """
-    found = list(amounts_in(_ASIDE.sub(" ", text)))
+    found = amounts_in(text := _ASIDE.sub(" ", text))
     if len(found) != 2 or not (joint := _RANGE_JOINT.fullmatch(text, found[0].end, found[1].start)):
         return []
     low, high = found
@@ -199,9 +205,10 @@ def _entries(text: str) -> list[str]:
 
 
 def _list_error(entries: list[str], answer: str, question: str) -> float:
-    """Order counts. Where commas have no spaces after them, they may part entries or group digits."""
+    """Order counts. A space, or a comma with no space after it, may part entries or group digits."""
     listed = answer[lead.end() :] if (lead := _LIST_LEAD.match(answer)) else answer
-    for text in (answer, listed, listed.replace(",", ", "), answer.rpartition("\n")[2]):
+    spaced = ", ".join(listed.replace("|", " ").split()) if "," not in listed else listed.replace(",", ", ")
+    for text in (answer, listed, spaced, answer.rpartition("\n")[2]):
         if len(given := _entries(text)) == len(entries):
             errors = [answer_error(*pair, question) for pair in zip(entries, given, strict=True)]
             if max(errors) < math.inf:

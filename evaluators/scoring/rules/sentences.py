@@ -15,6 +15,8 @@ LIST_MARKER = re.compile(r"^ *(?:[-*•]|\d{1,2}[.)]|#+|(?i:step) \d+[:.]?) +(?=
 _CONCLUDES = re.compile(r"(?i:\b(?:therefore|thus|hence|actually|in total|overall|so)\b|^round)")
 _CONTENT_WORD = re.compile(r"[^\W\d]{4,}")
 _BARE_WORDS = 4
+# No one answer stands in a longer one, and reading it would be slow.
+_LONGEST_SENTENCE = 1000
 
 
 def answering_sentence(text: str, question: str, has_value: Callable[[str], object]) -> str:
@@ -23,12 +25,14 @@ def answering_sentence(text: str, question: str, has_value: Callable[[str], obje
     """
     parts = _SENTENCE_END.split(text)
     if len(parts) == 1:
-        return text
-    sentences = [part for part in parts if has_value(LIST_MARKER.sub("", part))]
+        return LIST_MARKER.sub("", text) if len(text) <= _LONGEST_SENTENCE else ""
+    sentences = [
+        part for part in parts if len(part) <= _LONGEST_SENTENCE and has_value(LIST_MARKER.sub("", part))
+    ]
     bare = [each for each in sentences if len(each.split()) <= _BARE_WORDS and "=" not in each]
     # Several bare values are a list of guesses, and are read together.
     if len(bare) > 1 and len(bare) == len(sentences):
-        return LIST_MARKER.sub("", "\n".join(bare))
+        return LIST_MARKER.sub("", "\n".join(bare))[:_LONGEST_SENTENCE]
     for end in (parts[-1], parts[0]):
         if end in bare and not LIST_MARKER.match(end) and ":" not in end:
             return end

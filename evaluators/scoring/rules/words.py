@@ -7,7 +7,7 @@ from functools import lru_cache
 from anyascii import anyascii
 from text_to_num import alpha2digit
 
-from evaluators.scoring.rules.dates import gives_moment, read_moment
+from evaluators.scoring.rules.dates import DAY_OR_MONTH_FIRST, gives_moment, read_moment
 from evaluators.scoring.rules.sentences import LIST_MARKER, answering_sentence
 
 TYPOGRAPHY = str.maketrans("\u2010\u2011\u2012\u2013\u2014\u2212\u2018\u2019\u201c\u201d", "------''\"\"")
@@ -20,12 +20,14 @@ _IGNORED = re.compile(r"['`]|(?<=\b[a-z])\. (?=[a-z]\.)|\.(?!\d)")
 _MARK = r"[,;:!?\"*_()\[\]¿¡«»\u3001\u3002]"
 _WORD_BREAK = re.compile(rf",|&| - |(?<!\d){_MARK}|{_MARK}(?!\d)|(?<=[^\W\d])-(?=\w)")
 # The letter in "A, B", "A-1" or "A or B" is no article.
-_ARTICLE = re.compile(r"^\W*(?:the|an|a(?! +(?:\w|and|or)\b)) +(?=\W*\w)")
+_ARTICLE = re.compile(r"^\W*(?:the|an|(?:mr|mrs|dr|prof)\.?|a(?! +(?:\w|and|or)\b)) +(?=\W*\w)")
+_RATIO = re.compile(r"(?<=\d) (?::|to) (?=\d)")
 _FILLERS = frozenset({"and", "of"})
 _ASIDE = re.compile(r" \((?!or\b)[^()]*\)")
 _REASON = re.compile(r",? (?:because|since)\b|, (?:which|who|as|not|with|according)\b| - ")
 _YES_OR_NO = re.compile(
-    r"(yes|no|true|false)(?:[.,;:!\n]| - )(?!\W*(?:(?:and|or) )?(?:yes|no|true|false)\W*$)"
+    r"(yes|no|true|false)(?:[.,;:!\n]| - | (?=(?:it|they|he|she|there)\b))"
+    r"(?!\W*(?:(?:and|or) )?(?:yes|no|true|false)\W*$)"
 )
 _SAME_VERDICT = {"true": "yes", "false": "no"}
 _VERBS = r"is|was|are|were"
@@ -34,7 +36,6 @@ _AFTER_THE_ANSWER = re.compile(rf" (?:{_VERBS}|has|had|wrote|won|[a-z]{{3,}}ed) 
 _DOUBT = re.compile(
     r"\b(?:not|no|never|neither|nor|or|but|than|except|unlike|incorrect|wrong|whether)\b|n't\b"
 )
-_LONGEST_SENTENCE = 400
 
 
 def gives_words(key: str, answer: str, question: str) -> bool:
@@ -42,13 +43,13 @@ def gives_words(key: str, answer: str, question: str) -> bool:
     wanted = words(key)
     if wanted == words(answer):
         return True
-    if moment := read_moment(key):
-        return gives_moment(moment, answer, question)
+    if (moment := read_moment(key)) and not DAY_OR_MONTH_FIRST.fullmatch(key):
+        return gives_moment(moment, in_digits(answer.translate(TYPOGRAPHY)), question)
     text = _plain(answer)
     if len(wanted) == 1 and (verdict := _SAME_VERDICT.get(wanted[0], wanted[0])) in ("yes", "no"):
         given = _YES_OR_NO.match(f"{text}.")
         return given is not None and _SAME_VERDICT.get(given[1], given[1]) == verdict
-    sentence = _plain(answering_sentence(answer, question, str.strip))[:_LONGEST_SENTENCE]
+    sentence = _plain(answering_sentence(answer, question, str.strip))
     claim = _REASON.split(_ASIDE.sub("", sentence))[0]
     if wanted == words(claim):
         return True
@@ -65,7 +66,7 @@ def _is_plain(frame: str) -> bool:
 @lru_cache(maxsize=4096)
 def words(text: str) -> tuple[str, ...]:
     plain = _plain(LIST_MARKER.sub("", text) if "\n" in text else text)
-    bare = _ARTICLE.sub("", _THOUSANDS_COMMA.sub("", in_digits(plain)))
+    bare = _ARTICLE.sub("", _THOUSANDS_COMMA.sub("", _RATIO.sub(":", in_digits(plain))))
     found = [word for word in _WORD_BREAK.sub(" ", _IGNORED.sub("", bare)).split() if word not in _FILLERS]
     # An answer that is all punctuation must not equal every other such answer.
     return tuple(found or plain.split())

@@ -157,6 +157,7 @@ def test_real_questions(tmp_path):
         ([{"answer": 1, "documents": "c.txt"}], "'c.txt', which is not in benchmark.corpus"),
         ([{"answer": 1, "documents": "2021/a.md"}], "not in benchmark.corpus"),
         ([{"answer": "01/02/2024"}], "its day or its month first"),
+        ([{"question": "When was it?", "answer": 45047}], "number for a date"),
         ([{"answer": "1.23457E+11"}], "drops digits"),
         ([{"answer": "[100,200]"}], "may also group digits"),
         ([{"answer": "1,200"}, {"answer": "4,5"}], "can be read in two ways"),

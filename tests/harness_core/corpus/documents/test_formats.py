@@ -111,6 +111,12 @@ def test_a_csv_file_is_a_table(content):
     assert convert(content, ".csv").text == TABLE
 
 
+def test_a_header_of_two_rows_is_joined():
+    content = b"Exported by,Ann\n,Tonnes,,Value,\nPort,2022,2023,2022,2023\nOslo,1,2,3,4\nBergen,5,6,7,8\n"
+    header = "| Port | Tonnes > 2022 | 2023 | Value > 2022 | 2023 |"
+    assert convert(content, ".csv").text.startswith(f"Exported by Ann\n\n{header}\n")
+
+
 def test_a_hit_deep_in_a_csv_file_has_its_header(tmp_path):
     rows = "".join(f"harbour{number},{number}\n" for number in range(2000))
     corpus = corpus_of(tmp_path, {"a.csv": f"Port,Tonnes\n{rows}Zanzibar,77\n"})
