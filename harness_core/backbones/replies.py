@@ -23,7 +23,7 @@ _CUT_OFF = re.compile(r".*length|max_(output_)?tokens|.*context_window_exceeded"
 _FILTERED = re.compile(
     r"content_filter.*|sensitive|refusal|.*safety|recitation|blocklist|.*prohibited.*|spii|guardrail.*"
 )
-_MALFORMED = re.compile(r"malformed_.*|unexpected_tool_call|too_many_tool_calls|.*tool_use_failed")
+_MALFORMED = re.compile(r".*malformed.*|unexpected_tool_call|too_many_tool_calls|.*tool_use_failed")
 _BROKEN_OFF = re.compile(
     r".*(error|abort|cancel|time_?out|overload|insufficient|interrupt).*|other|pause_turn"
 )

@@ -36,6 +36,8 @@ EPISODES = _schema(
     # What counts against `max_cost_usd`: lost calls at their highest cost, and unpriced ones at nothing.
     charged_usd=_NUMBER,
     roles=pa.list_(pa.struct({"role": _TEXT, "turns": _COUNT, **_SPEND})),
+    # Each model version that the server named in a reply of the last attempt.
+    model_versions=pa.list_(pa.struct({"role": _TEXT, "version": _TEXT})),
     attempts=_COUNT,
     seconds=_NUMBER,
     ended_at=_TIME,

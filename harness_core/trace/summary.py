@@ -36,6 +36,7 @@ def episode_row(events: list[Event]) -> dict[str, Any]:
     if end.kind != Kind.END:
         end = Event(Kind.END, name=Outcome.INTERRUPTED, data={"reason": "the run was stopped"}, time=end.time)
     replies = [event for event in attempt if _is_turn(event)]
+    versions = dict.fromkeys((reply.role, reply.data.get("model")) for reply in replies)
     effects = [event for event in attempt if event.kind == Kind.EFFECT]
     calls_by_role = defaultdict(list)
     for event in without_settled_requests(events):
@@ -67,6 +68,7 @@ def episode_row(events: list[Event]) -> dict[str, Any]:
             {"role": role, "turns": sum(reply.role == role for reply in replies), **spend(calls)}
             for role, calls in calls_by_role.items()
         ],
+        "model_versions": [{"role": role, "version": version} for role, version in versions if version],
         "attempts": len(starts),
         "seconds": end.seconds,
         "ended_at": _microseconds(end.time),

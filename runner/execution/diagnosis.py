@@ -5,14 +5,15 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Literal
 
+from evaluators.scoring.grader import Key
 from harness_core.backbones.backbone import Backbone, Connection
 from harness_core.backbones.client import ModelClient
-from harness_core.backbones.gate import CallReport, Permit, Reserve
 from harness_core.budget import Budget
 from harness_core.cache import cache_folder
 from harness_core.episode import Attempt, Episode
@@ -25,6 +26,8 @@ from harness_core.trace.journal import Journal
 from harness_core.trace.recorder import Recorder
 from runner.cli.progress import printable
 from runner.execution.launch import build_indexes
+from runner.execution.pool.jobs import EpisodeJob
+from runner.execution.rehearsal import CHECK_THE_SETTINGS, NO_TOOL_CALL, RehearsalGate, rehearse
 from runner.planning.checks import backbone_checks, distinct, machine_checks, task_checks
 from runner.planning.forecast import outlooks
 from runner.planning.grid import Grid
@@ -34,7 +37,8 @@ _LEAST_FREE_GB = 1
 _PING = ToolSchema(
     "ping", "Check the connection.", {"type": "object", "properties": {"word": {"type": "string"}}}
 )
-_PROBE = {"tries": 2, "call_seconds": 120}
+# A check does not wait out an outage.
+_PROBE = {"tries": 2, "outage_seconds": 5}
 
 
 @dataclass(frozen=True)
@@ -51,16 +55,56 @@ class Finding:
 def diagnose(grid: Grid) -> Iterator[Finding]:
     for name, folder in (("output_dir", grid.settings.output_dir), ("cache", cache_folder())):
         yield _find(f"disk for {name}", partial(_check_disk, folder))
-    yield _find("data and cells", partial(_check_data, grid))
+    jobs: list[EpisodeJob] = []
+    yield _find("data and cells", partial(_check_data, grid, jobs))
+    is_machine_ready = True
     for subject, check in machine_checks(grid.cells):
-        yield _find(subject, check)
+        yield (finding := _find(subject, check))
+        is_machine_ready &= finding.status == "ok"
     for harness in {cell.harness.name: cell.harness for cell in grid.cells}.values():
         yield from (Finding("warn", f"harness {harness.name}", warning) for warning in harness.warnings())
-    for backbone in distinct([*(each for cell in grid.cells for each in cell.backbones), *grid.judges]):
-        findings = [_find(*check) for check in backbone_checks([backbone], grid.settings.max_cost_usd)]
-        yield from (finding for finding in findings if finding.status == "FAIL")
-        if findings[0].status == "ok":
-            yield _find(findings[0].subject, partial(_check_round_trip, backbone))
+    jobs = [job for job in jobs if job.cell.backbones and (is_machine_ready or not job.cell.needs_sandbox)]
+    yield from _diagnose_backbones(grid, jobs)
+
+
+def _diagnose_backbones(grid: Grid, jobs: list[EpisodeJob]) -> Iterator[Finding]:
+    cap = grid.settings.max_cost_usd
+    gate = RehearsalGate() if cap is None else RehearsalGate(usd_left=cap)
+    played = {job.cell.backbone.endpoint for job in jobs if job.cell.calls_its_backbone}
+    connections: dict[str, Connection] = {}
+    with ExitStack() as stack:
+
+        def connect(backbone: Backbone) -> str:
+            if backbone.endpoint not in connections:
+                connections[backbone.endpoint] = stack.enter_context(backbone.serving())
+                keep_secret(connections[backbone.endpoint].get("api_key"))
+                backbone.prepare_worker()
+            window = f"{backbone.window:,} tokens" if backbone.window else "unknown"
+            facts = f"window {window}; price {'known' if backbone.rates.is_known else 'unknown'}"
+            if backbone.endpoint in played:
+                return facts
+            return f"{_check_round_trip(backbone, gate, connections[backbone.endpoint])}; {facts}"
+
+        for backbone in distinct([*(each for cell in grid.cells for each in cell.backbones), *grid.judges]):
+            findings = [_find(*check) for check in backbone_checks([backbone], cap)]
+            yield from (finding for finding in findings if finding.status == "FAIL")
+            if findings[0].status == "ok":
+                yield _find(findings[0].subject, partial(connect, backbone))
+        for job in jobs:
+            if all(backbone.endpoint in connections for backbone in job.backbones):
+                yield from _rehearsal_findings(job, gate, connections)
+
+
+def _rehearsal_findings(
+    job: EpisodeJob, gate: RehearsalGate, connections: dict[str, Connection]
+) -> Iterator[Finding]:
+    subject = "harness {harness} on {benchmark} with backbone {backbone}".format(**job.cell.labels)
+    try:
+        summary, warnings = rehearse(job, gate, connections)
+    except BadInput as error:
+        yield Finding("FAIL", subject, str(error))
+    else:
+        yield Finding("warn" if warnings else "ok", subject, "\n".join([summary, *warnings]))
 
 
 def _find(subject: str, check: Callable[[], str | None]) -> Finding:
@@ -80,51 +124,46 @@ def _check_disk(folder: Path) -> str:
     return f"{free_gb:,.0f} GB free"
 
 
-def _check_data(grid: Grid) -> str:
+def _check_data(grid: Grid, jobs: list[EpisodeJob]) -> str:
+    """Adds to `jobs` one episode for each backbone, harness and kind of task."""
     plan = make_plan(grid)
-    build_indexes(outlooks(plan, None))
+    ahead = outlooks(plan, None)
+    indexes = build_indexes(ahead)
     plan.require_judges()
     gather(check for _, check in task_checks(plan.cells))
+    firsts: dict[tuple[str, ...], EpisodeJob] = {}
+    for cell, item in ((each.planned.cell, each.new[0].item) for each in ahead if each.new):
+        index = indexes[id(cell.retriever), item.corpus.digest] if item.corpus else None
+        impatient = replace(cell, backbone=cell.backbone.model_copy(update=_PROBE))
+        job = EpisodeJob("doctor", {}, impatient, replace(item, key=Key(), corpus=None), index)
+        firsts.setdefault(
+            (cell.backbone.name, cell.backbone.endpoint, cell.harness.name, cell.benchmark.world), job
+        )
+    jobs += firsts.values()
     return ", ".join(f"{len(data.selected)} tasks of {data.benchmark.name}" for data in plan.benchmarks)
 
 
-class _NoLimits:
-    async def admit(self, reserve: Reserve) -> Permit:
-        return Permit(0)
-
-    def report(self, report: CallReport) -> None:
-        pass
-
-
-def _check_round_trip(backbone: Backbone) -> str:
-    with backbone.serving() as connection, tempfile.TemporaryDirectory() as folder:
-        keep_secret(connection.get("api_key"))
-        backbone.prepare_worker()
+def _check_round_trip(backbone: Backbone, gate: RehearsalGate, connection: Connection) -> str:
+    """For a backbone that plays no rehearsal, such as a judge."""
+    gate.replies, gate.failures = 0, []
+    with tempfile.TemporaryDirectory() as folder:
         try:
-            return asyncio.run(_round_trip(backbone.model_copy(update=_PROBE), connection, Path(folder)))
+            asyncio.run(_round_trip(backbone.model_copy(update=_PROBE), gate, connection, Path(folder)))
         except Ended as ended:
-            raise BadInput(
-                f"{ended.reason}\nCheck its model, its base_url and the key that its api_key_env names."
-            ) from None
+            raise BadInput(f"{ended.reason}\n{CHECK_THE_SETTINGS}") from None
+    return "a tool call went there and back"
 
 
-async def _round_trip(backbone: Backbone, connection: Connection, folder: Path) -> str:
+async def _round_trip(backbone: Backbone, gate: RehearsalGate, connection: Connection, folder: Path) -> None:
     tools = [_PING]
     with Journal(folder / "journal") as journal:
-        client = ModelClient(_NoLimits(), {backbone.endpoint: connection}, journal)
+        client = ModelClient(gate, {backbone.endpoint: connection}, journal)
         episode = Episode(
             Task("doctor", ""), backbone, Budget(), Attempt(client, Recorder(journal, folder), folder)
         )
         history = [Message("user", "Call the tool ping with the word hello. Then say what it returned.")]
         reply = (await episode.ask_model(history, tools)).message
         if not reply.tool_calls:
-            raise BadInput(
-                "It answered, but called no tool. Turn on the server's tool calling (vLLM: "
-                "--enable-auto-tool-choice and --tool-call-parser; llama.cpp: --jinja), "
-                "or use harness=direct."
-            )
+            raise BadInput(NO_TOOL_CALL)
         results = [Message("tool", "pong", call_id=call.id) for call in reply.tool_calls]
         await episode.ask_model([*history, reply, *results], tools)
-    window = f"{backbone.window:,} tokens" if backbone.window else "unknown"
-    price = "known" if backbone.rates.is_known else "unknown"
-    return f"a tool call went there and back; window {window}; price {price}"

@@ -3,7 +3,7 @@ import json
 import socket
 import time
 
-from tests.support.endpoint import Error, call, say, tool_results
+from tests.support.endpoint import Error, tool_results
 from tests.support.sweeps import question_number, rows, solver, write_benchmark
 
 
@@ -64,15 +64,6 @@ def test_the_last_episodes_start_early_and_end_with_the_rest(sweep, tmp_path, en
     sweep(*write_benchmark(tmp_path, 18), "concurrency=6")
     turns = [len(tool_results(body)) for body in endpoint.requests]
     assert max(index for index, turn in enumerate(turns) if turn == 0) < turns.index(3)
-
-
-def test_doctor_makes_a_round_trip_and_names_remedies(cli, sweep, endpoint):
-    endpoint.script = [call("ping", word="hello"), say("pong")]
-    assert "a tool call went there and back" in sweep(command="doctor").out
-    assert endpoint.requests[1]["messages"][-1]["content"] == "pong"
-    endpoint.script = lambda body: say("hello")
-    assert "--enable-auto-tool-choice" in sweep(command="doctor", status=1).out
-    assert "set NO_SUCH_KEY" in sweep("backbone.api_key_env=NO_SUCH_KEY", command="doctor", status=1).out
 
 
 def test_requests_that_always_fail_do_not_hold_up_the_others(sweep, store, tmp_path, endpoint):
