@@ -16,6 +16,7 @@ from evaluators.reports import figures
 from evaluators.reports.board import setting_values
 from evaluators.reports.corrections import correction_fields, correction_notes
 from evaluators.reports.tables import Table
+from evaluators.reports.versions import version_changes
 
 _HEADER = ("metric", "tasks", "A", "B", "A - B", "p", "Holm p", "detects")
 _MOST_LISTED = 20
@@ -150,4 +151,5 @@ def _caveats(side: str, results: Results) -> list[str]:
         notes.append(f"{side} is incomplete: {figures.shortfall(results)}.")
     if results.cell.unofficial:
         notes.append(f"{side} is unofficial: {'; '.join(results.cell.unofficial)}.")
+    notes += [f"{side}: {note}." for note in version_changes(results)]
     return notes + [f"{side} has {note}" for note in correction_notes(results)]

@@ -8,6 +8,7 @@ from evaluators.analysis.results import NOT_GRADED, SUPERSEDED
 from evaluators.reports import figures
 from evaluators.reports.board import Board, Row
 from evaluators.reports.corrections import correction_notes
+from evaluators.reports.versions import version_changes
 
 MARKS = {"incomplete": "†", "eliminated": "¶", "subset": "‡", "unofficial": "§"}
 
@@ -47,7 +48,9 @@ def row_notes(board: Board, rows: Sequence[Row], unmarked: Collection[str] = ())
     notes += gathered("eliminated", _why_eliminated)
     notes += gathered("subset", subset)
     notes += gathered("unofficial", lambda row: row.cell.unofficial)
-    notes += gathered("", lambda row: [*_unevenness(row), *row.cell.notes])
+    notes += gathered(
+        "", lambda row: [*_unevenness(row), *version_changes(row.standing.results), *row.cell.notes]
+    )
     notes += corrections(board, rows)
     if copies := sum({row.cell: row.standing.results.copies for row in rows}.values()):
         notes.append(f"Left out: {figures.counted(copies, 'episode')} that an earlier store has scored too.")
