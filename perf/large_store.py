@@ -3,7 +3,7 @@
     python -m perf.large_store [--store FOLDER] [--tasks N] [--repeats N]
 
 The plan is a real one: 5 backbones x 4 harnesses on `revisions`. No model is called: the answers are drawn
-at random, and the episodes have no events, which these commands never read.
+at random, and each trace is 1 to 10 turns that read passages of the corpus. `perf.page` times `view` on it.
 """
 
 import argparse
@@ -17,6 +17,9 @@ import time
 from pathlib import Path
 from typing import Any
 
+from harness_core.digests import digest
+from harness_core.trace.events import Event, Kind
+from harness_core.trace.summary import event_rows
 from runner.config.source import ConfigSource
 from runner.planning.grid import compose_grid
 from runner.planning.plan import PlannedCell, PlannedEpisode, make_plan
@@ -27,6 +30,7 @@ COMMAND = Path(sys.executable).with_name("harnessgrid")
 # A run stores its finished episodes as it goes, so a large store has many files.
 EPISODES_PER_FILE = 500
 RUNS = 5
+PASSAGE_CHARACTERS = 1500
 
 
 def make_store(folder: Path, tasks: int, repeats: int) -> int:
@@ -44,15 +48,20 @@ def make_store(folder: Path, tasks: int, repeats: int) -> int:
     plan = make_plan(compose_grid(ConfigSource(overrides)))
     chance = random.Random(0)
     rows = [episode_row(cell, episode, chance) for cell in plan.cells for episode in cell.episodes]
+    corpus = plan.benchmarks[0].selected[0].corpus
+    text = "".join(path.read_text() for _, path in corpus.files) if corpus else ""
     with writing(folder) as writer:
         writer.record_plan(plan)
         for start in range(0, len(rows), EPISODES_PER_FILE):
-            write_rows(folder, "episodes", new_part(), rows[start : start + EPISODES_PER_FILE])
+            part, own = new_part(), rows[start : start + EPISODES_PER_FILE]
+            events = [each for row in own for each in event_rows(row["episode_id"], trace(row, text, chance))]
+            write_rows(folder, "events", part, events)
+            write_rows(folder, "episodes", part, own)
     return len(rows)
 
 
 def episode_row(cell: PlannedCell, episode: PlannedEpisode, chance: random.Random) -> dict[str, Any]:
-    key, turns = episode.item.key, chance.randint(1, 40)
+    key, turns = episode.item.key, chance.randint(1, 10)
     answer = chance.choice(
         [key.answer, key.answer, key.superseded_answer or "0", str(chance.randrange(9999))]
     )
@@ -74,6 +83,24 @@ def episode_row(cell: PlannedCell, episode: PlannedEpisode, chance: random.Rando
         | {"roles": [{"role": "agent", "turns": turns, **spend}], "seconds": 2.0 * turns}
         | {"citations": "[]", "collected": "{}"}
     )
+
+
+def trace(row: dict[str, Any], text: str, chance: random.Random) -> list[Event]:
+    said = digest(row["episode_id"])
+    events = [Event(Kind.ATTEMPT), Event(Kind.MESSAGE, name="user", key=said, text=f"Task {row['task_id']}")]
+    added = [said]
+    for turn in range(row["turns"]):
+        start = chance.randrange(len(text) - PASSAGE_CHARACTERS)
+        reply, result = digest([said, turn]), digest([turn, said])
+        call = {"id": f"call_{turn}", "name": "read", "arguments": f'{{"start_line": {start}}}'}
+        data = {"message": reply, "cut_off": False, "tools": "", "kept": max(2 * turn - 1, 0), "added": added}
+        passage = text[start : start + PASSAGE_CHARACTERS]
+        events += [
+            Event(Kind.REPLY, data=data | {"tool_calls": [call], "reasoning": f"I will read from {start}."}),
+            Event(Kind.MESSAGE, name="tool", key=result, text=passage, data={"call_id": call["id"]}),
+        ]
+        added = [reply, result]
+    return [*events, Event(Kind.END, name="answered", text=row["answer"])]
 
 
 def timed(*arguments: object) -> tuple[float, float]:

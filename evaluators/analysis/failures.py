@@ -40,33 +40,49 @@ _BY_METRIC = {SUPERSEDED: FailureKind.SUPERSEDED, "within_5pct": FailureKind.WIT
 
 # For each cell, by episode id.
 Failures = dict[StoredCell, dict[str, FailureKind]]
+# What traces have told so far, by episode id and answer key. Reading them is the slow part.
+KnownKinds = dict[tuple[str, str], FailureKind]
 
 
-def failure_kinds(stores: Sequence[Store], results: Sequence[Results]) -> Failures:
-    """Of each episode that lacks the full score in its grader's first metric."""
+def counted_metric(results: Results, chosen: str | None = None) -> str | None:
+    """The metric by which an episode is wrong: the chosen one, or else the first that the table shows."""
+    shown = [metric for metric in (*results.metrics, *results.grading.metrics) if metric != SUPERSEDED]
+    return chosen if chosen in shown else next(iter(shown), None)
+
+
+def failure_kinds(
+    stores: Sequence[Store],
+    results: Sequence[Results],
+    metric: str | None = None,
+    known: KnownKinds | None = None,
+) -> Failures:
+    """Of each episode that lacks the full score in its `counted_metric`."""
+    known = {} if known is None else known
+    keys = read_tasks(stores, ["key"])["key"].to_pylist()
     kinds: Failures = {each.cell: {} for each in results}
     # By store and episode id. Two cells can share an episode.
     undecided: dict[int, dict[str, list[tuple[StoredCell, int]]]] = defaultdict(lambda: defaultdict(list))
     for each in results:
-        if not (metrics := each.grading.metrics):
+        if not (counted := counted_metric(each, metric)):
             continue
+        metrics = each.grading.metrics
         ids, outcomes, tasks, places = map(each.column, ("episode_id", "outcome", "task", "store"))
         signs = [
             (kind, each.scores(name)) for name, kind in _BY_METRIC.items() if name in (*metrics, SUPERSEDED)
         ]
-        for row in np.flatnonzero(each.scores(metrics[0]) < 1):
+        for row in np.flatnonzero(each.scores(counted) < 1):
             kind = _BY_OUTCOME.get(outcomes[row]) or next(
                 (kind for kind, sign in signs if sign[row] == 1), None
             )
+            kind = kind or known.get((ids[row], keys[tasks[row]]))
             kinds[each.cell][ids[row]] = kind or FailureKind.UNKNOWN
             if kind is None:
                 undecided[places[row]][ids[row]].append((each.cell, tasks[row]))
-    keys = read_tasks(stores, ["key"])["key"].to_pylist()
     for place, episodes in undecided.items():
         for trace in read_traces(stores[place], list(episodes)):
             for cell, task in episodes[trace.episode_id]:
                 kind = _from_trace(trace, decode_key(keys[task]), has_shell="sandbox" in cell.settings)
-                kinds[cell][trace.episode_id] = kind
+                kinds[cell][trace.episode_id] = known[trace.episode_id, keys[task]] = kind
     return kinds
 
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any
 
-from evaluators.analysis.failures import FailureKind, Failures
+from evaluators.analysis.failures import FailureKind, Failures, counted_metric
 from evaluators.reports.board import Board, Row
 from evaluators.reports.leaderboard import Column, by_benchmark, count_columns, name_columns, tabulate
 from evaluators.reports.notes import corrections
@@ -26,20 +26,21 @@ def failures_of(row: Row, kinds: Failures) -> dict[str, FailureKind]:
     return {episode: own[episode] for episode in row.standing.results.column("episode_id") if episode in own}
 
 
-def failure_records(board: Board, kinds: Failures) -> list[dict[str, Any]]:
+def failure_records(board: Board, kinds: Failures, metric: str | None = None) -> list[dict[str, Any]]:
     records = []
     for row in board.rows:
         episodes = failures_of(row, kinds)
         counts = Counter(episodes.values())
         records.append(
             board.labels(row)
+            | {"metric": counted_metric(row.standing.results, metric)}
             | {"wrong": len(episodes), **{kind.value: counts[kind] for kind in FailureKind}}
             | {"episodes": episodes}
         )
     return records
 
 
-def failure_tables(board: Board, kinds: Failures) -> list[Table]:
+def failure_tables(board: Board, kinds: Failures, metric: str | None = None) -> list[Table]:
     counts = {row: Counter(failures_of(row, kinds).values()) for row in board.rows}
 
     def column(kind: FailureKind) -> Column:
@@ -50,7 +51,7 @@ def failure_tables(board: Board, kinds: Failures) -> list[Table]:
         names = name_columns(board, rows)
         columns = [*names, *count_columns(rows, marked=True), ("wrong", lambda row: str(counts[row].total()))]
         columns += [column(kind) for kind in FailureKind if any(counts[row][kind] for row in rows)]
-        tables.append(
-            tabulate(f"Why it failed: {title}", columns, rows, len(names), corrections(board, rows))
-        )
+        counted = counted_metric(rows[0].standing.results, metric)
+        heading = f"Why it failed: {title}" + (f", by {counted}" if counted else "")
+        tables.append(tabulate(heading, columns, rows, len(names), corrections(board, rows)))
     return tables

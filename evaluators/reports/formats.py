@@ -11,7 +11,7 @@ import orjson
 
 from evaluators.reports.tables import Table, as_html, as_latex, as_markdown, as_text, one_line
 
-PAGE_FILES = Path(__file__).with_name("page")
+PAGE_FILES = Path(__file__).with_name("page") / "static"
 Records = Sequence[Mapping[str, Any]]
 
 

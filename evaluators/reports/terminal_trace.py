@@ -1,41 +1,32 @@
 """One episode as plain text. What a model or a document wrote is indented, and cannot act on a terminal."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections import Counter
+from collections.abc import Iterable, Iterator
 
-import orjson
-
-from evaluators.analysis.results import GRADE_REASON
-from evaluators.reports.figures import counted, dollars
+from evaluators.reports.episode_facts import aside, reply_spend, result_facts
+from evaluators.reports.figures import counted
 from evaluators.reports.lookup import FoundEpisode
 from evaluators.reports.tables import one_line
 from evaluators.store import Store
-from evaluators.traces import Step, StoredEvent, Trace
-from harness_core.trace.events import Kind
+from evaluators.traces import Step, Trace
 
 _SHOWN_LINES = 8
 _SHOWN_CHARACTERS = 200
 _LABEL_WIDTH = 12
+# Every other fact is always shown whole.
+_CUT_FACTS = ("Cites", "Grader says")
 
 
-def trace_as_text(episode: FoundEpisode, trace: Trace, store: Store, *, full: bool) -> str:
-    writer = _Writer(store, full)
-    sections = [
-        writer.heading(episode),
-        writer.turns(trace),
-        writer.evidence(trace),
-        writer.result(episode, trace),
-    ]
-    text = "\n\n".join(filter(None, ("\n".join(section) for section in sections)))
-    return text + ("\n\nSome text was cut; --full shows all." if writer.has_cut else "")
+class TraceWriter:
+    """Gives the lines of each section. Asked again about a trace that has grown, it gives what is new."""
 
-
-class _Writer:
     def __init__(self, store: Store, full: bool) -> None:
         self._store = store
         self._full = full
         self._call_numbers: dict[str, int] = {}
-        self.has_cut = False
+        self._has_cut = False
+        self._attempt = 0
+        self._written: Counter[tuple[str, ...]] = Counter()
 
     def heading(self, episode: FoundEpisode) -> Iterator[str]:
         cell, row = episode.cell, episode.row
@@ -43,25 +34,23 @@ class _Writer:
         yield from self._field("Cell", cell.describe(episode.telling_keys))
         yield from self._field("Task", f"{cell.benchmark} {row['task_id']}, repeat {row['repeat']}")
         yield from self._field("Question", episode.task["question"], whole=True)
+        yield ""
 
     def turns(self, trace: Trace) -> Iterator[str]:
-        has_roles = len({conversation.role for conversation in trace.conversations}) > 1
-        # A role's prompts come just before the reply that they brought, and are shown with it.
-        entries: list[tuple[int, list[str]]] = []
-        for conversation in trace.conversations:
-            role = one_line(conversation.role)
-            for index, step in enumerate(conversation.steps):
-                lines = list(self._step(step, f", {role}" if has_roles else ""))
-                if has_roles and index == 0:
-                    lines = ["", f"A fresh context for the {role}", *lines]
-                entries.append((step.sequence, lines))
-        entries += [(event.sequence, list(self._aside(event))) for event in trace.events]
-        lines = [line for _, lines in sorted(entries, key=lambda entry: entry[0]) for line in lines]
-        yield from lines[1:] if lines[:1] == [""] else lines
+        if trace.events and trace.events[-1].attempt != self._attempt:
+            if self._written:
+                yield from ("", "The episode has started again.", "")
+            self._attempt, self._written = trace.events[-1].attempt, Counter()
+        seen: Counter[tuple[str, ...]] = Counter()
+        for _, lines in sorted(self._entries(trace), key=lambda entry: entry[0]):
+            seen[lines] += 1
+            if seen[lines] > self._written[lines]:
+                yield from lines[1:] if lines[:1] == ("",) and not self._written else lines
+                self._written[lines] += 1
 
-    def evidence(self, trace: Trace) -> Iterator[str]:
+    def ending(self, episode: FoundEpisode, trace: Trace) -> Iterator[str]:
         if trace.evidence:
-            yield "Evidence"
+            yield from ("", "Evidence")
         for life in trace.evidence:
             yield from self._field(f"  {life.id}", str(life.fact))
             for name in ("quote", "value"):
@@ -69,53 +58,31 @@ class _Writer:
                     yield from self._field("", f"{name}: {life.record[name]}")
             for each in life.happenings:
                 yield from self._field("", f"turn {each.turn:<4}{each.what:<11}{each.detail}".rstrip())
+        if self._written:
+            yield ""
+        for label, text in result_facts(episode, trace).items():
+            yield from self._field(label, text, whole=label not in _CUT_FACTS)
+        if self._has_cut:
+            yield from ("", "Some text was cut; --full shows all.")
 
-    def result(self, episode: FoundEpisode, trace: Trace) -> Iterator[str]:
-        row, task = episode.row, episode.task
-        yield from self._field(
-            "Outcome", ": ".join(filter(None, [row["outcome"], row["reason"]])), whole=True
-        )
-        yield from self._field(
-            "Traceback", trace.events[-1].data.get("traceback") if trace.events else None, whole=True
-        )
-        yield from self._field("Answer", row["answer"], whole=True)
-        yield from self._field("Cites", "\n".join(map(_citation, orjson.loads(row["citations"]))))
-        yield from self._field("Key", task["answer"], whole=True)
-        yield from self._field("Superseded", task["superseded_answer"], whole=True)
-        if row["scored"]:
-            scores = ", ".join(
-                f"{name} {score:g}"
-                for name in episode.results.metrics
-                if (score := row[f"metric:{name}"]) is not None
-            )
-            yield from self._field(
-                "Grade",
-                f"{scores}, by {'a person' if row['person_reason'] else episode.results.grading.label}",
-            )
-        else:
-            yield from self._field("Grade", f"none: {row['missing']}")
-        if row["person_reason"]:
-            yield from self._field("", row["person_reason"], whole=True)
-            yield from self._field(
-                "Grader", f"{row['grader_scores'] or 'no grade'}, by {episode.results.grading.label}"
-            )
-        yield from self._field("", row[GRADE_REASON])
-        yield from self._field("Withdrawn", row["withdrawal"], whole=True)
-        used = [
-            counted(row["turns"], "turn"),
-            f"searches {row['searches']}",
-            f"tokens read {row['read_tokens']:,}",
-        ]
-        yield from self._field("Used", ", ".join(used if row["searches"] or row["read_tokens"] else used[:1]))
-        attempts = f", over {row['attempts']} attempts; the last is shown" if row["attempts"] > 1 else ""
-        spend = _spend(row["input_tokens"], row["cached_tokens"], row["output_tokens"], row["cost_usd"])
-        yield from self._field("Spent", spend + attempts)
+    def _entries(self, trace: Trace) -> Iterator[tuple[int, tuple[str, ...]]]:
+        """Each with its place in the trace. A role's prompts come just before the reply that they brought."""
+        for conversation in trace.conversations:
+            # Decided by the first role alone, so that a role that comes later changes no earlier line.
+            is_plain = conversation.role == trace.conversations[0].role == "agent"
+            role = one_line(conversation.role)
+            for index, step in enumerate(conversation.steps):
+                opening = ("", f"A fresh context for the {role}") if index == 0 and not is_plain else ()
+                yield step.sequence, (*opening, *self._step(step, "" if is_plain else f", {role}"))
+        for event in trace.events:
+            if found := aside(event):
+                yield event.sequence, tuple(self._field(f"  {found[0]}", found[1]))
 
-    def _step(self, step: Step, role: str) -> Iterator[str]:
+    def _step(self, step: Step, role: str) -> Iterable[str]:
         message, event = step.message, step.event
         if message.speaker == "assistant":
-            spend = _spend(event.input_tokens, event.cached_tokens, event.output_tokens, event.cost_usd)
-            yield from ("", f"Turn {step.turn}{role} ({spend}{'; cut off' if event.data['cut_off'] else ''})")
+            cut_off = "; cut off" if event.data["cut_off"] else ""
+            yield from ("", f"Turn {step.turn}{role} ({reply_spend(event)}{cut_off})")
             yield from self._field("  reasoning", message.reasoning)
             yield from self._field("  says", message.text)
             for number, call in enumerate(message.tool_calls, 1):
@@ -133,13 +100,6 @@ class _Writer:
                 "  image", "\n".join(str(self._store.images / name) for name in step.images)
             )
 
-    def _aside(self, event: StoredEvent) -> Iterator[str]:
-        if event.kind == Kind.NOTE:
-            details = (f"{name}={_plain(value)}" for name, value in event.data.items())
-            yield from self._field("  note", " ".join([event.name, *details]))
-        elif event.kind == Kind.FAILURE or (event.kind == Kind.REPLY and "ending" in event.data):
-            yield from self._field("  failed", f"{event.data.get('ending', event.name)}: {event.text}")
-
     def _field(self, label: str, text: str | None, *, whole: bool = False) -> Iterator[str]:
         lines = text.strip("\n").replace("\r\n", "\n").expandtabs(4).split("\n") if text else []
         for index, line in enumerate(lines if whole or self._full else self._cut(lines)):
@@ -152,23 +112,5 @@ class _Writer:
         ]
         if len(lines) > _SHOWN_LINES:
             shown.append(f"[{counted(len(lines) - _SHOWN_LINES, 'more line')}]")
-        self.has_cut |= shown != lines
+        self._has_cut |= shown != lines
         return shown
-
-
-def _spend(input_tokens: int, cached_tokens: int, output_tokens: int, cost_usd: float | None) -> str:
-    cached = f" ({cached_tokens:,} cached)" if cached_tokens else ""
-    cost = "cost unknown" if cost_usd is None else dollars(cost_usd)
-    return f"{input_tokens:,} tokens in{cached}, {output_tokens:,} out, {cost}"
-
-
-def _citation(citation: dict[str, Any]) -> str:
-    match citation:
-        case {"source": source, "document": document, "start_line": start, "end_line": end}:
-            evidence = f"{citation['evidence']} from " if "evidence" in citation else ""
-            return f"{evidence}{source}: {document}, lines {start}-{end}"
-    return _plain(citation)
-
-
-def _plain(value: object) -> str:
-    return orjson.dumps(value).decode()

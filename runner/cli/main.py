@@ -21,10 +21,11 @@ COMMANDS = {
     "score": "grade again from the traces, running no harness",
     "leaderboard": "print a store's scores",
     "compare": "compare cells task by task",
-    "show": "print one episode's trace",
+    "show": "print one episode's trace, even while it runs",
     "drop": "withdraw episodes or cells, and stop them if they are running",
     "grade": "record a person's grade, beside the grader's",
     "report": "write one self-contained HTML report",
+    "view": "serve the report's page live, on this machine only",
     "export": "write ATIF trajectories",
 }
 BAD_INPUT = 2

@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from evaluators.analysis.failures import KnownKinds
     from evaluators.analysis.results import Results
+    from evaluators.reports.page.content import Content
     from evaluators.store import Store
 
 
@@ -51,6 +53,11 @@ def add_baseline(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_page_arguments(parser: argparse.ArgumentParser) -> None:
+    add_selection(parser)
+    add_baseline(parser)
+
+
 def add_format(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--format", choices=["table", "md", "csv", "json", "latex", "html"], default="table")
 
@@ -66,3 +73,22 @@ def read_selection(
     cells = select(read_cells(*stores), arguments.where)
     results = read_results(stores, cells, grader=arguments.grader, columns=columns)
     return stores, keep_metrics(results, arguments.metric.split(",")) if arguments.metric else results
+
+
+def read_content(
+    arguments: argparse.Namespace, *, with_gated: bool, known_kinds: KnownKinds | None = None
+) -> Content:
+    """What the page shows."""
+    from evaluators.reports.board import make_board
+    from evaluators.reports.page.content import PAGE_COLUMNS, Content
+    from evaluators.reports.published import read_published
+
+    stores, results = read_selection(arguments, PAGE_COLUMNS)
+    published = read_published(stores)
+    return Content(
+        stores,
+        lambda baseline: make_board(results, baseline=baseline, published=published),
+        arguments.baseline,
+        with_gated=with_gated,
+        known_kinds=known_kinds,
+    )

@@ -1,25 +1,53 @@
 """`harnessgrid show`"""
 
 import argparse
+import sys
+import time
+from collections.abc import Iterable
 
 from harness_core.errors import BadInput
 from runner.cli.commands.selection import add_episode
+
+_FOLLOW_SECONDS = 0.3
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_episode(parser)
     parser.add_argument("--full", action="store_true", help="cut nothing, and show each turn's state display")
+    parser.add_argument(
+        "--follow", "-f", action="store_true", help="wait for it to start, and print its turns until it ends"
+    )
 
 
 def main(arguments: argparse.Namespace) -> int:
     from evaluators.reports.lookup import find_episode
-    from evaluators.reports.terminal_trace import trace_as_text
+    from evaluators.reports.running import RUNNING, as_it_stands, journal_version, store_version
+    from evaluators.reports.terminal_trace import TraceWriter
     from evaluators.store import Store
-    from evaluators.traces import read_trace
 
     store = Store(arguments.store)
-    episode = find_episode(store, arguments.episode, arguments.selectors)
-    if not episode.row["started"]:
-        raise BadInput(f"Episode {episode.id} is planned, but nothing of it is stored yet.")
-    print(trace_as_text(episode, read_trace(store, episode.id), store, full=arguments.full))
+    stored = find_episode(store, arguments.episode, arguments.selectors)
+    episode, trace = as_it_stands(store, stored)
+    if not (episode.row["started"] or arguments.follow):
+        raise BadInput(f"Episode {episode.id} is planned, but has not started. --follow waits for it.")
+    writer = TraceWriter(store, arguments.full)
+    _print(writer.heading(episode))
+    _print(writer.turns(trace))
+    if not (episode.row["started"] or episode.row["withdrawal"]):
+        print("Waiting for the episode to start. Ctrl-C stops.", file=sys.stderr)
+    journal_seen, store_seen = None, None
+    while arguments.follow and episode.row["outcome"] in (None, RUNNING) and not episode.row["withdrawal"]:
+        time.sleep(_FOLLOW_SECONDS)
+        versions = journal_version(store, stored.id), store_version([store])
+        if versions[1] != store_seen:
+            stored = find_episode(store, stored.id, [f"cell={stored.cell.cell_id}"])
+        if versions != (journal_seen, store_seen):
+            journal_seen, store_seen = versions
+            episode, trace = as_it_stands(store, stored)
+            _print(writer.turns(trace))
+    _print(writer.ending(episode, trace))
     return 0
+
+
+def _print(lines: Iterable[str]) -> None:
+    print("".join(f"{line}\n" for line in lines), end="", flush=True)

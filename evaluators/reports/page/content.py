@@ -1,0 +1,274 @@
+"""All that the page can ask for, from one reading of the stores.
+
+The page asks by name, as in `["grid", "revisions"]`. `view` answers each question as it comes, and `report`
+writes the answers to all of them into the file.
+"""
+
+import base64
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, replace
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from evaluators.analysis.cells import row_keys
+from evaluators.analysis.failures import FailureKind, Failures, KnownKinds, failure_kinds
+from evaluators.analysis.results import SUPERSEDED, Results, read_tasks
+from evaluators.reports.board import Board, Row
+from evaluators.reports.failures import FAILURE_NOTES, failure_records, failure_tables, kind_name
+from evaluators.reports.formats import Records, render
+from evaluators.reports.leaderboard import by_benchmark, cell_tables, paper_tables
+from evaluators.reports.lookup import EPISODE_COLUMNS, FoundEpisode
+from evaluators.reports.notes import MARKS, board_notes, flags
+from evaluators.reports.page.baselines import against_cell, selector_baselines
+from evaluators.reports.page.episode import EpisodeWriter, Json
+from evaluators.reports.page.search import search
+from evaluators.reports.running import as_it_stands
+from evaluators.reports.tables import Table, one_line
+from evaluators.reports.terms import TERMS_COLUMNS, TERMS_NOTES, terms_records, terms_tables
+from evaluators.store import Store
+from harness_core.errors import BadInput
+
+# For `read_results`, beside those that it always reads.
+PAGE_COLUMNS = tuple(dict.fromkeys((*TERMS_COLUMNS, *EPISODE_COLUMNS, "roles")))
+# Each plot, and whether it depends on the metric.
+PLOTS = {
+    "scores": True,
+    "score-against-cost": True,
+    "turns": False,
+    "tokens-by-role": False,
+    "failure-kinds": True,
+}
+# Each baseline has a table of its own in a file, so their size grows with the square of the cells.
+_MOST_CELL_BASELINES = 64
+_QUESTION_CHARACTERS = 200
+_NO_BASELINE = "none"
+
+
+class Content:
+    def __init__(
+        self,
+        stores: Sequence[Store],
+        make_board: Callable[[str | None], Board],
+        baseline: str | None,
+        *,
+        with_gated: bool,
+        known_kinds: KnownKinds | None = None,
+    ) -> None:
+        """`make_board` takes a baseline's selector. `baseline` is the one that the page opens with."""
+        self.stores = stores
+        self._make_board = cache(make_board)
+        self._baseline = baseline
+        self._with_gated = with_gated
+        self._known_kinds = {} if known_kinds is None else known_kinds
+        self._finding_kinds = threading.Lock()
+        self.board = self._make_board(None)
+        if baseline:
+            self._make_board(baseline)  # A bad one is refused now, and not in the browser.
+        self.benchmarks = dict(by_benchmark(self.board))
+
+    def answer(self, name: str, *arguments: str) -> Any:
+        answers: dict[str, Callable[..., Any]] = {
+            "overview": self.overview,
+            "leaderboard": self._leaderboard,
+            "paper": self._paper,
+            "terms": self._terms,
+            "failures": self._failures,
+            "kinds": self._kind_names,
+            "grid": self._grid,
+            "plot": self._plot,
+            "episode": self._episode,
+            "place": self._place,
+            "search": self._search,
+        }
+        return answers[name](*arguments)
+
+    def questions(self) -> Iterator[tuple[str, ...]]:
+        """All but those about single episodes and searches."""
+        yield from (("overview",), ("paper",))
+        for benchmark in self.overview()["benchmarks"]:
+            title = benchmark["title"]
+            yield from (("terms", title), ("grid", title))
+            yield from (("leaderboard", title, baseline) for baseline, _ in benchmark["baselines"])
+            for metric in benchmark["metrics"] or [""]:
+                yield from (("failures", title, metric), ("kinds", title, metric))
+            for plot, by_metric in PLOTS.items():
+                yield from (
+                    ("plot", title, plot, each) for each in (benchmark["metrics"] if by_metric else [""])
+                )
+
+    def is_open(self, row: Row) -> bool:
+        return self._with_gated or not row.cell.gated
+
+    @cached_property
+    def tasks(self) -> pa.Table:
+        return read_tasks(self.stores, ["question", "answer", "superseded_answer"])
+
+    def overview(self) -> Json:
+        benchmarks = []
+        for title, rows in self.benchmarks.items():
+            baselines = self._baselines(rows)
+            benchmarks.append(
+                {
+                    "title": title,
+                    "withheld": not all(map(self.is_open, rows)),
+                    "metrics": _metrics(rows),
+                    "baselines": list(baselines.items()),
+                    "cells": [self._cell(row) for row in rows],
+                }
+            )
+        return {"benchmarks": benchmarks, "plots": PLOTS, "kinds": list(map(kind_name, FailureKind))}
+
+    def _label(self, row: Row) -> str:
+        name = row.cell.describe(row_keys(self.board.keys))
+        return f"{name} {''.join(MARKS[flag] for flag in flags(row))}".strip()
+
+    def _cell(self, row: Row) -> Json:
+        backbone, label = row.cell.backbone, self._label(row)
+        counts = {"planned": row.standing.planned, "scored": row.standing.scored}
+        names = {"label": label, "backbone": backbone, "harness": label.removeprefix(f"{backbone} / ")}
+        # A narrow list shows the start of a name, and a model's long name would hide the harness.
+        names["choice"] = f"{names['harness']}, with {backbone}"
+        return {"id": row.cell.cell_id, **names, **counts}
+
+    def _baselines(self, rows: Sequence[Row]) -> dict[str, str]:
+        """Their descriptions, by selector. The first is the default, so that a test shows at once."""
+        found = {self._baseline: self._baseline} if self._baseline else {}
+        found |= selector_baselines(self.board, rows)
+        if len(rows) > 1:
+            found |= {
+                f"cell={row.cell.cell_id}": self._cell(row)["choice"] for row in rows[:_MOST_CELL_BASELINES]
+            }
+        return found | {_NO_BASELINE: "none"}
+
+    def _part(self, title: str, baseline: str | None = None) -> Board:
+        board = self._make_board(baseline)
+        return replace(board, rows=dict(by_benchmark(board))[title])
+
+    def _tables(self, title: str, tables: Sequence[Table], notes: Sequence[str], records: Records) -> Json:
+        """With the text of each format in which the reader can copy or save them."""
+        if title:
+            # A part of the board does not know what tells its benchmark from the others.
+            name = self.benchmarks[title][0].cell.benchmark
+            tables = [replace(table, title=table.title.replace(name, title, 1)) for table in tables]
+        return {
+            "tables": [
+                asdict(each) | {"rows": [list(map(one_line, row)) for row in each.rows]} for each in tables
+            ],
+            "notes": notes,
+            "formats": {form: render(form, records, tables, notes) for form in ("md", "latex", "csv")},
+        }
+
+    def _leaderboard(self, title: str, baseline: str) -> Json:
+        board = self._part(title)
+        if base := next((row for row in board.rows if baseline == f"cell={row.cell.cell_id}"), None):
+            board = against_cell(board, base)
+        elif baseline != _NO_BASELINE:
+            board = self._part(title, baseline)
+        board = replace(board, with_p_values=True)
+        best = {metric: _best_rows(board.rows, metric) for metric in _metrics(board.rows)}
+        return self._tables(title, cell_tables(board), board_notes(board), board.records()) | {"best": best}
+
+    def _paper(self) -> Json:
+        board = replace(self._make_board(self._baseline), brief=True)
+        return self._tables("", paper_tables(board), board_notes(board), board.records())
+
+    def _terms(self, title: str) -> Json:
+        board = self._part(title)
+        return self._tables(title, terms_tables(board), TERMS_NOTES, terms_records(board))
+
+    def _kinds(self, title: str, metric: str) -> Failures:
+        results = [row.standing.results for row in self.benchmarks[title]]
+        with self._finding_kinds:
+            return failure_kinds(self.stores, results, metric, self._known_kinds)
+
+    def _failures(self, title: str, metric: str) -> Json:
+        board, kinds = self._part(title), self._kinds(title, metric)
+        records = failure_records(board, kinds, metric)
+        for record in records:
+            del record["episodes"]
+        return self._tables(title, failure_tables(board, kinds, metric), FAILURE_NOTES, records)
+
+    def _kind_names(self, title: str, metric: str) -> dict[str, str]:
+        kinds = self._kinds(title, metric).values()
+        return {episode: kind_name(kind) for own in kinds for episode, kind in own.items()}
+
+    def _grid(self, title: str) -> Json:
+        """A column of values for each property of an episode, which is far smaller than a record for each."""
+        rows = self.benchmarks[title]
+        parts = [row.standing.results.all_rows for row in rows]
+        episodes = pa.concat_tables(parts)
+        numbers, places = np.unique(episodes["task"].to_numpy(), return_inverse=True)
+        tasks = self.tasks.take(numbers)
+        questions = pc.utf8_slice_codeunits(tasks["question"], 0, _QUESTION_CHARACTERS).to_pylist()
+        states = pc.if_else(
+            episodes["counts"], pc.coalesce(episodes["missing"], episodes["outcome"]), "set aside"
+        )
+        return {
+            "tasks": tasks["task_id"].to_pylist(),
+            "questions": questions if all(map(self.is_open, rows)) else [],
+            "id": episodes["episode_id"].to_pylist(),
+            "task": places.tolist(),
+            "cell": np.repeat(np.arange(len(rows)), list(map(len, parts))).tolist(),
+            "repeat": episodes["repeat"].to_numpy().tolist(),
+            "state": states.to_pylist(),
+            "byPerson": pc.indices_nonzero(episodes["person_reason"].is_valid()).to_pylist(),
+            "scores": {
+                metric: pc.if_else(episodes["counts"], episodes[f"metric:{metric}"], None).to_pylist()
+                for metric in _metrics(rows)
+            },
+        }
+
+    def plot_files(self, title: str, name: str, metric: str, forms: Sequence[str]) -> dict[str, bytes]:
+        """By form. There are none until an episode is scored."""
+        from evaluators.reports.plots.charts import Charts
+
+        rows = {row: self._label(row) for row in self.benchmarks[title] if row.standing.scored}
+        kinds = self._kinds(title, metric) if name == "failure-kinds" else None
+        return Charts(title, rows, metric, kinds).saved(name, forms) if rows else {}
+
+    def _plot(self, title: str, name: str, metric: str) -> Json | None:
+        if not (files := self.plot_files(title, name, metric, ["svg", "pdf"])):
+            return None
+        return {"svg": files["svg"].decode(), "pdf": base64.b64encode(files["pdf"]).decode()}
+
+    def _find(self, episode_id: str) -> tuple[str, Results, Json]:
+        for title, rows in self.benchmarks.items():
+            for results in (row.standing.results for row in rows):
+                if (place := pc.index(results.all_rows["episode_id"], episode_id).as_py()) >= 0:
+                    return title, results, results.all_rows.slice(place, 1).to_pylist()[0]
+        raise BadInput(f"There is no episode {episode_id}.")
+
+    def _place(self, episode_id: str) -> str:
+        return self._find(episode_id)[0]
+
+    def _episode(self, episode_id: str) -> Json:
+        _, results, row = self._find(episode_id)
+        store = self.stores[row["store"]]
+        episode = FoundEpisode(results, self.board.keys, row, self.tasks.slice(row["task"], 1).to_pylist()[0])
+        return EpisodeWriter(store).written(*as_it_stands(store, episode))
+
+    def _search(self, title: str, phrase: str) -> list[str]:
+        return search(
+            self.stores, [row.standing.results for row in self.benchmarks[title]], self.tasks, phrase
+        )
+
+
+def _metrics(rows: Sequence[Row]) -> list[str]:
+    """Those in which a higher score is better."""
+    own = dict.fromkeys(
+        metric for row in rows for metric in row.standing.results.metrics if metric != SUPERSEDED
+    )
+    return list(own or rows[0].standing.results.grading.metrics[:1])
+
+
+def _best_rows(rows: Sequence[Row], metric: str) -> list[int]:
+    """A cell that a race stopped has no interval, and is not in the running."""
+    scores = [row.standing.scores.get(metric) for row in rows]
+    means = {place: own.mean for place, own in enumerate(scores) if own and own.mean and own.low is not None}
+    best = [place for place, mean in means.items() if mean > max(means.values()) - 1e-12]
+    return best if len(best) < len(rows) else []

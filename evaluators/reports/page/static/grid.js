@@ -1,0 +1,191 @@
+// The grid of tasks by cells: which tasks it shows, and how it is drawn a page at a time.
+
+const EPISODES_PER_PAGE = 2000;
+const VERDICTS = { right: "✓", partly: "~", wrong: "✗", missing: "?", withdrawn: "⊘", running: "▶", waiting: "·" };
+const FILTERS = {
+  all: "all tasks",
+  "a-not-b": "A right, B wrong",
+  "b-not-a": "B right, A wrong",
+  disagree: "cells disagree",
+  unsolved: "no cell is right",
+  missing: "an episode is missing",
+  corrected: "withdrawn, or graded by a person",
+  ...(isLive && { running: "running now" }),
+};
+// Whether each episode that has a journal is running. Only the live page has any.
+let journals = {};
+let currentPage = 1;
+
+// Turns the columns that the grid arrives in into tasks and episodes, once.
+function indexed(grid, cellCount) {
+  if (grid.index) return grid.index;
+  const tasks = grid.tasks.map((id, place) => ({ id, question: grid.questions[place], cells: Array.from({ length: cellCount }, () => []) }));
+  const [episodes, byPerson] = [new Map(), new Set(grid.byPerson)];
+  grid.id.forEach((id, place) => {
+    const [task, cell] = [tasks[grid.task[place]], grid.cell[place]];
+    const episode = { id, task, cell, place, repeat: grid.repeat[place], state: grid.state[place], byPerson: byPerson.has(place) };
+    task.cells[cell].push(episode);
+    if (!episodes.has(id)) episodes.set(id, episode);
+  });
+  return (grid.index = { tasks: tasks.sort((one, other) => inNumberOrder(one.id, other.id)), episodes });
+}
+
+// The grid as the reader's choices make it.
+class Grid {
+  constructor(benchmark, grid, { metric, show, a, b, find }, kinds, found) {
+    Object.assign(this, indexed(grid, benchmark.cells.length), { benchmark, metric, show, a, b, find, kinds });
+    this.scores = grid.scores[metric] ?? [];
+    this.found = new Set(found);
+    const isPair = show === "a-not-b" || show === "b-not-a";
+    this.columns = isPair ? [a, b] : [...benchmark.cells.keys()];
+    this.shown = this.tasks.filter((task) => this.passes(task));
+  }
+
+  score(episode) {
+    return this.scores[episode.place] ?? null;
+  }
+
+  verdict(episode) {
+    const score = this.score(episode);
+    if (score !== null) return score === 1 ? "right" : score === 0 ? "wrong" : "partly";
+    if (episode.state === "withdrawn" || episode.state === "set aside") return "withdrawn";
+    if (journals[episode.id]) return "running";
+    return episode.state === "not started" ? "waiting" : "missing";
+  }
+
+  state(episode) {
+    if (this.verdict(episode) === "running") return "running";
+    if (episode.state === "not started" && episode.id in journals) return "not stored yet";
+    const score = this.score(episode);
+    const scored = score === null ? "" : `${this.metric} ${+score.toFixed(3)}`;
+    return [episode.state, scored, this.kinds[episode.id], episode.byPerson && "graded by a person"].filter(Boolean).join(", ");
+  }
+
+  mean(episodes) {
+    const scores = episodes.map((episode) => this.score(episode)).filter((score) => score !== null);
+    return scores.reduce((sum, score) => sum + score, 0) / scores.length;
+  }
+
+  // Whether this episode is one that the reader is looking for. The others of its task are dimmed.
+  matches(episode) {
+    const words = this.find.toLowerCase();
+    const isFound = !words || this.found.has(episode.id) || episode.task.id.toLowerCase().includes(words);
+    if (!isFound && !(words.length >= 4 && episode.id.startsWith(words))) return false;
+    if (this.show.startsWith("failure:")) return this.kinds[episode.id] === this.show.slice("failure:".length);
+    if (this.show === "missing") return ["missing", "waiting"].includes(this.verdict(episode));
+    if (this.show === "corrected") return episode.byPerson || this.verdict(episode) === "withdrawn";
+    return this.show !== "running" || this.verdict(episode) === "running";
+  }
+
+  // With repeats or partial scores, "A right, B wrong" means that A's mean is the higher, as in `compare`.
+  passes(task) {
+    if (!this.columns.some((cell) => task.cells[cell].some((episode) => this.matches(episode)))) return false;
+    if (!["a-not-b", "b-not-a", "disagree", "unsolved"].includes(this.show)) return true;
+    const means = task.cells.map((episodes) => this.mean(episodes));
+    const known = means.filter((mean) => !Number.isNaN(mean));
+    if (this.show === "disagree") return Math.max(...known) - Math.min(...known) > 1e-9;
+    if (this.show === "unsolved") return known.length > 0 && task.cells.flat().every((episode) => this.score(episode) !== 1);
+    return (means[this.a] - means[this.b]) * (this.show === "a-not-b" ? 1 : -1) > 1e-9;
+  }
+
+  // A's and B's episodes of a task: of several repeats, those that show why the task is listed.
+  pair(task) {
+    const sign = this.show === "b-not-a" ? -1 : 1;
+    const pick = (cell, order) => task.cells[cell].toSorted((one, other) => order * ((this.score(other) ?? -order) - (this.score(one) ?? -order)))[0];
+    return [...new Set([pick(this.a, sign), pick(this.b, -sign)])].filter(Boolean);
+  }
+
+  get tasksPerPage() {
+    const perTask = this.columns.reduce((sum, cell) => sum + this.tasks[0].cells[cell].length, 0);
+    return Math.max(10, Math.min(100, Math.floor(EPISODES_PER_PAGE / perTask)));
+  }
+}
+
+function mark(grid, episode) {
+  const verdict = grid.verdict(episode);
+  return { className: `episode ${verdict}${episode.byPerson ? " by-person" : ""}`, textContent: VERDICTS[verdict] };
+}
+
+function gridHeader(grid, columns) {
+  const cells = columns.map((cell) => grid.benchmark.cells[cell]);
+  const lead = (text) => [element("th", { className: "task" }, text && "task"), !grid.benchmark.withheld && element("th", { className: "question" }, text && "question")];
+  const backbones = [];
+  const harnesses = cells.map(({ backbone, harness }, place) => {
+    const isFirst = backbone !== cells[place - 1]?.backbone;
+    if (isFirst) backbones.push(element("th", { className: "first" }, element("div", {}, backbone)));
+    else backbones.at(-1).colSpan += 1;
+    // A long name may break after an underscore or a dot.
+    const words = harness.split(/(?<=[_.=])/).map((word) => [word, element("wbr")]);
+    return element("th", { className: isFirst ? "first" : "", scope: "col" }, element("div", {}, words));
+  });
+  return element("thead", {}, element("tr", {}, lead(""), backbones), element("tr", {}, lead("yes"), harnesses));
+}
+
+function taskRow(grid, task, open) {
+  const { cells, withheld } = grid.benchmark;
+  const episodeButton = (episode) => {
+    const title = `${cells[episode.cell].label}, repeat ${episode.repeat}: ${grid.state(episode)}`;
+    const ariaPressed = open.some(({ id }) => id === episode.id);
+    const made = element("button", { ...mark(grid, episode), title, ariaLabel: title, ariaPressed, value: episode.id, tabIndex: -1 });
+    made.onclick = () => toggleEpisode(episode, open);
+    made.classList.toggle("dim", !grid.matches(episode));
+    return made;
+  };
+  const cell = (column, place) => {
+    const isFirst = cells[column].backbone !== cells[grid.columns[place - 1]]?.backbone;
+    return element("td", { className: isFirst ? "first" : "" }, task.cells[column].map(episodeButton));
+  };
+  const both = button(task.id, () => openEpisodes(grid.pair(task)), { title: `Open A and B on ${task.id}`, value: `task ${task.id}`, tabIndex: -1 });
+  return element(
+    "tr",
+    { className: open[0]?.task === task ? "open" : "" },
+    element("th", { className: "task", scope: "row" }, both),
+    !withheld && element("td", { className: "question", title: task.question }, task.question),
+    grid.columns.map(cell),
+  );
+}
+
+const gridButton = (value) => [...byId("grid").querySelectorAll("button")].find((each) => each.value === value);
+
+// The grid is one stop of the Tab key, and the arrow keys move within it.
+function makeTabStop(target) {
+  byId("grid").querySelector("button[tabindex='0']")?.setAttribute("tabindex", -1);
+  target?.setAttribute("tabindex", 0);
+}
+
+// With no page in the address, it is the one that holds the open task.
+function drawGrid(grid, open, page) {
+  const [size, table] = [grid.tasksPerPage, byId("grid")];
+  const wanted = Math.floor(+page) - 1 >= 0 ? Math.floor(+page) - 1 : Math.floor(grid.shown.indexOf(open[0]?.task) / size);
+  const number = Math.max(0, Math.min(wanted, Math.ceil(grid.shown.length / size) - 1));
+  currentPage = number + 1;
+  const tasks = grid.shown.slice(number * size, (number + 1) * size);
+  const [hadFocus, tabStop] = [table.contains(document.activeElement), table.querySelector("button[tabindex='0']")?.value];
+  table.replaceChildren(gridHeader(grid, grid.columns), element("tbody", {}, tasks.map((task) => taskRow(grid, task, open))));
+  const target = gridButton(hadFocus ? tabStop : (open.at(-1)?.id ?? tabStop)) ?? table.querySelector("button");
+  makeTabStop(target);
+  if (hadFocus) target?.focus({ preventScroll: true });
+  // Whatever is scrolled into view must clear the header and the column of tasks, which stay in place.
+  byId("grid-frame").style.scrollPadding = `${table.tHead.offsetHeight + 2}px 8px 4px ${table.querySelector(".task").offsetWidth}px`;
+
+  const range = `${(number * size + 1).toLocaleString("en")} to ${(number * size + tasks.length).toLocaleString("en")}`;
+  const hits = grid.find && grid.shown.reduce((sum, task) => sum + grid.columns.flatMap((cell) => task.cells[cell]).filter((each) => grid.matches(each)).length, 0);
+  byId("count").textContent = tasks.length ? `${range} of ${counted(grid.shown.length, "task")}${hits ? `, found in ${counted(hits, "episode")}` : ""}` : "No task matches";
+  Object.assign(byId("earlier"), { disabled: number === 0, onclick: () => go({ page: number }) });
+  Object.assign(byId("later"), { disabled: (number + 1) * size >= grid.shown.length, onclick: () => go({ page: number + 2 }) });
+  const used = new Set(tasks.flatMap((task) => task.cells.flat().map((episode) => grid.verdict(episode))));
+  const words = { right: `right by ${grid.metric}`, partly: "partly right", waiting: "not stored yet" };
+  const key = Object.entries(VERDICTS).filter(([verdict]) => used.has(verdict));
+  byId("key").replaceChildren(...key.flatMap(([verdict, sign]) => [element("span", { className: `episode ${verdict}` }, sign), words[verdict] ?? verdict]));
+}
+
+byId("grid").addEventListener("focusin", ({ target }) => makeTabStop(target));
+byId("grid").onkeydown = (event) => {
+  const [down, right] = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] }[event.key] ?? [];
+  if (down === undefined || event.altKey) return;
+  event.preventDefault();
+  const row = event.target.closest("tr");
+  const place = [...row.querySelectorAll("button")].indexOf(event.target) + right;
+  const buttons = byId("grid").tBodies[0].rows[row.sectionRowIndex + down]?.querySelectorAll("button") ?? [];
+  buttons[Math.min(place, buttons.length - 1)]?.focus();
+};

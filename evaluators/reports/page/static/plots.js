@@ -1,0 +1,43 @@
+// Plots come drawn, as SVG and PDF. The browser makes the PNG.
+
+const PIXELS_PER_POINT = 3;
+
+async function asPng(svg, { width, height }) {
+  const picture = element("img", { src: `data:image/svg+xml,${encodeURIComponent(svg)}` });
+  await picture.decode();
+  const canvas = element("canvas", { width: width * PIXELS_PER_POINT, height: height * PIXELS_PER_POINT });
+  canvas.getContext("2d").drawImage(picture, 0, 0, canvas.width, canvas.height);
+  return new Promise((resolve) => canvas.toBlob(resolve));
+}
+
+function plotView(name, { svg, pdf }) {
+  const drawing = new DOMParser().parseFromString(svg, "image/svg+xml").documentElement;
+  const size = drawing.viewBox.baseVal;
+  // A plot's own style would apply to the whole page.
+  drawing.querySelector("style")?.remove();
+  drawing.style.maxWidth = `${1.5 * size.width}px`;
+  const copy = copyButton("PNG", () => navigator.clipboard.write([new ClipboardItem({ "image/png": asPng(svg, size) })]));
+  const saves = [
+    saveButton("PDF", () => save(`${name}.pdf`, fromBase64(pdf))),
+    saveButton("SVG", () => save(`${name}.svg`, svg)),
+    saveButton("PNG", async () => save(`${name}.png`, await asPng(svg, size))),
+  ];
+  return element("figure", { ariaLabel: name }, drawing, actions(copy, saves));
+}
+
+// One after another, so that the quick ones show while the slow ones are drawn.
+async function drawPlots(place, { title, metric, plots }, isCurrent) {
+  const key = JSON.stringify([title, metric]);
+  if (place.shown !== key) Object.assign(place, { shown: key }).replaceChildren();
+  let count = 0;
+  for (const [name, byMetric] of metric ? Object.entries(plots) : []) {
+    const plot = await ask("plot", title, name, byMetric ? metric : "");
+    if (!isCurrent()) return;
+    if (!plot) continue;
+    if (!place.querySelector(".plots")) place.replaceChildren(element("div", { className: "plots" }));
+    const [old, figure] = [place.firstChild.children[count++], plotView(`${title}-${name}`, plot)];
+    if (old) old.replaceWith(figure);
+    else place.firstChild.append(figure);
+  }
+  if (!count) place.replaceChildren(element("p", { className: "hint" }, "No episode is scored yet, so there is nothing to plot."));
+}

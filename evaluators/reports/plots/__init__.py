@@ -1,0 +1,1 @@
+"""The plots of one benchmark. The same store gives the same bytes."""

@@ -1,0 +1,88 @@
+"""Reads episodes that are not in Parquet yet from their journals, without getting in a run's way."""
+
+import fcntl
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from evaluators.reports.lookup import FoundEpisode
+from evaluators.store import Store
+from evaluators.traces import StoredEvent, Trace, read_trace
+from harness_core.digests import digest
+from harness_core.outcomes import FINAL_OUTCOMES
+from harness_core.trace.events import Event, Kind
+from harness_core.trace.journal import parse_journal
+from harness_core.trace.schemas import SCHEMAS
+from harness_core.trace.summary import episode_row, event_rows
+
+RUNNING, NOT_STORED = "running", "not stored yet"
+
+
+def store_version(stores: Sequence[Store]) -> str:
+    """Changes whenever a file of a data set does."""
+    files = []
+    for folder in (store.folder / name for store in stores for name in SCHEMAS):
+        with suppress(FileNotFoundError), os.scandir(folder) as entries:
+            files += [(entry.name, entry.stat().st_mtime_ns, entry.inode()) for entry in entries]
+    return digest(repr(sorted(files)).encode())
+
+
+def journal_version(store: Store, episode_id: str) -> tuple[int, bool]:
+    """Changes whenever the journal grows, and when its episode starts or stops."""
+    path = journal_path(store, episode_id)
+    try:
+        return path.stat().st_size, is_running(path)
+    except FileNotFoundError:
+        return 0, False
+
+
+def journal_path(store: Store, episode_id: str) -> Path:
+    return store.folder / "journals" / "episodes" / f"{episode_id}.jsonl"
+
+
+def journal_states(store: Store) -> dict[str, bool]:
+    """For each episode that has a journal, whether it is running."""
+    return {path.stem: is_running(path) for path in journal_path(store, "").parent.glob("[!.]*.jsonl")}
+
+
+def is_running(journal: Path) -> bool:
+    """A worker holds a journal's lock for as long as it runs the episode, and a dead one holds nothing."""
+    try:
+        with journal.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
+
+
+def journal_events(store: Store, episode_id: str) -> list[Event]:
+    """There are none once the episode has moved into Parquet."""
+    try:
+        return parse_journal(journal_path(store, episode_id).read_bytes())[0]
+    except FileNotFoundError:
+        return []
+
+
+def as_it_stands(store: Store, episode: FoundEpisode) -> tuple[FoundEpisode, Trace]:
+    """The episode and its trace: from its journal if that may be ahead of the store."""
+    # Asked before reading, so that an episode that ends in between is not taken for an interrupted one.
+    was_running = is_running(journal_path(store, episode.id))
+    events = [] if episode.row["outcome"] in FINAL_OUTCOMES else journal_events(store, episode.id)
+    if not events:
+        return episode, read_trace(store, episode.id)
+    row = episode.row | episode_row(events) | {"started": True}
+    if was_running and events[-1].kind != Kind.END:
+        row |= {"outcome": RUNNING, "reason": None}
+    if not row["withdrawal"]:
+        row["missing"] = NOT_STORED if row["outcome"] in FINAL_OUTCOMES else row["outcome"]
+    return replace(episode, row=row), Trace(episode.id, list(map(_stored, event_rows(episode.id, events))))
+
+
+def _stored(row: dict[str, Any]) -> StoredEvent:
+    del row["episode_id"]
+    return StoredEvent(**row | {"data": orjson.loads(row["data"]), "time": row["time"] / 1e6})

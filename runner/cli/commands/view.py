@@ -1,0 +1,26 @@
+"""`harnessgrid view`"""
+
+import argparse
+from functools import partial
+
+from harness_core.errors import BadInput
+from runner.cli.commands.selection import add_page_arguments, read_content
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_page_arguments(parser)
+    parser.add_argument("--port", type=int, default=0, metavar="N", help="default: any free one")
+
+
+def main(arguments: argparse.Namespace) -> int:
+    import asyncio
+
+    from evaluators.store import Store
+    from runner.cli.viewer import Viewer
+
+    if not 0 <= arguments.port <= 65535:
+        raise BadInput("--port must be a number from 0 to 65535.")
+    # Whoever opens this page can read the store itself, so nothing of a gated benchmark is left out.
+    read = partial(read_content, arguments, with_gated=True, known_kinds={})
+    asyncio.run(Viewer([Store(folder) for folder in arguments.stores], read).serve(arguments.port))
+    return 0

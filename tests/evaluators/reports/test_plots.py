@@ -1,0 +1,54 @@
+import random
+from itertools import combinations
+
+import pytest
+from matplotlib.text import Text
+
+from evaluators.analysis.cells import read_cells
+from evaluators.analysis.results import read_results
+from evaluators.reports.board import make_board
+from evaluators.reports.plots.charts import Charts
+from evaluators.reports.plots.layout import colours_for
+
+
+@pytest.mark.parametrize(("backbones", "harnesses"), [(1, 2), (4, 10)])
+def test_no_text_overprints_another_or_leaves_the_figure(quiz, backbones, harnesses):
+    chance = random.Random(0)
+    for backbone in range(backbones):
+        for harness in range(harnesses):
+            name = f"provider/a-model-with-a-very-long-name-235b-thinking-{backbone}"
+            cost = {"cost_usd": chance.choice([0.0001, 0.02, 0.021, 3])}
+            quiz.cell(f"harness_number_{harness}", chance.choices([0, 1], k=10), backbone=name, episode=cost)
+    store = quiz.write()
+    rows = make_board(read_results([store], read_cells(store))).rows
+    charts = Charts("quiz", {row: row.cell.describe() for row in rows}, "exact_match")
+    for name in ("scores", "score-against-cost"):
+        with charts.drawn(name) as figure:
+            drawn = []
+            for text in figure.findobj(Text):
+                text.draw = lambda renderer, text=text: drawn.append(text)  # noqa: B023
+            figure.draw_without_rendering()
+            boxes = {
+                text: text.get_window_extent() for text in drawn if text.get_text() and text.get_visible()
+            }
+        title = figure.texts[0]  # The caption stands in its blank lines.
+        assert len(boxes) > len(rows)
+        assert all(
+            figure.bbox.contains(*box.min) and figure.bbox.contains(*box.max) for box in boxes.values()
+        )
+        pairs = combinations([text for text in boxes if text is not title], 2)
+        assert [(one, other) for one, other in pairs if boxes[one].overlaps(boxes[other])] == []
+
+
+def test_no_two_harnesses_share_a_colour():
+    assert all(len(set(colours_for(map(str, range(count))).values())) == count for count in range(1, 60))
+
+
+def test_plots_are_saved_and_the_same_store_gives_the_same_bytes(quiz, command, tmp_path):
+    store = quiz.cell("react", [1, 0] * 4).cell("direct", [0] * 10, episode={"cost_usd": None}).write().folder
+    written = []
+    for folder in (tmp_path / "first", tmp_path / "second"):
+        command("report", store, "-o", folder / "report.html", "--plots", folder, "--plot-format", "svg")
+        written.append({path.name: path.read_bytes() for path in folder.iterdir()})
+    assert written[0] == written[1]
+    assert b"Score against tokens" in written[0]["quiz-score-against-cost.svg"]
