@@ -15,15 +15,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from evaluators.analysis.cells import row_keys
+from evaluators.analysis.agreement import agreements
+from evaluators.analysis.cells import NOT_APPLICABLE, row_keys
 from evaluators.analysis.failures import FailureKind, Failures, KnownKinds, failure_kinds
 from evaluators.analysis.results import SUPERSEDED, Results, read_tasks
+from evaluators.reports.agreement import agreement_notes, agreement_records, agreement_tables
 from evaluators.reports.board import Board, Row
+from evaluators.reports.budgets import budget_records, budget_tables
+from evaluators.reports.curves import CURVE_NOTES, curve_records, curve_tables, measure_curves
 from evaluators.reports.failures import FAILURE_NOTES, failure_records, failure_tables, kind_name
 from evaluators.reports.formats import Records, render
 from evaluators.reports.leaderboard import by_benchmark, cell_tables, paper_tables
 from evaluators.reports.lookup import EPISODE_COLUMNS, FoundEpisode
-from evaluators.reports.notes import MARKS, board_notes, flags
+from evaluators.reports.notes import board_notes, marks
 from evaluators.reports.page.baselines import against_cell, selector_baselines
 from evaluators.reports.page.episode import EpisodeWriter, Json
 from evaluators.reports.page.search import search
@@ -39,6 +43,8 @@ PAGE_COLUMNS = tuple(dict.fromkeys((*TERMS_COLUMNS, *EPISODE_COLUMNS, "roles")))
 PLOTS = {
     "scores": True,
     "score-against-cost": True,
+    "score-against-budget": True,
+    "solved-within": True,
     "turns": False,
     "tokens-by-role": False,
     "failure-kinds": True,
@@ -77,6 +83,9 @@ class Content:
             "leaderboard": self._leaderboard,
             "paper": self._paper,
             "terms": self._terms,
+            "curves": self._curves,
+            "budgets": self._budgets,
+            "agreement": self._agreement,
             "failures": self._failures,
             "kinds": self._kind_names,
             "grid": self._grid,
@@ -92,7 +101,7 @@ class Content:
         yield from (("overview",), ("paper",))
         for benchmark in self.overview()["benchmarks"]:
             title = benchmark["title"]
-            yield from (("terms", title), ("grid", title))
+            yield from ((name, title) for name in ("terms", "curves", "budgets", "agreement", "grid"))
             yield from (("leaderboard", title, baseline) for baseline, _ in benchmark["baselines"])
             for metric in benchmark["metrics"] or [""]:
                 yield from (("failures", title, metric), ("kinds", title, metric))
@@ -125,7 +134,7 @@ class Content:
 
     def _label(self, row: Row) -> str:
         name = row.cell.describe(row_keys(self.board.keys))
-        return f"{name} {''.join(MARKS[flag] for flag in flags(row))}".strip()
+        return f"{name} {marks(row)}".strip()
 
     def _cell(self, row: Row) -> Json:
         backbone, label = row.cell.backbone, self._label(row)
@@ -181,6 +190,34 @@ class Content:
         board = self._part(title)
         return self._tables(title, terms_tables(board), TERMS_NOTES, terms_records(board))
 
+    def _curves(self, title: str) -> Json:
+        board = self._part(title)
+        curves = measure_curves(board, [])
+        return self._tables(title, curve_tables(board, curves), CURVE_NOTES, curve_records(board, curves))
+
+    def _budgets(self, title: str) -> Json:
+        board, keys = self._part(title), self._swept_budgets(title)
+        tables = [table for key in keys for table in budget_tables(board, key)]
+        records = [record for key in keys for record in budget_records(board, key)]
+        return self._tables(title, tables, board_notes(board) if keys else [], records)
+
+    def _swept_budgets(self, title: str) -> list[str]:
+        return [
+            key
+            for key in self.board.keys
+            if key.partition(".")[0] == "budget"
+            and len({row.cell.value(key) for row in self.benchmarks[title]} - {NOT_APPLICABLE}) > 1
+        ]
+
+    def _agreement(self, title: str) -> Json:
+        found, keys = (
+            agreements(self.stores, [row.standing.results for row in self.benchmarks[title]]),
+            self.board.keys,
+        )
+        return self._tables(
+            "", agreement_tables(found, keys), agreement_notes(found), agreement_records(found, keys)
+        )
+
     def _kinds(self, title: str, metric: str) -> Failures:
         results = [row.standing.results for row in self.benchmarks[title]]
         with self._finding_kinds:
@@ -224,12 +261,15 @@ class Content:
         }
 
     def plot_files(self, title: str, name: str, metric: str, forms: Sequence[str]) -> dict[str, bytes]:
-        """By form. There are none until an episode is scored."""
+        """By form. There are none if there is nothing to draw."""
         from evaluators.reports.plots.charts import Charts
 
-        rows = {row: self._label(row) for row in self.benchmarks[title] if row.standing.scored}
+        rows = [row for row in self.benchmarks[title] if row.standing.scored]
         kinds = self._kinds(title, metric) if name == "failure-kinds" else None
-        return Charts(title, rows, metric, kinds).saved(name, forms) if rows else {}
+        budgets = [key for key in self._swept_budgets(title) if key != "budget"]
+        if not rows or (name == "score-against-budget" and not budgets):
+            return {}
+        return Charts(title, rows, metric, self.board.keys, kinds, next(iter(budgets), "")).saved(name, forms)
 
     def _plot(self, title: str, name: str, metric: str) -> Json | None:
         if not (files := self.plot_files(title, name, metric, ["svg", "pdf"])):

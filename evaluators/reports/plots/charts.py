@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import cycle
+from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
@@ -17,12 +18,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
+from evaluators.analysis.cells import NOT_APPLICABLE, row_keys, shown
+from evaluators.analysis.curves import solved_within
 from evaluators.analysis.failures import FailureKind, Failures
 from evaluators.analysis.standing import Score
 from evaluators.reports import figures
 from evaluators.reports.board import Row
 from evaluators.reports.failures import failures_of, kind_name
-from evaluators.reports.notes import MARKS, flags
+from evaluators.reports.notes import MARKS, flags, marks
 from evaluators.reports.plots.layout import (
     COLOURS,
     GREY,
@@ -36,6 +39,8 @@ from evaluators.reports.plots.layout import (
 from evaluators.reports.tables import one_line
 
 _MARKERS = "osD^vP*X<>ph"
+_DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)))
+_MOST_STEPS = 200
 _STYLE = {
     "font.size": 9,
     "axes.spines.top": False,
@@ -61,11 +66,15 @@ class Charts:
     """The plots of one benchmark, by one metric."""
 
     benchmark: str
-    # Those with a score, and their labels.
-    rows: Mapping[Row, str]
+    # Those with a score.
+    rows: Sequence[Row]
     metric: str
+    # The settings that tell cells apart.
+    keys: Sequence[str] = ()
     # Only the plot of failures has them.
     kinds: Failures | None = None
+    # The budget key that was swept, if any.
+    budget: str = ""
 
     def saved(self, name: str, forms: Sequence[str]) -> dict[str, bytes]:
         with warnings.catch_warnings():
@@ -83,6 +92,8 @@ class Charts:
         drawings: dict[str, Callable[[], Figure]] = {
             "scores": self._scores,
             "score-against-cost": self._score_against_cost,
+            "score-against-budget": self._score_against_budget,
+            "solved-within": self._solved_within,
             "turns": self._turns,
             "tokens-by-role": self._tokens_by_role,
             "failure-kinds": self._failure_kinds,
@@ -91,6 +102,9 @@ class Charts:
             figure = drawings[name]()
             fix_layout(figure)
             yield figure
+
+    def _label(self, row: Row) -> str:
+        return f"{row.cell.describe(row_keys(self.keys))} {marks(row)}".strip()
 
     @cached_property
     def _only_backbone(self) -> str | None:
@@ -101,24 +115,29 @@ class Charts:
     def _labels(self) -> dict[Row, str]:
         """A backbone that all rows share is named once, in the caption."""
         shared = f"{self._only_backbone} / " if self._only_backbone else ""
-        return {row: label.removeprefix(shared) for row, label in self.rows.items()}
+        return {row: self._label(row).removeprefix(shared) for row in self.rows}
 
     @cached_property
     def _caption(self) -> str:
         """A saved plot travels without the table that names its benchmark and explains its marks."""
         used = {flag for row in self.rows for flag in flags(row)}
-        marks = ", ".join(f"{mark} {flag}" for flag, mark in MARKS.items() if flag in used)
+        signs = ", ".join(f"{mark} {flag}" for flag, mark in MARKS.items() if flag in used)
         changes: Counter[str] = Counter()
         for row in self.rows:
             own = row.standing.results.all_rows
             changes["withdrawn"] += len(own["withdrawal"].drop_null())
             changes["graded by a person"] += len(own["person_reason"].drop_null())
         changed = [f"{figures.counted(count, 'episode')} {what}" for what, count in changes.items() if count]
-        return "; ".join(filter(None, [self.benchmark, self._only_backbone, marks, *changed]))
+        return "; ".join(filter(None, [self.benchmark, self._only_backbone, signs, *changed]))
 
     @cached_property
     def _colours(self) -> dict[str, str]:
         return colours_for(row.cell.harness for row in self.rows)
+
+    @cached_property
+    def _is_priced(self) -> bool:
+        """If a cost is unknown or all are zero, plots use tokens, so that no cell drops out or looks free."""
+        return bool(np.sum([_of_scored(row, "cost_usd").sum() for row in self.rows]) > 0)
 
     def _percents(self, row: Row) -> tuple[float, float, float]:
         """The score and the ends of its interval. What is unknown is NaN, which is not drawn."""
@@ -139,12 +158,12 @@ class Charts:
         return figure
 
     def _score_against_cost(self) -> Figure:
-        """Against tokens if a cost is unknown or all are zero, so that no cell drops out or looks free."""
         rows = [row for row in self.rows if not np.isnan(self._percents(row)[0])]
-        spend = [float(_of_scored(row, "cost_usd").mean()) for row in rows]
-        priced = not np.isnan(spend).any() and any(spend)
-        if not priced:
-            spend = [row.standing.mean_tokens or 0.0 for row in rows]
+        priced = self._is_priced
+        spend = [
+            float(_of_scored(row, "cost_usd").mean()) if priced else row.standing.mean_tokens or 0.0
+            for row in rows
+        ]
         title = f"Score against {'cost' if priced else 'tokens'}, with 95% intervals"
         figure, axes = new_figure(title, self._caption, min(3.0 + 0.04 * len(rows), 5.5), 7.2)
         markers = dict(zip(dict.fromkeys(row.cell.backbone for row in rows), cycle(_MARKERS)))
@@ -157,7 +176,7 @@ class Charts:
                 labels.append(f"{backbone}:")
             axes.plot([x, x], [low, high], color=colour, linewidth=0.8, alpha=0.5)
             handles += axes.plot(x, mean, markers[backbone], color=colour, ms=5, clip_on=False, zorder=3)
-            labels.append(f"{number}  {self.rows[row].removeprefix(f'{backbone} / ')}")
+            labels.append(f"{number}  {self._label(row).removeprefix(f'{backbone} / ')}")
             points.append((x, mean))
         if len(frontier := _frontier(points)) > 1:
             handles += axes.step(*zip(*frontier, strict=True), ":", where="post", color=GREY, linewidth=0.8)
@@ -167,6 +186,76 @@ class Charts:
         axes.set(xlabel=f"an episode's mean, in {unit}", ylabel=f"{one_line(self.metric)} (%)", ylim=(0, 100))
         add_key(figure, handles, labels)
         number_points(figure, axes, points)
+        return figure
+
+    def _line_styles(self, names: Mapping[Row, str]) -> dict[str, dict[str, Any]]:
+        """For each name, its harness's colour, with another dash and marker each time that colour returns."""
+        styles: dict[str, dict[str, Any]] = {}
+        used: Counter[str] = Counter()
+        for name, harness in {name: row.cell.harness for row, name in names.items()}.items():
+            dash, marker = _DASHES[used[harness] % len(_DASHES)], _MARKERS[used[harness] % len(_MARKERS)]
+            styles[name] = {
+                "color": self._colours[harness],
+                "linestyle": dash,
+                "marker": marker,
+                "ms": 4,
+                "lw": 1.1,
+            }
+            used[harness] += 1
+        return styles
+
+    def _score_against_budget(self) -> Figure:
+        rows = [row for row in self.rows if row.cell.value(self.budget) != NOT_APPLICABLE]
+        limits = sorted(
+            {row.cell.value(self.budget) for row in rows}, key=lambda limit: (limit is None, limit)
+        )
+        names = {
+            row: row.cell.describe(key for key in row_keys(self.keys) if key != self.budget) for row in rows
+        }
+        figure, axes = new_figure("Score under each budget, with 95% intervals", self._caption, 3.2, 7.2)
+        styles, handles = self._line_styles(names), []
+        for place, (name, look) in enumerate(styles.items()):
+            # Lines stand a little apart, so that their intervals do not hide one another.
+            shift = 0.2 * ((place + 0.5) / len(styles) - 0.5)
+            points = sorted(
+                (limits.index(row.cell.value(self.budget)) + shift, *self._percents(row))
+                for row in rows
+                if names[row] == name
+            )
+            places, means, lows, highs = zip(*points, strict=True)
+            axes.vlines(places, lows, highs, look["color"], linewidth=0.8, alpha=0.5)
+            handles += axes.plot(places, means, clip_on=False, **look)
+        ticks = ["none" if limit is None else shown(limit) for limit in limits]
+        axes.set_xticks(range(len(limits)), ticks, rotation=90 * (sum(len(tick) + 2 for tick in ticks) > 70))
+        axes.set(xlabel=self.budget, ylabel=f"{one_line(self.metric)} (%)", ylim=(0, 100))
+        add_key(figure, handles, styles)
+        return figure
+
+    def _solved_within(self) -> Figure:
+        rows = [row for row in self.rows if not np.isnan(self._percents(row)[0])]
+        priced = self._is_priced
+        caption = f"{self._caption}. Cut off from one run, which is not a run under that budget."
+        figure, by_turns = new_figure("Score if each episode is cut off", caption, 3.0, 7.2, columns=2)
+        by_spend = figure.axes[1]
+        styles, handles = self._line_styles(self._labels), {}
+        for axes, measure in ((by_turns, "turns"), (by_spend, "usd" if priced else "tokens")):
+            curves = {row: solved_within(row.standing.results, self.metric, measure) for row in rows}
+            most = max((amounts[-1] for amounts, _ in curves.values()), default=0) or 1
+            for row, (amounts, shares) in curves.items():
+                # A fixed number of points keeps the file small, however many episodes there are.
+                steps = np.unique(np.quantile(amounts, np.linspace(0, 1, _MOST_STEPS), method="lower"))
+                heights = 100 * shares[np.searchsorted(amounts, steps, "right") - 1]
+                look = styles[self._labels[row]] | {"markevery": [-1], "where": "post", "clip_on": False}
+                (handles[row],) = axes.step([0, *steps, most], [0, *heights, heights[-1]], **look)
+            axes.set(
+                xlim=(0, 1.03 * most),
+                ylim=(0, 100),
+                xlabel=f"at most this many {measure.replace('usd', 'USD')}",
+            )
+            axes.xaxis.set_major_locator(MaxNLocator(4, integer=measure != "usd"))
+            axes.xaxis.set_major_formatter(_spend_ticks(measure == "usd"))
+        by_turns.set_ylabel(f"{one_line(self.metric)} (%)")
+        add_key(figure, list(handles.values()), map(self._labels.__getitem__, handles))
         return figure
 
     def _turns(self) -> Figure:
@@ -197,7 +286,7 @@ class Charts:
                 shares.setdefault(role["role"], [0.0] * len(self.rows))[place] += tokens
         _stack(figure, axes, shares, colours_for(shares))
         axes.xaxis.set_major_locator(MaxNLocator(5))
-        axes.xaxis.set_major_formatter(FuncFormatter(lambda x, _: figures.quantity(x)))
+        axes.xaxis.set_major_formatter(_spend_ticks(priced=False))
         axes.set_xlabel("an episode's mean, input and output")
         return figure
 
@@ -238,7 +327,11 @@ def _spend_axis(axes: Axes, spend: Sequence[float], priced: bool) -> None:
     else:
         axes.set_xlim(0, 1.1 * most or 1)
         axes.xaxis.set_major_locator(MaxNLocator(5))
-    axes.xaxis.set_major_formatter(FuncFormatter(lambda x, _: f"${x:.6g}" if priced else figures.quantity(x)))
+    axes.xaxis.set_major_formatter(_spend_ticks(priced))
+
+
+def _spend_ticks(priced: bool) -> FuncFormatter:
+    return FuncFormatter(lambda x, _: f"${x:.6g}" if priced else figures.quantity(x))
 
 
 def _stack(figure: Figure, axes: Axes, parts: Mapping[str, list[float]], colours: Mapping[str, str]) -> None:

@@ -49,14 +49,16 @@ def longest_line(labels: Iterable[str]) -> int:
     return max((cell_len(line) for label in labels for line in label.split("\n")), default=0)
 
 
-def new_figure(title: str, caption: str, height: float, width: float = WIDTH) -> tuple[Figure, Axes]:
+def new_figure(
+    title: str, caption: str, height: float, width: float = WIDTH, columns: int = 1
+) -> tuple[Figure, Axes]:
     """`height` is for the axes and their ticks. The figure grows by what its title needs."""
     caption = wrapped(caption, int(width / CHARACTER_WIDTH))
     heading = 0.36 + LINE_HEIGHT * (caption.count("\n") + 1)
     figure = Figure((width, height + heading), layout="constrained")
     # The layout leaves room for one title, so that gets blank lines for the caption to stand in.
     shown = figure.suptitle(title + "\n " * (caption.count("\n") + 1), x=0.01, ha="left", fontweight="bold")
-    axes = figure.subplots()
+    axes = figure.subplots(1, columns, sharey=True, squeeze=False)[0, 0]
     axes.annotate(caption, (0, 0), xycoords=shown, va="bottom", size=8, color=GREY, in_layout=False)
     return figure, axes
 
@@ -79,7 +81,9 @@ def add_key(figure: Figure, handles: Sequence[object], labels: Iterable[str]) ->
     texts = [wrapped(label) for label in labels]
     columns = max(1, min(len(texts), int(figure.get_figwidth() / (0.5 + 0.056 * longest_line(texts)))))
     key = figure.legend(handles, texts, loc="outside lower left", ncols=columns, fontsize=8)  # type: ignore[arg-type]
-    figure.set_figheight(figure.get_figheight() + key.get_window_extent().height / figure.dpi)
+    size = key.get_window_extent()
+    figure.set_figheight(figure.get_figheight() + size.height / figure.dpi)
+    figure.set_figwidth(max(figure.get_figwidth(), size.width / figure.dpi + 0.2))
 
 
 def fix_layout(figure: Figure) -> None:

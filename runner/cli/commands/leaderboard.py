@@ -3,7 +3,7 @@
 import argparse
 
 from harness_core.errors import BadInput
-from runner.cli.commands.selection import add_baseline, add_format, add_selection, read_selection
+from runner.cli.commands.selection import add_baseline, add_format, add_pass_k, add_selection, read_selection
 
 _TABLES = {
     "cells": "one row a cell (default)",
@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--table", choices=_TABLES, help="; ".join(f"{name}: {what}" for name, what in _TABLES.items())
     )
-    parser.add_argument("--pass-k", type=int, metavar="K", help="add pass@K and pass^K")
+    add_pass_k(parser)
     parser.add_argument(
         "--within",
         action="append",

@@ -53,9 +53,14 @@ def add_baseline(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_pass_k(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--pass-k", type=int, metavar="K", help="add pass@K and pass^K")
+
+
 def add_page_arguments(parser: argparse.ArgumentParser) -> None:
     add_selection(parser)
     add_baseline(parser)
+    add_pass_k(parser)
 
 
 def add_format(parser: argparse.ArgumentParser) -> None:
@@ -87,7 +92,7 @@ def read_content(
     published = read_published(stores)
     return Content(
         stores,
-        lambda baseline: make_board(results, baseline=baseline, published=published),
+        lambda baseline: make_board(results, baseline=baseline, published=published, pass_k=arguments.pass_k),
         arguments.baseline,
         with_gated=with_gated,
         known_kinds=known_kinds,

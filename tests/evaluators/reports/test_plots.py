@@ -21,8 +21,8 @@ def test_no_text_overprints_another_or_leaves_the_figure(quiz, backbones, harnes
             quiz.cell(f"harness_number_{harness}", chance.choices([0, 1], k=10), backbone=name, episode=cost)
     store = quiz.write()
     rows = make_board(read_results([store], read_cells(store))).rows
-    charts = Charts("quiz", {row: row.cell.describe() for row in rows}, "exact_match")
-    for name in ("scores", "score-against-cost"):
+    charts = Charts("quiz", rows, "exact_match")
+    for name in ("scores", "score-against-cost", "solved-within"):
         with charts.drawn(name) as figure:
             drawn = []
             for text in figure.findobj(Text):
@@ -45,10 +45,13 @@ def test_no_two_harnesses_share_a_colour():
 
 
 def test_plots_are_saved_and_the_same_store_gives_the_same_bytes(quiz, command, tmp_path):
+    for turns in (5, 10):
+        quiz.cell("mine", [1] * turns, settings={"budget.turns": turns})
     store = quiz.cell("react", [1, 0] * 4).cell("direct", [0] * 10, episode={"cost_usd": None}).write().folder
     written = []
     for folder in (tmp_path / "first", tmp_path / "second"):
         command("report", store, "-o", folder / "report.html", "--plots", folder, "--plot-format", "svg")
         written.append({path.name: path.read_bytes() for path in folder.iterdir()})
     assert written[0] == written[1]
+    assert len(written[0]) == 8
     assert b"Score against tokens" in written[0]["quiz-score-against-cost.svg"]

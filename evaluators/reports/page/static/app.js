@@ -93,6 +93,9 @@ const SCREENS = {
   plots: (choices, isCurrent) => drawPlots(byId("plots"), choices, isCurrent),
   failures: ({ title, metric, sort }, isCurrent) => drawAnswer(byId("failures"), ["failures", title, metric], { sort }, isCurrent),
   terms: ({ title, sort }, isCurrent) => drawAnswer(byId("terms"), ["terms", title], { sort }, isCurrent),
+  async more({ title, sort }, isCurrent) {
+    for (const name of ["curves", "budgets", "agreement"]) await drawAnswer(byId(name), [name, title], { sort }, isCurrent);
+  },
   async episodes(choices, isCurrent) {
     const { title, benchmark, metric, show, find } = choices;
     // The server must read many traces to tell failure kinds, so it is asked only when they are needed.

@@ -71,7 +71,7 @@ function columnSets(table) {
   const sets = [];
   for (let column = table.names; column < table.header.length; column += 1) {
     const sharesGroup = table.groups[column] && table.groups[column] === table.groups[column - 1];
-    const isAdded = /(difference|p \(Holm\)|published)$/.test(table.header[column]);
+    const isAdded = /(difference|p \(Holm\)|published|worst to best)$/.test(table.header[column]);
     if (sets.length && (sharesGroup || isAdded)) sets.at(-1).push(column);
     else sets.push([column]);
   }
@@ -106,10 +106,11 @@ function layOutAll(width) {
 // instead, and the differences in other metrics than the chosen one.
 function narrowed(table, metric) {
   const [backbone, ...others] = new Set(table.rows.map((row) => row[0]));
-  const isShared = table.header[0] === "backbone" && !others.length;
+  const isShared = table.header[0] === "backbone" && table.names > 1 && !others.length;
   const isOfOtherMetric = (column) => {
-    const isTest = (each) => /(difference|p \(Holm\))$/.test(table.header[each]);
-    return metric && isTest(column) && table.header.findLast((_, each) => each < column && !isTest(each)) !== metric;
+    // The first metric's columns do not repeat its name.
+    const test = /^(?:(.*) )?(?:difference|p \(Holm\))$/.exec(table.header[column]);
+    return metric && test && (test[1] ?? table.header[table.names]) !== metric;
   };
   const kept = (values) => values.filter((_, column) => !(isShared && column === 0) && !isOfOtherMetric(column));
   const title = isShared ? `${table.title}, with ${backbone}` : table.title;

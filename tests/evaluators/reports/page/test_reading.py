@@ -53,8 +53,11 @@ def store(tmp_path_factory, journals, markup):
     admitted["data"] = json.dumps(json.loads(admitted["data"]) | {"quote": "As printed", "value": 4400})
     builder.benchmark("other", 2).cell("react", [1, 0], benchmark="other")
     folder = builder.write().folder
-    harnessgrid("report", folder, here=True)
-    return folder
+    with pytest.MonkeyPatch.context() as patch:
+        # Drawing is slow, and the plots have tests of their own.
+        patch.setattr("evaluators.reports.page.content.PLOTS", {"scores": True})
+        harnessgrid("report", folder, here=True)
+        yield folder
 
 
 @pytest.fixture(params=["file", "live"])
@@ -105,7 +108,7 @@ async def test_two_traces_show_evidence_rounds_and_named_results_as_text(page, a
     await expect(left.locator(".result").first).to_contain_text("result of read")
     await expect(right.locator(".round", has_text="April revises it.")).to_contain_text("auditor: audit")
     await expect(left.locator(".reply")).to_contain_text(markup)
-    for screen in ("episodes", "leaderboard", "plots", "failures", "terms"):
+    for screen in ("episodes", "leaderboard", "plots", "failures", "terms", "more"):
         await page.click(f"#to-{screen}")
         await expect(page.locator(f"#{screen}")).to_contain_text(markup)
     assert (await page.title(), await page.locator("img").count()) == ("harnessgrid report", 0)
@@ -164,7 +167,7 @@ async def test_the_grid_and_the_failures_follow_the_metric(page, grid, store):
     await expect(page.locator("#key")).to_contain_text("right by within_5pct")
     await page.click("#to-failures")
     await expect(page.locator("#failures h2")).to_contain_text("by within_5pct")
-    await expect(page.locator("#failures tbody tr").first.locator("td").nth(3)).to_have_text("1")
+    await expect(page.locator("#failures tbody tr").first.locator("td").nth(4)).to_have_text("1")
     record = leaderboard(store, "--table", "failures", "--metric", "within_5pct")[0]
     assert (record["metric"], record["wrong"]) == ("within_5pct", 1)
 

@@ -90,7 +90,10 @@ def test_a_persons_grade_overrules_the_grader_and_is_shown_beside_it(quiz, cli):
     cli(*episode, "--score", "1", "--reason", "same figure")
     assert scores() == [1, 1, 2]
     shown = " ".join(cli("show", *episode[1:]).out.split())
-    assert "within_5pct 1, by a person same figure Grader exact_match 0, within_5pct 0, by numeric" in shown
+    assert (
+        "within_5pct 1, by a person Person says same figure Grader exact_match 0, within_5pct 0, by numeric"
+        in shown
+    )
     cli(*episode, "--undo")
     cli("grade", quiz, "t002", "harness=react", "--score", "0", "--reason", "the judge gave no verdict")
     assert scores() == [pytest.approx(1 / 3), pytest.approx(1 / 3), 3]
