@@ -15,7 +15,7 @@ from harness_core.secrets import redact
 COMMANDS = {
     "run": "run what the store lacks, grade it and print the leaderboard",
     "plan": "show cells, reused and new episodes and a cost forecast; calls no model",
-    "doctor": "check keys, data, sandbox and agent CLIs, with one small call to each backbone",
+    "doctor": "check keys, data, sandbox and agent CLIs, and play three turns of each harness",
     "list": "list the options of each config group",
     "search": "show what an agent's search finds",
     "score": "grade again from the traces, running no harness",
