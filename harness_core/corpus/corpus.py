@@ -4,7 +4,6 @@ import fnmatch
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
 from pathlib import Path, PurePosixPath
 
 from harness_core.cache import cached
@@ -12,8 +11,8 @@ from harness_core.corpus.documents.formats import CONVERTERS
 from harness_core.corpus.excerpt import Excerpt
 from harness_core.corpus.passages import Passage, Passages
 from harness_core.corpus.reading import read_lines
+from harness_core.corpus.results.listing import Listing
 from harness_core.corpus.retrievers.bm25.query import ParsedQuery
-from harness_core.corpus.retrievers.bm25.snippets import Snippets
 from harness_core.corpus.retrievers.retriever import DEFAULT_HITS, IndexedCorpus, Query, Retriever
 from harness_core.errors import nearest
 from harness_core.tools import Refused
@@ -31,9 +30,7 @@ class Corpus:
         self._retriever = retriever
         self._passages = passages
         self._index = passages.text_index
-        self._ranker = passages.ranker
         self.names = self._index.given_names
-        self._reprints_line = lru_cache(maxsize=4096)(self._describe_reprints)
 
     @staticmethod
     def open(indexed: IndexedCorpus) -> "Corpus":
@@ -77,20 +74,11 @@ class Corpus:
         """The hits of one search, as the model sees them."""
         if not hits:
             return "Nothing was found. Try other words, or fewer, and without quotes."
-        snippets = Snippets(self._index, hits[0].query)
-        blocks = []
-        for hit in hits:
-            passage = self._index.bounds(hit.number)
-            place = f"{hit.document}, lines {hit.start_line}-{hit.end_line}"
-            lines = [f"{place}, offset {hit.offset}" if hit.offset else place, snippets.title(passage)]
-            lines += snippets.lines(passage)
-            lines.append(self._reprints_line(hit.number))
-            blocks.append("\n".join(filter(None, lines)))
-        return "\n\n".join(blocks)
+        return "\n\n".join(map(Listing(self._passages, hits[0].query).add, hits))
 
     def reprints(self, hit: Hit) -> list[tuple[str, int]]:
         """The document and the first line of each near-copy of the hit's table, oldest first."""
-        return list(map(self._place, self._ranker.reprints(hit.number)))
+        return list(map(self._place, self._index.reprints(hit.number)))
 
     def read(
         self, document: str, start_line: int | None, end_line: int | None, most_tokens: int, offset: int = 0
@@ -146,17 +134,3 @@ class Corpus:
     def _place(self, number: int) -> tuple[str, int]:
         document, line, _ = self._index.arrays.passages[number].tolist()[-3:]
         return self._index.names[document], line - self._index.first_lines[document] + 1
-
-    def _describe_reprints(self, own: int) -> str:
-        """A long list keeps its start and its last."""
-        sentences, reprints = [], self._ranker.reprints(own)
-        earlier = [number for number in reprints if number < own]
-        for label, numbers, most in (("Earlier", earlier, 2), ("Later", reprints[len(earlier) :], 4)):
-            left_out = len(numbers) - most
-            named = numbers[: most - 1] + numbers[-1:] if left_out > 1 else numbers
-            places = ["{} line {}".format(*self._place(number)) for number in named]
-            if left_out > 1:
-                places.insert(-1, f"{left_out} more")
-            if places:
-                sentences.append(f"{label} prints: {', '.join(places)}.")
-        return " ".join(sentences)

@@ -48,7 +48,9 @@ class Passages(Sequence[Passage]):
 
     def __init__(self, folder: Path, prepared: Any = None) -> None:
         # These load NumPy and SciPy, which planning a sweep does not need.
+        from harness_core.corpus.results.prints import Prints
         from harness_core.corpus.retrievers.bm25.index import Index
+        from harness_core.corpus.retrievers.bm25.postings import Postings
         from harness_core.corpus.retrievers.bm25.query import QueryParser
         from harness_core.corpus.retrievers.bm25.ranking import Ranker
 
@@ -56,7 +58,9 @@ class Passages(Sequence[Passage]):
         self.prepared = prepared
         self.text_index = Index(folder)
         self.parser = QueryParser(self.text_index)
-        self.ranker = Ranker(self.text_index)
+        postings = Postings(self.text_index.arrays)
+        self.ranker = Ranker(self.text_index, postings)
+        self.prints = Prints(self.text_index, postings)
 
     @staticmethod
     @lru_cache(maxsize=_OPEN_CORPORA)

@@ -56,8 +56,13 @@ async def search(episode: Episode, arguments: Search) -> str:
         is_quick = corpus.is_quick(arguments.query, arguments.document)
         return find() if is_quick else await asyncio.to_thread(find)
 
-    text, _ = await episode.effect("search", arguments.model_dump(exclude_none=True), perform)
+    # Counted first, so that parallel branches cannot pass the budget together.
     episode.used.searches += 1
+    try:
+        text, _ = await episode.effect("search", arguments.model_dump(exclude_none=True), perform)
+    except Refused:
+        episode.used.searches -= 1
+        raise
     return text
 
 
@@ -80,7 +85,12 @@ async def read(episode: Episode, arguments: Read) -> Excerpt:
             "tokens": excerpt.tokens,
         }
 
-    text, data = await episode.effect("read", arguments.model_dump(exclude_none=True), perform)
+    # Reserved first, so that parallel branches cannot pass the budget together.
+    episode.used.read_tokens += most_tokens
+    try:
+        text, data = await episode.effect("read", arguments.model_dump(exclude_none=True), perform)
+    finally:
+        episode.used.read_tokens -= most_tokens
     episode.used.read_tokens += data["tokens"]
     return Excerpt(data["document"], data["start_line"], data["end_line"], text, data["tokens"])
 

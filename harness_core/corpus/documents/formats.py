@@ -6,7 +6,6 @@ from functools import partial
 
 from harness_core.corpus.documents import office, plain
 from harness_core.corpus.documents.converted import Converted, Unreadable
-from harness_core.corpus.documents.pages import PAGE_MARK as PAGE_MARK
 
 # Raise it with any change in the text that a file becomes.
 READERS_VERSION = 1

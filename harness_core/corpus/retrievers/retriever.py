@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from harness_core.cache import cached
+from harness_core.corpus.documents.formats import READERS_VERSION
 from harness_core.corpus.passages import Passage, Passages
 from harness_core.corpus.source import CorpusSource
 from harness_core.digests import digest
@@ -14,8 +15,8 @@ from harness_core.errors import BadInput
 from harness_core.settings import Component
 
 DEFAULT_HITS = 10
-# Raise it with any change in how files are converted or indexed, or in what search and read return.
-_BEHAVIOUR_VERSION = 9
+# Raise it with any change in how text is indexed, or in what search and read return.
+_BEHAVIOUR_VERSION = 11
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ class Retriever(Component):
         return False
 
     def identity(self) -> dict[str, Any]:
-        return super().identity() | {"version": f"{_BEHAVIOUR_VERSION}.{self.version}"}
+        return super().identity() | {"version": f"{READERS_VERSION}.{_BEHAVIOUR_VERSION}.{self.version}"}
 
     def build(self, source: CorpusSource) -> "IndexedCorpus":
         """Makes what the cache lacks, for `Corpus.open`."""
@@ -105,4 +106,4 @@ def _text_index(source: CorpusSource, plain: bool) -> Path:
         if CorpusSource(source.files).digest != source.digest:
             raise BadInput("A document changed while the corpus was being indexed. Run the command again.")
 
-    return cached(f"indexes/{digest([source.digest, plain, _BEHAVIOUR_VERSION])}", fill)
+    return cached(f"indexes/{digest([source.digest, plain, READERS_VERSION, _BEHAVIOUR_VERSION])}", fill)

@@ -102,7 +102,7 @@ class UpdateNotes(Arguments):
 
 
 class Calculate(corpus_tools.Calculate):
-    __doc__ = corpus_tools.Calculate.__doc__
+    __doc__ = str(corpus_tools.Calculate.__doc__)
 
     evidence: Ids = Field(default_factory=list, description="The ids of the evidence that it uses")
 

@@ -11,13 +11,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harness_core.corpus.corpus import Corpus
-from harness_core.corpus.retrievers.bm25 import indexing, outline, scores
+from harness_core.corpus.documents import conversion
+from harness_core.corpus.retrievers.bm25 import outline, scores
 from harness_core.corpus.retrievers.bm25.index import Arrays
 from harness_core.corpus.retrievers.bm25.retriever import BM25
 from harness_core.corpus.retrievers.bm25.terms import terms_of
 from harness_core.corpus.source import CorpusSource
 from harness_core.tools import Refused
-from tests.support.corpora import corpus_of, write_files
+from tests.support.corpora import corpus_of, periodical, write_files
 from tests.support.machine import shared_data
 
 GOLD = """Some remarks on the weather.
@@ -120,22 +121,6 @@ def test_a_name_with_brackets_is_no_glob_and_a_wrong_name_is_refused(corpus):
         corpus.search("debt", "othre.txt")
 
 
-def periodical(revised_in=8):
-    """Twelve issues, each with the last six months. One issue revises the figure for May."""
-    files = {}
-    for issue in range(1, 13):
-        rows = [
-            f"| {name} 1960 | {'4,400 r' if name == 'May' and issue >= revised_in else 4095 + month} |"
-            for month, name in enumerate(
-                ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"], 1
-            )
-            if issue - 6 < month <= issue
-        ]
-        table = "\n".join(["Table 1. Wool exports\n\n| Month | Tonnes |\n| --- | --- |", *rows])
-        files[f"bulletin_1960_{issue:02}.txt"] = table
-    return dict(reversed(files.items()))
-
-
 def test_reprints_are_listed_in_order_and_only_a_revision_gets_a_hit_of_its_own(tmp_path):
     corpus = corpus_of(tmp_path, periodical())
     hits = corpus.search("wool exports May 1960")
@@ -143,7 +128,6 @@ def test_reprints_are_listed_in_order_and_only_a_revision_gets_a_hit_of_its_own(
     assert not {"bulletin_1960_06.txt", "bulletin_1960_07.txt"} & {hit.document for hit in hits}
     [first] = [hit for hit in hits if hit.document == "bulletin_1960_05.txt"]
     assert [int(name[14:16]) for name, _ in corpus.reprints(first)] == [1, 2, 3, 4, 6, 7, 8]
-    assert "Later prints: bulletin_1960_06.txt line 1, bulletin_1960_07.txt" in corpus.describe([first])
     assert len(corpus.search("wool exports", top=1000)) == 12
 
 
@@ -275,7 +259,7 @@ def test_a_long_header_shows_the_columns_that_match(tmp_path):
 
 def test_a_cache_inside_the_corpus_is_no_part_of_it_and_a_log_gets_no_bar(tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("HARNESSGRID_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(indexing, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr(conversion, "_QUIET_SECONDS", 0)
     write_files(tmp_path, {"a.txt": "gold"})
     BM25(name="bm25").build(CorpusSource.of_folder(tmp_path))
     assert CorpusSource.of_folder(tmp_path).names == ("a.txt",)

@@ -26,7 +26,9 @@ from harness_core.corpus.retrievers.bm25.terms import (
 )
 
 _TITLE_WEIGHT = 4
+_SHORT_HEADER_BYTES = 24
 _MONTH_KEYS = [terms_of(month)[0] for month in MONTHS]
+_EMPTY_CELL, _EMPTY_HEADER = b"| nan |", b"Unnamed: "
 _CONTENTS_KEYS = [terms_of(word)[-1] for word in ("contents", "page")]
 
 
@@ -60,20 +62,22 @@ def count(batch: Batch) -> tuple[list[Counts], Rows, list[int]]:
 
     # A unit is a line, or a part of one: a row's label, its other cells, or a piece of a long line.
     edges = distinct(np.concatenate([line_starts, spans.ravel(), line_starts[row_lines] + label_lengths]))
-    words = pc.ascii_split_whitespace(_strings(text.translate(SEPARATORS), edges))
+    words = pc.ascii_split_whitespace(_strings(_words_alone(text), edges))
     encoded = words.values.dictionary_encode()
     word_ids, unit_starts = _values(encoded.indices), _values(words.offsets)
-    keys, terms_by_word = _terms_by_word(encoded.dictionary)
-    has_terms = np.flatnonzero(np.diff(terms_by_word.indptr))
-    first_keys = np.zeros(len(encoded.dictionary), np.int64)
-    first_keys[has_terms] = keys[terms_by_word.indices[terms_by_word.indptr[has_terms]]]
+    keys, terms_by_word, first_keys = _terms_by_word(encoded.dictionary)
     words_by_unit = sparse.csr_array(
         (np.ones(len(word_ids), np.float32), word_ids, unit_starts), shape=(len(words), len(first_keys))
     )
 
     label_units = np.searchsorted(edges, line_starts[row_lines])
     row_periods, dated_units, periods = _periods(
-        word_ids, unit_starts, first_keys, label_units, header_ends[row_lines]
+        word_ids,
+        unit_starts,
+        first_keys,
+        _months(encoded.dictionary, first_keys),
+        label_units,
+        header_ends[row_lines],
     )
     period_keys, period_columns = np.unique(periods + Dated.MENTION.value, return_inverse=True)
     periods_by_unit = sparse.csr_array(
@@ -111,7 +115,11 @@ def distinct(values: Numbers) -> Numbers:
 
 
 def _contents(batch: Batch, counts: Counts) -> list[int]:
-    possible = distinct(counts.matrix[:, np.flatnonzero(np.isin(counts.keys, _CONTENTS_KEYS))].indices)
+    """Only tables that hold a telling word, or have a header too short to name columns, are looked at."""
+    named = counts.matrix[:, np.flatnonzero(np.isin(counts.keys, _CONTENTS_KEYS))].indices
+    header_lengths = batch.spans[:, 5] - batch.spans[:, 4]
+    possible = distinct(np.append(named, np.flatnonzero(header_lengths < _SHORT_HEADER_BYTES)))
+    possible = possible[header_lengths[possible] > 0]
     return [each for each in possible.tolist() if is_contents(batch.text, Span(*batch.spans[each].tolist()))]
 
 
@@ -120,7 +128,16 @@ def _values(array: pa.Array) -> Numbers:
     return np.from_dlpack(array)
 
 
-def _strings(text: bytes, edges: Numbers) -> pa.Array:
+def _flags(mask: pa.Array) -> Numbers:
+    return _values(mask.cast(pa.uint8())).view(bool)
+
+
+def _array(numbers: Numbers) -> pa.Array:
+    """`pa.array` too would import pandas."""
+    return pa.Array.from_buffers(pa.int64(), len(numbers), [None, pa.py_buffer(numbers.astype(np.int64))])
+
+
+def _strings(text: bytes | bytearray, edges: Numbers) -> pa.Array:
     buffers = [None, pa.py_buffer(edges.astype(np.int32)), pa.py_buffer(text)]
     return pa.Array.from_buffers(pa.string(), len(edges) - 1, buffers)
 
@@ -133,21 +150,46 @@ def _scrambled(keys: Numbers) -> Numbers:
     return (mixed >> np.uint64(20)).astype(np.float64)
 
 
-def _terms_by_word(words: pa.Array) -> tuple[Numbers, sparse.csr_array]:
-    number_mask = pc.match_substring_regex(words, f"^{FIGURE}$")
-    is_number = _values(number_mask.cast(pa.uint8())).view(bool)
-    other_terms = list(map(terms_of, words.filter(pc.invert(number_mask)).to_pylist()))
+def _words_alone(text: bytes) -> bytearray:
+    """Of the same length, with spaces for punctuation and for what pandas writes in an empty cell."""
+    codes = np.frombuffer(text, np.uint8)
+    places = np.flatnonzero(
+        (codes[: -len(_EMPTY_CELL)] == ord("|")) & (codes[2 : 2 - len(_EMPTY_CELL)] == ord("n"))
+    )
+    for step in range(3, len(_EMPTY_CELL)):
+        places = places[codes[places + step] == _EMPTY_CELL[step]]
+    words = bytearray(text.replace(_EMPTY_HEADER, bytes(len(_EMPTY_HEADER)))).translate(SEPARATORS)
+    np.frombuffer(words, np.uint8)[np.add.outer(places, [2, 3, 4])] = ord(" ")
+    return words
+
+
+def _terms_by_word(words: pa.Array) -> tuple[Numbers, sparse.csr_array, Numbers]:
+    """The sorted keys, which of them each word has, and the one key by which rows are compared.
+
+    For that last purpose `r53` is 53 and 3.10 is 3.1, as they are in a table.
+    """
+    figure_mask = pc.match_substring_regex(words, f"^{FIGURE}$")
+    figures, is_figure = words.filter(figure_mask), _flags(figure_mask)
+    digits = pc.replace_substring(pc.ascii_trim(figures, f"{MARKS}.,"), ",", "")
+    values = _values(digits.cast(pa.float64()))
+    # These few are more than their value, and go the way of words.
+    is_special = _flags(pc.ends_with(digits, "0")) & (values != np.floor(values))
+    is_special |= _flags(pc.match_substring_regex(figures, f"^[{MARKS}][0-9]+[{MARKS}.,]*$"))
+    is_number = is_figure.copy()
+    is_number[is_figure] = ~is_special
+    other_terms = list(map(terms_of, words.take(_array(np.flatnonzero(~is_number))).to_pylist()))
     sizes = np.ones(len(words), np.int32)
     sizes[~is_number] = list(map(len, other_terms))
     keys = np.empty(sizes.sum(), np.int64)
     is_value = is_number.repeat(sizes)
-    figures = pc.replace_substring(pc.ascii_trim(words.filter(number_mask), f"{MARKS}.,"), ",", "")
-    keys[is_value] = _values(figures.cast(pa.float64())).view(np.int64)
+    keys[is_value] = values[~is_special].view(np.int64)
     keys[~is_value] = np.fromiter(chain.from_iterable(other_terms), np.int64)
-    keys, columns = np.unique(keys, return_inverse=True)
     starts = np.concatenate([[0], sizes.cumsum()], dtype=np.int32)
+    first_keys = np.append(keys, 0)[starts[:-1]] * (sizes > 0)
+    first_keys[is_figure] = values.view(np.int64)
+    keys, columns = np.unique(keys, return_inverse=True)
     entries = np.ones(len(columns), np.float32), columns.astype(np.int32), starts
-    return keys, sparse.csr_array(entries, (len(words), len(keys)))
+    return keys, sparse.csr_array(entries, (len(words), len(keys))), first_keys
 
 
 def _units_by_passage(spans: Numbers, unit_count: int) -> sparse.csr_array:
@@ -162,8 +204,23 @@ def _units_by_passage(spans: Numbers, unit_count: int) -> sparse.csr_array:
     return sparse.csr_array((weights, units.astype(np.int32), starts), shape=(len(spans), unit_count))
 
 
+def _months(words: pa.Array, first_keys: Numbers) -> Numbers:
+    """The month that each word names, or -1. In lower case, "may" and "march" name none."""
+    months = np.full(len(first_keys), -1, np.int8)
+    for month, key in enumerate(_MONTH_KEYS):
+        months[first_keys == key] = month
+    named = np.flatnonzero(months >= 0)
+    months[named[_flags(pc.starts_with(words.take(_array(named)), "ma"))]] = -1
+    return months
+
+
 def _periods(
-    word_ids: Numbers, unit_starts: Numbers, first_keys: Numbers, label_units: Numbers, tables: Numbers
+    word_ids: Numbers,
+    unit_starts: Numbers,
+    first_keys: Numbers,
+    month_of: Numbers,
+    label_units: Numbers,
+    tables: Numbers,
 ) -> tuple[Numbers, Numbers, Numbers]:
     """Each table row's period or 0; then all units that name a month of a year, and those months.
 
@@ -171,9 +228,6 @@ def _periods(
     """
     values = first_keys.view(np.float64)
     year_of = np.where((values >= FIRST_YEAR) & (values <= LAST_YEAR), values, 0).astype(np.int32)
-    month_of = np.full(len(first_keys), -1, np.int8)
-    for month, key in enumerate(_MONTH_KEYS):
-        month_of[first_keys == key] = month
 
     def year_at(places: Numbers, units: Numbers) -> Numbers:
         is_inside = (places >= unit_starts[units]) & (places < unit_starts[units + 1])
@@ -196,7 +250,10 @@ def _periods(
     row_years = label_years[label_units]
     above = np.maximum.accumulate(np.where(row_years > 0, np.arange(len(label_units)), 0))
     carried = np.zeros(len(unit_starts), np.int32)
-    carried[label_units] = row_years[above] * (tables[above] == tables)
+    label_months = np.full(len(unit_starts), -1, np.int8)
+    label_months[units] = months
+    is_sure = _keeps_order(row_years[above], label_months[label_units], above, tables)
+    carried[label_units] = row_years[above] * ((tables[above] == tables) & is_sure)
     years = np.where(years > 0, years, carried[units])
 
     is_dated = years > 0
@@ -204,3 +261,19 @@ def _periods(
     by_unit = np.where(label_years > 0, label_years * PER_YEAR + WHOLE_YEAR, 0)
     by_unit[units] = periods
     return by_unit[label_units], units, periods.astype(np.int64)
+
+
+def _keeps_order(years: Numbers, months: Numbers, runs: Numbers, tables: Numbers) -> Numbers:
+    """For each row, whether the year above it fits the order of the rows. `runs` names the row that has it.
+
+    Where January follows December and the year does not rise by one, a year is wrong or was left out.
+    """
+    after = np.flatnonzero((months[:-1] == 11) & (months[1:] == 0) & (tables[:-1] == tables[1:])) + 1
+    after = after[years[after] != years[after - 1] + 1]
+    is_stated = runs[after] == after
+    # Between two printed years, either may be the wrong one. A year that was left out spoils the rest.
+    doubted_from = np.full(len(runs), len(runs))
+    np.minimum.at(doubted_from, runs[after], after)
+    doubted_from[runs[after[is_stated] - 1]] = 0
+    is_sure: Numbers = np.arange(len(runs)) < doubted_from[runs]
+    return is_sure

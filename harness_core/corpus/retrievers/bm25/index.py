@@ -13,9 +13,7 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from harness_core.corpus.documents.formats import PAGE_MARK
-from harness_core.corpus.retrievers.bm25.layout import PAGE_LINE
-from harness_core.corpus.retrievers.bm25.periods import period_name
+from harness_core.corpus.retrievers.bm25.periods import period_name, without_dates
 
 Numbers = NDArray[Any]
 
@@ -49,6 +47,11 @@ class Arrays:
     # The period that a table row is about, or 0.
     line_periods: Numbers
     passages: Numbers
+    # For each passage: how many table rows with figures it has, and a hash of its title and header.
+    row_counts: Numbers
+    heads: Numbers
+    # A row for each page: its offset and its number.
+    pages: Numbers
     # The sorted terms, and the score matrix in bm25s's form, with a column for each.
     keys: Numbers
     posting_starts: Numbers
@@ -89,6 +92,7 @@ class Index:
         self.numbers = {name: number for number, name in enumerate(self.names)}
         self.arrays = Arrays.load(folder)
         self.first_lines: list[int] = self.arrays.document_line_starts.tolist()
+        self.first_passages: list[int] = self.arrays.document_passage_starts.tolist()
         with (folder / TEXT_FILE).open("rb") as file:
             self.text = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
@@ -104,8 +108,30 @@ class Index:
         dated = f" Their names date them from {first} to {last}." if is_dated else ""
         return f"There are {len(names):,} documents, {named}.{dated}"
 
+    @cached_property
+    def series(self) -> list[int]:
+        """For each document, a number that it shares with those whose names differ only in the date."""
+        numbers: dict[str, int] = {}
+        return [numbers.setdefault(without_dates(name), len(numbers)) for name in self.names]
+
+    @cached_property
+    def newest_of_series(self) -> dict[int, int]:
+        return {series: document for document, series in enumerate(self.series)}
+
     def bounds(self, number: int) -> Bounds:
         return Bounds(*self.arrays.passages[number].tolist())
+
+    def reprints(self, passage: int) -> list[int]:
+        """The near-copies of a table, oldest first."""
+        starts = self.arrays.reprint_starts
+        reprints: list[int] = self.arrays.reprints[starts.item(passage) : starts.item(passage + 1)].tolist()
+        return reprints
+
+    def head(self, passage: Bounds) -> str:
+        """A table's title and header."""
+        return self.decoded(passage.title_start, passage.title_end) + self.decoded(
+            passage.header_start, passage.header_end
+        )
 
     def passage_at(self, offset: int) -> Bounds | None:
         number = bisect_right(self.arrays.passages[:, 0], offset) - 1
@@ -114,22 +140,20 @@ class Index:
     def passage_of_line(self, name: str, line: int) -> int:
         """A blank line between passages belongs to the next, or at the document's end to the last."""
         document = self.numbers[name]
-        low, high = self.arrays.document_passage_starts[document : document + 2].tolist()
+        low, high = self.first_passages[document : document + 2]
         own_line = self.first_lines[document] + line - 1
         if low == high or not self.first_lines[document] <= own_line < self.first_lines[document + 1]:
             raise IndexError(f"{name} has no passage at line {line}")
         return bisect_left(self.arrays.passages[:, -1], own_line, low, high - 1)
 
     def pages(self, number: int) -> list[int]:
-        """The numbers of the pages on which a passage has text."""
-        passage = self.bounds(number)
-        start = self.document_bytes(passage.document)[0]
-        mark = self.text.rfind(b"\n" + PAGE_MARK.encode(), start, passage.start)
-        parts = PAGE_LINE.split(self.text[max(mark + 1, start) : passage.start])[-2:-1] or [b""]
-        parts += PAGE_LINE.split(self.text[passage.start : passage.end])
-        return [
-            int(page) for page, text in zip(parts[::2], parts[1::2], strict=True) if page and text.strip()
-        ]
+        passage, starts = self.bounds(number), self.arrays.pages[:, 0]
+        first = max(
+            bisect_right(starts, passage.start) - 1,
+            bisect_left(starts, self.document_bytes(passage.document)[0]),
+        )
+        pages: list[int] = self.arrays.pages[first : bisect_left(starts, passage.end), 1].tolist()
+        return pages
 
     def lead_in(self, passage: Bounds, before: int) -> str:
         """The title and the header of the passage's table, as far as they lie before an offset."""

@@ -34,6 +34,7 @@ def build_index(source: CorpusSource, folder: Path, *, plain: bool) -> None:
         document_line_starts=np.searchsorted(line_starts, outline.document_starts),
         document_passage_starts=np.searchsorted(spans[:, 0], outline.document_starts),
         line_starts=line_starts,
+        pages=np.array(outline.pages, np.int64).reshape(-1, 2),
         passages=np.column_stack([spans, outline.passage_documents(), lines]),
     )
     facts = {"is_plain": plain, "given_names": source.names, "names": [name for name, _ in files]}
@@ -48,6 +49,8 @@ def _score_as_stock(outline: Outline, texts: Iterator[bytes], folder: Path) -> N
     save_arrays(
         folder,
         line_periods=np.zeros(outline.lines, np.uint16),
+        row_counts=np.zeros(outline.passages, np.uint16),
+        heads=np.zeros(outline.passages, np.int32),
         reprint_starts=np.zeros(outline.passages + 1, np.int32),
         reprints=np.zeros(0, np.int32),
     )
@@ -67,7 +70,11 @@ def _score(outline: Outline, texts: Iterator[bytes], folder: Path) -> None:
 
     line_periods = np.zeros(outline.lines, np.uint16)
     line_periods[rows.lines] = rows.periods
-    reprints, dated = find_reprints(rows, outline.passage_documents())
+    heads = np.zeros(outline.passages, np.int32)
+    heads[rows.passages] = rows.heads
+    row_counts = np.bincount(rows.passages, minlength=outline.passages).astype(np.uint16)
+    save_arrays(folder, heads=heads, row_counts=row_counts)
+    reprints, dated = find_reprints(rows, outline.passage_documents(), heads)
     save_arrays(folder, line_periods=line_periods, reprint_starts=reprints.indptr, reprints=reprints.indices)
     for counts in dated:
         writer.add(counts, 0)

@@ -8,7 +8,7 @@ from typing import BinaryIO
 import numpy as np
 
 from harness_core.corpus.retrievers.bm25.index import Numbers
-from harness_core.corpus.retrievers.bm25.layout import Span
+from harness_core.corpus.retrievers.bm25.layout import Span, pages_of
 from harness_core.errors import BadInput
 
 _BATCH_BYTES = 4 << 20
@@ -35,6 +35,8 @@ class Outline:
     document_starts: list[int] = field(default_factory=lambda: [0])
     line_starts: list[Numbers] = field(default_factory=list)
     spans: list[Numbers] = field(default_factory=list)
+    # Each page's offset in the whole text, and its number.
+    pages: list[tuple[int, int]] = field(default_factory=list)
     lines: int = 0
     passages: int = 0
 
@@ -64,6 +66,7 @@ class Outline:
         for text in texts:
             own = np.fromiter(chain.from_iterable(self.cut(text)), np.int64).reshape(-1, len(Span._fields))
             pieces.append(_shifted(own, self.size - base))
+            self.pages += [(self.size + start, number) for start, number in pages_of(text)]
             self.document_starts.append(self.size + len(text))
         text, spans = b"".join(texts), np.concatenate(pieces)
         self.file.write(text)

@@ -4,6 +4,7 @@ A period is a month or a whole year, as one number: 13 times the year, plus the 
 """
 
 import re
+from pathlib import PurePosixPath
 
 from harness_core.corpus.retrievers.bm25.terms import MONTH_NUMBERS, MONTHS
 
@@ -13,34 +14,64 @@ FIRST_YEAR, LAST_YEAR = 1700, 2099
 
 _YEAR = r"(?<![0-9])(?<![0-9][.,])(?P<year>(?:1[789]|20)[0-9]{2})"
 _MONTH = rf"(?<![a-z])(?P<month>{'|'.join(MONTH_NUMBERS)})(?![a-z])"
-_DATE_PART = re.compile(rf"{_YEAR}(?:[-_/](?P<number>0[1-9]|1[0-2]))?(?![0-9])|{_MONTH}|\bthrough\b")
+# In "2023_10K" the 10 is no month.
+_DATE_PART = re.compile(rf"{_YEAR}(?:[-_/](?P<number>0[1-9]|1[0-2])(?![a-z]))?(?![0-9])|{_MONTH}", re.I)
 _COMPACT_DATE = re.compile(rf"{_YEAR}(?P<number>0[1-9]|1[0-2])(?:[0-3][0-9])?(?![0-9])")
+# These are also ordinary words or people's names, so they are months only beside another part of a date.
+_DOUBTFUL = frozenset({"may", "march", "mar", "august", "jan", "sep", "dec"})
+_JOINER = r"(?:[\W_]|and|or|to|of|through|thru)*"
+_DATE_FOLLOWS = re.compile(rf"{_JOINER}(?:[0-9]|{_MONTH})", re.I)
+_DATE_PRECEDES = re.compile(rf"(?:[0-9]|{_MONTH}){_JOINER}$", re.I)
+_WORD_FOLLOWS = re.compile(r" [a-z]")
+# What may stand between the two ends of a range: a day, the word that joins them, and "the end of fiscal".
+_LINK = re.compile(
+    r"[\W0-9]*?(?P<word>through|thru|to|and|[-\u2013])\W*(?:(?:the|end|of|fiscal|calendar|years?|fy|[0-9]++)\W*+)*",
+    re.I,
+)
+_INCLUSIVE = re.compile(r"\W*inclusive(?:ly)?\b", re.I)
 _MOST_PERIODS = 120
 
 
 def periods_in(text: str) -> list[int]:
     """In "April, May and June 1987" all three months are of 1987; "2015 through 2019" is five years."""
-    text = text.lower()
     periods: list[int] = []
     months: list[int] = []
-    is_range = is_inclusive = "inclusive" in text
+    link, last_end = "", None
     for part in _DATE_PART.finditer(text):
+        if part["month"] and not _is_month(text, part):
+            continue
+        if last_end and (joined := _LINK.fullmatch(text[last_end : part.start()][:60])):
+            link = joined["word"].lower()
+        last_end = part.end()
         if part["month"]:
-            months.append(MONTH_NUMBERS[part["month"]])
-        elif not part["year"]:
-            is_range = True
-        else:
-            if part["number"]:
-                months.append(int(part["number"]) - 1)
-            named = [int(part["year"]) * PER_YEAR + month for month in months or [WHOLE_YEAR]]
-            if is_range and len(ends := (periods + named)[-2:]) == 2:
-                named = _through(*ends) or named
-            periods += named
-            months, is_range = [], is_inclusive
+            months.append(MONTH_NUMBERS[part["month"].casefold()])
+            continue
+        if part["number"]:
+            months.append(int(part["number"]) - 1)
+        named = [int(part["year"]) * PER_YEAR + month for month in months or [WHOLE_YEAR]]
+        if _is_range(text, link, part.end()) and len(ends := (periods[-1:] + named)[-2:]) == 2:
+            named = _through(*ends) or named
+        periods += named
+        months, link = [], ""
     if months and periods and periods[-1] % PER_YEAR == WHOLE_YEAR:  # As in "1953 June".
         year = periods.pop() // PER_YEAR
         periods += [year * PER_YEAR + month for month in months]
     return list(dict.fromkeys(periods))[:_MOST_PERIODS]
+
+
+def _is_month(text: str, part: re.Match[str]) -> bool:
+    word = part["month"]
+    if word.casefold() not in _DOUBTFUL or _DATE_FOLLOWS.match(text, part.end(), part.end() + 30):
+        return word.casefold() in MONTH_NUMBERS
+    is_verb = word.islower() and _WORD_FOLLOWS.match(text, part.end())
+    return bool(_DATE_PRECEDES.search(text, max(part.start() - 30, 0), part.start())) and not is_verb
+
+
+def _is_range(text: str, link: str, end: int) -> bool:
+    """ "From 1950 to 1960" may compare two years, so only "through" or "inclusive" makes a range."""
+    if link in ("through", "thru"):
+        return True
+    return bool(link and _INCLUSIVE.match(text, end)) and (link != "and" or "between" in text.lower())
 
 
 def _through(first: int, last: int) -> list[int]:
@@ -53,6 +84,12 @@ def _through(first: int, last: int) -> list[int]:
 def period_name(period: int) -> str:
     year, month = divmod(period, PER_YEAR)
     return str(year) if month == WHOLE_YEAR else f"{MONTHS[month].title()} {year}"
+
+
+def without_dates(name: str) -> str:
+    """What the issues of one periodical have in common: the words of their names, but for months."""
+    words = re.findall(r"[^\W\d_]{2,}", PurePosixPath(name).with_suffix("").as_posix().casefold())
+    return " ".join(word for word in words if word not in MONTH_NUMBERS)
 
 
 def date_of_name(name: str) -> int:

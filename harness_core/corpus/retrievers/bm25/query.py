@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import compress
+from time import strptime
 
 import bm25s
 from bm25s.stopwords import STOPWORDS_EN, STOPWORDS_EN_PLUS
@@ -18,6 +19,7 @@ from harness_core.corpus.retrievers.bm25.terms import (
     MONTHS,
     UNSPACED,
     Dated,
+    other_forms,
     split_words,
     terms_of,
     word_key,
@@ -32,6 +34,7 @@ _INSTRUCTION = re.compile(
 )
 _NAME_WORD = re.compile(r"[a-z]{3,}(?=.*\.)|[a-z]{5,}")
 _MOST_KINDS = 3
+_FISCAL_YEAR = re.compile(r"\bFY ?'?([0-9]{4}|[0-9]{2})(?![0-9])", re.IGNORECASE)
 _QUOTED = re.compile(r'["“]([^"“”]*)["”]')
 _PHRASE_PART = re.compile(r"(?P<number>[0-9]{1,3}(?:,[0-9]{3})+(?![0-9])|[0-9]+)|\s+|.")
 # Documents print these in several forms, and a model types the first.
@@ -56,6 +59,8 @@ class ParsedQuery:
     periods: tuple[int, ...] = ()
     # The dates by which it names documents, as in "the March 1986 issue".
     issues: tuple[int, ...] = ()
+    # Those of its words that are parts of these dates.
+    date_words: tuple[str, ...] = ()
 
     def has_phrases_in(self, text: str) -> bool:
         text = without_filler(text).casefold()
@@ -73,7 +78,7 @@ class QueryParser:
         )
         kind = "|".join(["issue", "edition", *(word for word, _ in kinds.most_common(_MOST_KINDS))])
         date = rf"(?:(?:{'|'.join(MONTH_NUMBERS)})\.?,? )?[0-9]{{4}}"
-        self._issue = re.compile(rf"\b{date} (?:\w+ )?(?:{kind})\b|\b(?:{kind}) (?:of|dated) {date}\b")
+        self._issue = re.compile(rf"\b{date} (?:\w+ )?(?:{kind})\b|\b(?:{kind}) (?:of|dated) {date}\b", re.I)
         # Ranking and showing the hits both need it.
         self.parse = lru_cache(maxsize=64)(self._parse)
 
@@ -85,21 +90,32 @@ class QueryParser:
             for phrase in (_QUOTED.findall(text) if quotes else ())
             if phrase.strip()
         )
+        stock_keys = _stock_keys(text) if self._is_plain else ()
+        text = _FISCAL_YEAR.sub(_as_year, text)
         words = _words_but(_COMMON_WORDS, _INSTRUCTION.sub("", text))
         if self._is_plain:
-            return ParsedQuery(words, _stock_keys(text), phrases)
+            return ParsedQuery(words, stock_keys, phrases)
 
-        lowered = text.lower()
-        issues = [period for named in self._issue.findall(lowered) for period in periods_in(named)]
-        periods = periods_in(self._issue.sub(" ", lowered) if issues else lowered)
+        issues = [period for named in self._issue.findall(text) for period in periods_in(named)]
+        periods = periods_in(self._issue.sub(" ", text) if issues else text)
         dates = {key for period in periods + issues for key in _date_keys(period)}
         required = tuple(key for phrase in phrases for key in phrase.keys)
         keys = dict.fromkeys(key for key in _keys(words) + required if key not in dates)
         minor_keys = dict.fromkeys(key for key in _keys(_words_but(_STOP_WORDS, text)) if key not in keys)
+        minor_keys |= dict.fromkeys(key for word in words for key in other_forms(word) if key not in keys)
+        date_words = tuple(word for word in words if dates.intersection(terms_of(word)))
         mentions = [period + Dated.MENTION for period in periods]
         # A word has two terms, so a number counts twice to weigh as much.
         weighed = (*keys, *(key for key in keys if key >= LOWEST_NUMBER_KEY))
-        return ParsedQuery(words, weighed, phrases, (*minor_keys, *mentions), tuple(periods), tuple(issues))
+        return ParsedQuery(
+            words, weighed, phrases, (*minor_keys, *mentions), tuple(periods), tuple(issues), date_words
+        )
+
+
+def _as_year(fiscal_year: re.Match[str]) -> str:
+    """FY2021 and FY21 both mean 2021, which is how tables print it."""
+    digits = fiscal_year[1]
+    return f"{digits if len(digits) == 4 else strptime(digits, '%y').tm_year} "
 
 
 def _date_keys(period: int) -> tuple[int, ...]:

@@ -1,18 +1,26 @@
 """Which passages a query finds, and in what order."""
 
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-import bm25s
 import numpy as np
 
-from harness_core.corpus.retrievers.bm25.index import Index, Numbers
+from harness_core.corpus.retrievers.bm25.index import Arrays, Bounds, Index, Numbers
+from harness_core.corpus.retrievers.bm25.matching import Matcher, Repeats
 from harness_core.corpus.retrievers.bm25.periods import PER_YEAR, WHOLE_YEAR
+from harness_core.corpus.retrievers.bm25.postings import Postings
 from harness_core.corpus.retrievers.bm25.query import ParsedQuery
+from harness_core.corpus.retrievers.bm25.subjects import Subjects
 from harness_core.corpus.retrievers.bm25.terms import Dated
 from harness_core.corpus.retrievers.retriever import DEFAULT_HITS
 
+_SUBJECT_WEIGHT = 0.4
 _MINOR_WEIGHT = 0.3
+# Of a word that has chosen the documents already.
+_SUBJECT_WEIGHT = 0.4
+# For a table of this many rows or more, in a corpus that is all prose but for it.
+_MOST_TABLE_LIFT, _FULL_TABLE_ROWS = 1.6, 20
 # Factors on a score. Added in as terms, dates would lift every passage that shares them and nothing else.
 _ROW_FACTOR = 1.2
 _NEWS_FACTOR = 1.17
@@ -23,20 +31,20 @@ _HALF_TIMELY_MONTHS = 18
 _CANDIDATES_PER_HIT = 20
 # On one page of hits, how many near-copies may come in for printing a period's row anew.
 _MOST_NEWS = 3
+# So many passages of prose are checked for repeating a better hit.
+_MOST_COMPARED = 30
+_HEADER_END = Bounds._fields.index("header_end")
 
 
 class Ranker:
-    def __init__(self, index: Index) -> None:
+    def __init__(self, index: Index, postings: Postings) -> None:
         self._index = index
         self._arrays = arrays = index.arrays
-        self._bm25 = bm25s.BM25()
-        self._bm25.nonoccurrence_array = None
-        self._bm25.scores = {
-            "data": arrays.posting_scores,
-            "indices": arrays.posting_passages,
-            "indptr": arrays.posting_starts,
-            "num_docs": len(arrays.passages),
-        }
+        self._postings = postings
+        self._subjects = Subjects(index, self._postings)
+        # Each page's first passage.
+        self._page_starts = arrays.passages[:, 0].searchsorted(arrays.pages[:, 0]).tolist()
+        self._table_factors = _table_factors(arrays)
         self._passage_counts = np.diff(arrays.document_passage_starts)
         self._documents = np.arange(len(index.names), dtype=np.int32).repeat(self._passage_counts)
         years, months = np.divmod(arrays.document_dates, PER_YEAR)
@@ -44,19 +52,23 @@ class Ranker:
 
     def rank(self, query: ParsedQuery, documents: frozenset[str] | None, top: int) -> list[int]:
         """The best passages, of the named documents or of all. None has a score of 0."""
-        columns, minor_columns = self._columns(query.keys), self._columns(query.minor_keys)
-        if top < 1 or not (columns or minor_columns):
+        if top < 1:
             return []
-        scores = (
-            self._bm25.get_scores_from_ids(columns) if columns else np.zeros_like(self._documents, np.float32)
-        )
-        for postings in map(self._postings, minor_columns):
-            values = self._arrays.posting_scores[postings] * _MINOR_WEIGHT
-            np.add.at(scores, self._arrays.posting_passages[postings], values)
-        news = [self._holding([period + Dated.NEWS]) for period in query.periods]
+        postings, scores = self._postings, np.zeros_like(self._documents, np.float32)
+        focus = self._subjects.focus(query)
+        naming = focus.keys if focus else frozenset()
+        for key, count in Counter(query.keys).items():
+            postings.add_scores(scores, key, count * _SUBJECT_WEIGHT if key in naming else count)
+        for key in query.minor_keys:
+            postings.add_scores(scores, key, _MINOR_WEIGHT)
+        news = [postings.holding(period + Dated.NEWS) for period in query.periods]
         if query.periods:
-            scores[self._holding([period + Dated.ROW for period in query.periods])] *= _ROW_FACTOR
+            scores[postings.holding_any(period + Dated.ROW for period in query.periods)] *= _ROW_FACTOR
             scores[np.concatenate(news)] *= _NEWS_FACTOR
+            if self._table_factors is not None:
+                scores *= self._table_factors
+        if focus:
+            scores *= focus.factors.repeat(self._passage_counts)
         for issue in query.issues:
             scores[self._passages_of_issue(issue)] *= _NAMED_ISSUE_FACTOR
         if documents is not None:
@@ -71,26 +83,9 @@ class Ranker:
             contenders = _contenders(scores, count, _TIMELY_FACTOR if query.periods else 1)
             ranked = iter(self._in_order(contenders, scores, query, count))
         news_of = {passage: period for period, holders in enumerate(news) for passage in holders.tolist()}
+        if not self._index.is_plain:
+            ranked = self._repeats_last(ranked, query)
         return self._grouped(ranked, news_of, top)
-
-    def reprints(self, passage: int) -> list[int]:
-        starts = self._arrays.reprint_starts
-        reprints: list[int] = self._arrays.reprints[starts.item(passage) : starts.item(passage + 1)].tolist()
-        return reprints
-
-    def _columns(self, keys: Sequence[int]) -> list[int]:
-        known = self._arrays.keys
-        places = known.searchsorted(keys).tolist() if keys else []
-        return [at for at, key in zip(places, keys, strict=True) if at < len(known) and known.item(at) == key]
-
-    def _postings(self, column: int) -> slice:
-        return slice(self._arrays.posting_starts.item(column), self._arrays.posting_starts.item(column + 1))
-
-    def _holding(self, keys: Sequence[int]) -> Numbers:
-        """The passages that hold each key, one list after another."""
-        passages = self._arrays.posting_passages
-        lists = [passages[self._postings(column)] for column in self._columns(keys)]
-        return np.concatenate([passages[:0], *lists], dtype=np.intp)
 
     def _passages_of_issue(self, issue: int) -> slice:
         first = issue - WHOLE_YEAR if issue % PER_YEAR == WHOLE_YEAR else issue
@@ -100,7 +95,7 @@ class Ranker:
     def _with_keys(self, query: ParsedQuery, scores: Numbers) -> Numbers:
         """The passages that could hold the quoted phrases."""
         keys = list({key for phrase in query.phrases for key in phrase.keys})
-        held = np.bincount(self._holding(keys), minlength=len(scores))
+        held = np.bincount(self._postings.holding_any(keys), minlength=len(scores))
         return np.flatnonzero((held == len(keys)) & (scores > 0))
 
     def _in_order(self, passages: Numbers, scores: Numbers, query: ParsedQuery, count: int) -> list[int]:
@@ -126,8 +121,29 @@ class Ranker:
         factors: Numbers = 1 + (_TIMELY_FACTOR - 1) * nearness
         return factors
 
+    def _repeats_last(self, ranked: Iterator[int], query: ParsedQuery) -> Iterator[int]:
+        """Puts prose to the end if its best line is that of a better hit, as a footnote is in every issue."""
+        matcher, repeats, put_back, compared = Matcher(self._index, query), Repeats(), [], 0
+        for passage in ranked:
+            if compared < _MOST_COMPARED and not self._arrays.passages.item(passage, _HEADER_END):
+                compared += 1
+                lines, covered = matcher.match(self._index.bounds(passage), 1)
+                if lines and repeats.is_repeat(lines[0].text, covered):
+                    put_back.append(passage)
+                    continue
+            yield passage
+        yield from put_back
+
+    def _page_of(self, passage: int) -> range:
+        """The passages on the same page."""
+        if self._index.is_plain or not self._page_starts or not self._index.pages(passage):
+            return range(0)
+        after = bisect_right(self._page_starts, passage)
+        document_end = self._index.first_passages[self._documents[passage] + 1]
+        return range(self._page_starts[after - 1], min([*self._page_starts[after : after + 1], document_end]))
+
     def _grouped(self, ranked: Iterator[int], news_of: dict[int, int], top: int) -> list[int]:
-        """A near-copy of a hit is listed under it, and waits a page for a place of its own.
+        """A near-copy of a hit, or another part of its page, waits ten places for one of its own.
 
         One that is the first to print a row of a period in the query does not wait: it may be the revision.
         """
@@ -150,10 +166,22 @@ class Ranker:
                     waiting.append(passage)
             if found is not None:
                 chosen.append(found)
-                free_from |= dict.fromkeys(self.reprints(found), place + DEFAULT_HITS)
+                alike = [*self._index.reprints(found), *self._page_of(found)]
+                free_from |= dict.fromkeys(alike, place + DEFAULT_HITS)
             elif not waiting:
                 break
         return chosen
+
+
+def _table_factors(arrays: Arrays) -> Numbers | None:
+    """A question about a date mostly wants a figure, and tables have too few words to compete with prose.
+
+    The more of a corpus is prose, the more its tables are lifted. Where they are half of it, none is.
+    """
+    sizes = arrays.passages[:, 1] - arrays.passages[:, 0]
+    lift = _MOST_TABLE_LIFT * (1 - 2 * sizes[arrays.row_counts > 0].sum() / sizes.sum())
+    fullness = np.minimum(arrays.row_counts / _FULL_TABLE_ROWS, 1)
+    return (1 + lift * fullness).astype(np.float32) if lift > 0 and fullness.any() else None
 
 
 def _contenders(scores: Numbers, count: int, slack: float) -> Numbers:

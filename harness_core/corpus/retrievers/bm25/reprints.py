@@ -14,12 +14,12 @@ _RUN = 48
 _TABLES_AT_ONCE = 8192
 
 
-def find_reprints(rows: Rows, documents: Numbers) -> tuple[sparse.csr_array, list[Counts]]:
+def find_reprints(rows: Rows, documents: Numbers, heads: Numbers) -> tuple[sparse.csr_array, list[Counts]]:
     """For each passage, its near-copies; and the terms for the periods of its rows.
 
     Near-copies are in different documents, and share a third of the shorter one's rows.
     One row may be shared by chance, so it counts only under the same title and header.
-    `documents` gives each passage's document. Passages are in order of date.
+    `documents` and `heads` have an entry for each passage. Passages are in order of date.
     """
     count = len(documents)
     order = np.argsort(rows.fingerprints, kind="stable")
@@ -36,8 +36,6 @@ def find_reprints(rows: Rows, documents: Numbers) -> tuple[sparse.csr_array, lis
     by_row.data[:] = 1
     by_passage = by_row.T.tocsr()
     needed = (np.diff(by_passage.indptr) + 2) // 3
-    heads = np.zeros(count, np.int32)
-    heads[rows.passages] = rows.heads
 
     def near_copies(start: int) -> sparse.csr_array:
         shared = by_passage[start : start + _TABLES_AT_ONCE] @ by_row

@@ -28,7 +28,7 @@ MONTH_NUMBERS = {"sept": 8} | {
 UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U000323af"
 # Revised, preliminary or estimated.
 MARKS = "rpe"
-# A word that counts only as its value. Longer runs of digits would lose some in a float.
+# A word that a table may mean as a figure. Longer runs of digits would lose some in a float.
 FIGURE = rf"[{MARKS}]?((?:[0-9]{{1,15}}|[0-9]{{1,3}}(?:,[0-9]{{3}}){{1,4}})(?:\.[0-9]+)?)[{MARKS}]?[.,]*"
 # Turns every ASCII byte that cannot be inside a word or a number into a space.
 SEPARATORS = bytes(
@@ -41,12 +41,14 @@ _ACCENTS = re.compile("[\u00ad\u0300-\u036f]")
 # `\w` does not match the vowel signs of Indic scripts.
 _LETTER = rf"(?:[^\W\d_{UNSPACED}]|[\u0900-\u0963\u0980-\u0dff])"
 _NUMBER = r"(?:[0-9]{1,3}(?:,[0-9]{3})+(?![0-9])|[0-9]+)(?:\.[0-9]+)?"
-_PIECE = re.compile(rf"(?P<unspaced>[{UNSPACED}]+)|(?P<number>{_NUMBER})|{_LETTER}+|\d+")
+# One letter and digits, such as p53, B12 or Q2, are a name and no number.
+_CODE = r"(?<![A-Za-z])[A-Za-z][0-9]++(?![.,][0-9])"
+_PIECE = re.compile(rf"(?P<unspaced>[{UNSPACED}]+)|(?P<number>{_NUMBER})|{_CODE}|{_LETTER}+|\d+")
 _COMPOUND = re.compile(r"[A-Za-z_][A-Za-z0-9_]{2,}")
 _CAMEL_HUMP = re.compile(r"(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
-# What pandas writes for an empty cell and an empty header.
-_FILLER = re.compile(r"nan|Unnamed|[0-9]+_level_[0-9]+")
-_FIGURE = re.compile(FIGURE)
+# What pandas writes for an empty level of a header.
+_FILLER = re.compile(r"[0-9]+_level_[0-9]+")
+_FIGURE = re.compile(rf"(?!{_CODE}){FIGURE}")
 _LONGEST_CACHED_WORD = 24
 
 _stemmers = threading.local()  # A stemmer must not be shared between threads.
@@ -100,6 +102,14 @@ def _word_keys(word: str) -> tuple[int, ...]:
 _cached_terms = lru_cache(maxsize=1 << 18)(_terms)
 
 
+def other_forms(word: str) -> Iterator[int]:
+    """Terms that a table may print for the same figure: 3.1 for 3.10 and the reverse."""
+    if figure := _FIGURE.fullmatch(word):
+        number = figure[1].replace(",", "")
+        if "." in number:
+            yield from map(number_key, (f"{number}0", number.rstrip("0")))
+
+
 def spellings(word: str) -> Iterator[str]:
     """Case-folded substrings by which to spot a word's terms in a text."""
     for piece in _PIECE.finditer(word.casefold()):
@@ -131,7 +141,9 @@ def word_key(word: str) -> int:
 
 
 def number_key(number: str) -> int:
-    if len(number.partition(".")[0]) > 15:
+    """22951.0 is 22951, but 3.10 is not 3.1: it may be a version or a section."""
+    whole, _, decimals = number.partition(".")
+    if len(whole) > 15 or (decimals.endswith("0") and decimals.strip("0")):
         return word_key(number)
     key: int = struct.unpack("q", struct.pack("d", float(number)))[0]
     return key

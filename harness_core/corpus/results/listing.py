@@ -1,0 +1,104 @@
+"""Writes out the hits of a search. One or two of them mostly matter, so the rest get only what is new."""
+
+from harness_core.corpus.passages import Passage, Passages
+from harness_core.corpus.reading import unprinted_year
+from harness_core.corpus.results.prints import figures_of
+from harness_core.corpus.results.snippets import short_header, short_line, short_row, title_forms
+from harness_core.corpus.retrievers.bm25.index import Bounds
+from harness_core.corpus.retrievers.bm25.matching import Line, Matcher, Repeats, Wanted
+from harness_core.corpus.retrievers.bm25.query import ParsedQuery
+
+# So many hits are shown in full. Up to the second number, so is one with a word or period that those lack.
+_ALWAYS_IN_FULL, _MOST_IN_FULL = 2, 3
+_MOST_PROSE_LINES = 3
+# A hit that holds less than this share of the words that another holds gets no rows.
+_LEAST_COVERAGE = 0.6
+# Beyond so many rows, only those of hits in full have their last print looked up. It takes most of a search.
+_MOST_FOLLOWED = 3
+
+
+class Listing:
+    """Remembers what it has shown, so it serves one search."""
+
+    def __init__(self, passages: Passages, query: ParsedQuery) -> None:
+        self._index = passages.text_index
+        self._prints = passages.prints
+        self._matcher = Matcher(self._index, query)
+        self._repeats = Repeats()
+        self._in_full = self._followed = 0
+        self._covered: list[frozenset[Wanted]] = []
+        # The headers, rows and figures of rows that were shown.
+        self._seen: set[object] = set()
+        self._last_title = ""
+
+    def add(self, hit: Passage) -> str:
+        bounds = self._index.bounds(hit.number)
+        is_table = bool(bounds.header_end)
+        lines, covered = (
+            self._matcher.match(bounds) if is_table else self._matcher.match(bounds, _MOST_PROSE_LINES)
+        )
+        is_weaker = any(covered < other for other in self._covered)
+        is_far_weaker = is_weaker and len(covered) < _LEAST_COVERAGE * max(map(len, self._covered))
+        is_wanted = covered.difference(*self._covered) or (self._in_full < _ALWAYS_IN_FULL and not is_weaker)
+        self._covered.append(covered)
+        is_in_full = bool(is_wanted) and self._in_full < _MOST_IN_FULL
+        if not is_in_full:
+            lines = [line for line in lines if line.is_named and not is_far_weaker]
+            lines = lines[:1] if is_weaker or not is_table else lines
+        lines = sorted(line for line in lines if self._is_news(line, is_table))
+        is_in_full = is_in_full and (bool(lines) or not self._in_full)
+        self._in_full += is_in_full
+
+        place = f"{hit.document}, lines {hit.start_line}-{hit.end_line}"
+        shown = [f"{place}, offset {hit.offset}" if hit.offset else place]
+        if is_table:
+            shown += self._head(bounds, is_in_full)
+        before = self._index.first_lines[bounds.document] - 1
+        for line in lines:
+            if not is_table:
+                shown.append(f"{line.number - before}: {short_line(line.text, line.column)}")
+                continue
+            year = unprinted_year(self._index, line.number, line.text)
+            shown.append(
+                f"{line.number - before}{f' ({year})' if year else ''}: {short_row(line.text, line.column)}"
+            )
+            if line.is_named and (is_in_full or (not is_weaker and self._followed < _MOST_FOLLOWED)):
+                self._followed += 1
+                shown.append(self._last_print(hit.number, line))
+        return "\n".join(filter(None, shown))
+
+    def _head(self, bounds: Bounds, is_in_full: bool) -> list[str]:
+        index = self._index
+        full, brief = title_forms(index.text[bounds.title_start : bounds.title_end])
+        is_same, self._last_title = brief and full == self._last_title, full
+        if not is_in_full:
+            return ["(same title)" if is_same else brief]
+        return [
+            full,
+            short_header(index.text[bounds.header_start : bounds.header_end], self._matcher.needles, full),
+        ]
+
+    def _last_print(self, passage: int, line: Line) -> str:
+        if not (last := self._prints.last(passage, line.number)):
+            return ""
+        if last.row.line == line.number:
+            return "This is the row's last print." if last.is_certain else ""
+        document = self._index.bounds(last.row.passage).document
+        place = f"{self._index.names[document]} line {last.row.line - self._index.first_lines[document] + 1}"
+        if last.row.figures == figures_of(line.text):
+            return f"Last print: {place}, unchanged."
+        if not self._is_new((last.row.line,)):
+            return f"Last print: {place}, changed as shown above."
+        self._seen.add(last.row.figures)
+        return f"Last print: {place}, changed: {short_row(last.row.text)}"
+
+    def _is_news(self, line: Line, is_table: bool) -> bool:
+        """Whether no print of it was shown. One or two figures may be equal by chance."""
+        if not is_table:
+            return not self._repeats.is_repeat(line.text[: line.column + 1000])
+        return self._is_new(figures if len(figures := figures_of(line.text)) > 2 else line.text)
+
+    def _is_new(self, shown: object) -> bool:
+        is_new = shown not in self._seen
+        self._seen.add(shown)
+        return is_new

@@ -1,0 +1,196 @@
+"""Follows one table row through the later documents that print it."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import combinations, groupby, islice, starmap
+from typing import NamedTuple
+
+from harness_core.corpus.retrievers.bm25.index import Bounds, Index
+from harness_core.corpus.retrievers.bm25.postings import Postings
+from harness_core.corpus.retrievers.bm25.terms import Dated, number_key
+
+_NUMBER = re.compile(r"-?[0-9]+(?:\.[0-9]*[1-9])?")
+# The final zeros of a fraction, a currency sign, and a footnote's sign as in "1,980 4/".
+_NOISE = re.compile(r"\.0+\b|(?<=\.[0-9])0+\b|(?<=\.[0-9]{2})0+\b|\$ ?| [0-9]{1,2}/(?= )")
+_MINUS = re.compile("[(\u2013\u2212]")
+_LONGEST_ROW = 2000
+# How many further documents are searched for a print, beside those that hold a near-copy of the table.
+_NEXT_DOCUMENTS = 4
+_LETTERS = re.compile(r"[^\W\d_]{2,}")
+# A figure with fewer digits recurs by chance.
+_TELLING_DIGITS = 3
+# How many of a row's figures are looked up, and how many of the passages that hold them are read.
+_MOST_LOOKED_UP, _MOST_SEARCHED = 3, 3
+
+
+@dataclass
+class Row:
+    passage: int
+    # From 0 in the whole text.
+    line: int
+    text: str
+
+    @property
+    def cells(self) -> str:
+        return self.text.partition(" | ")[2]
+
+    @property
+    def figures(self) -> tuple[str, ...]:
+        return figures_of(self.text)
+
+    @property
+    def telling(self) -> set[str]:
+        return {figure for figure in self.figures if len(figure) >= _TELLING_DIGITS}
+
+    @property
+    def label(self) -> list[str]:
+        """The beginnings of its words, so that "Sept." is "September"."""
+        return [word[:3] for word in _LETTERS.findall(self.text.partition(" | ")[0].casefold())]
+
+
+class LastPrint(NamedTuple):
+    row: Row
+    # Whether the table was seen to go on without the row, or no later document exists.
+    is_certain: bool
+
+
+def figures_of(row: str) -> tuple[str, ...]:
+    """The numbers after the label, without marks, footnote signs, commas or final zeros of a fraction."""
+    return _figures(row[:_LONGEST_ROW].partition(" | ")[2].rstrip())
+
+
+@lru_cache(maxsize=4096)
+def _figures(cells: str) -> tuple[str, ...]:
+    """A cell that spans columns is printed in each, so a figure counts once where it follows itself."""
+    plain = _NOISE.sub("", cells.replace(",", ""))
+    return tuple(
+        figure
+        for figure, _ in groupby(
+            _NUMBER.findall(plain if plain.isascii() and "(" not in plain else _MINUS.sub("-", plain))
+        )
+    )
+
+
+class Prints:
+    def __init__(self, index: Index, postings: Postings) -> None:
+        self._index = index
+        self._postings = postings
+        self.last = lru_cache(maxsize=4096)(self._follow)
+
+    def row(self, passage: int, line: int) -> Row:
+        starts = self._index.arrays.line_starts
+        text = self._index.decoded(
+            starts.item(line), min(starts.item(line + 1), starts.item(line) + _LONGEST_ROW)
+        )
+        return Row(passage, line, text.rstrip())
+
+    def _follow(self, passage: int, line: int) -> LastPrint | None:
+        """`None` where no order of prints is known, or the row has nothing to be known by."""
+        index, row = self._index, self.row(passage, line)
+        document, period = index.bounds(passage).document, index.arrays.line_periods.item(line)
+        if not (index.arrays.document_dates.item(document) and row.figures and (period or row.telling)):
+            return None
+        while later := self._later_print(row, period):
+            row = later
+        document = index.bounds(row.passage).document
+        is_newest = index.newest_of_series[index.series[document]] == document
+        return LastPrint(
+            row, is_newest or any(copy > row.passage for copy in index.reprints(row.passage)[-1:])
+        )
+
+    def _later_print(self, row: Row, period: int) -> Row | None:
+        """The latest that is linked to it: by its table and period, or else by its figures."""
+        index, heads = self._index, self._index.arrays.heads
+        own = index.bounds(row.passage)
+        starts = index.first_passages
+        first, reach = (
+            starts[own.document + 1],
+            starts[min(own.document + 1 + _NEXT_DOCUMENTS, len(starts) - 1)],
+        )
+        copies = [copy for copy in index.reprints(row.passage) if copy >= first]
+        end = max(reach, copies[-1] + 1 if copies else 0)
+        if period and index.arrays.line_periods.item(row.line):
+            later = self._postings.holding_within(period + Dated.ROW, first, end)
+            linked = set(copies).intersection(later.tolist())
+            # A revision can leave two prints of a short table with no row in common.
+            if not linked and own.title_end:
+                linked.update(later[heads[later] == heads[row.passage]].tolist())
+            for passage, bounds in self._latest_first(linked, own.document):
+                if found := self._by_period(row, period, passage, bounds):
+                    return found
+            end = reach
+        # A later print may have a garbled label, or stand in a table that was rearranged.
+        longest = sorted(row.telling, key=lambda figure: (-len(figure), figure))[:_MOST_LOOKED_UP]
+        keys = [number_key(figure.lstrip("-")) for figure in longest]
+        holders = [set(self._postings.holding_within(key, first, end).tolist()) for key in keys]
+        alike = (
+            set(copies)
+            .intersection(set().union(*holders))
+            .union(*starmap(set.intersection, combinations(holders, 2)))
+        )
+        for passage, bounds in islice(self._latest_first(alike, own.document), _MOST_SEARCHED):
+            if found := self._by_figures(row, longest, passage, bounds, is_copy=passage in copies):
+                return found
+        return None
+
+    def _latest_first(self, passages: set[int], document: int) -> Iterator[tuple[int, Bounds]]:
+        """Those that are tables of the same periodical as the document."""
+        series = self._index.series
+        for passage in sorted(passages, reverse=True):
+            bounds = self._index.bounds(passage)
+            if bounds.header_end and series[bounds.document] == series[document]:
+                yield passage, bounds
+
+    def _by_period(self, row: Row, period: int, passage: int, bounds: Bounds) -> Row | None:
+        """A table in sections has several rows of one period, and then their figures must decide."""
+        rows = [
+            self.row(passage, line) for line in self._lines_of(period, bounds.first_line, bounds.last_line)
+        ]
+        if same := next((each for each in rows if each.cells == row.cells), None):
+            return same
+        telling = row.telling
+        best = max(rows, key=lambda each: len(telling.intersection(each.figures)))
+        shared = len(telling.intersection(best.figures))
+        if shared > len(telling) / 3 or best.figures == row.figures:
+            return best
+        is_sole = self._is_sole(period, row.passage) and self._is_sole(period, passage)
+        return best if is_sole and abs(len(best.figures) - len(row.figures)) <= len(row.figures) / 3 else None
+
+    def _by_figures(
+        self, row: Row, longest: list[str], passage: int, bounds: Bounds, *, is_copy: bool
+    ) -> Row | None:
+        """A row with most of the figures or, in a near-copy of the table, with the label and some of them."""
+        telling, periods = row.telling, self._index.arrays.line_periods
+        text = self._index.text[bounds.start : bounds.end].replace(b",", b"")
+        places = (text.find(figure.lstrip("-").encode()) for figure in longest)
+        for line in sorted(
+            {bounds.first_line + text.count(b"\n", 0, place) for place in places if place >= 0}
+        ):
+            if periods[line] and periods[line] != periods[row.line]:
+                continue
+            other = self.row(passage, line)
+            shared, has_label = len(telling.intersection(other.figures)), row.label == other.label
+            if (
+                shared > len(telling) / 3
+                if is_copy and has_label
+                else shared > 2 and shared > len(telling | other.telling) * 2 / 3 and (has_label or is_copy)
+            ):
+                return other
+        return None
+
+    def _lines_of(self, period: int, first: int, last: int) -> list[int]:
+        periods = self._index.arrays.line_periods[first : last + 1].tolist()
+        return [line for line, own in enumerate(periods, first) if own == period]
+
+    def _is_sole(self, period: int, passage: int) -> bool:
+        """Whether its whole table, of which the passage may be a piece, has one row of the period."""
+        index = self._index
+        header_starts, own = index.arrays.passages[:, 4], index.bounds(passage)
+        first = last = passage
+        while first and header_starts[first - 1] == own.header_start:
+            first -= 1
+        while last + 1 < len(header_starts) and header_starts[last + 1] == own.header_start:
+            last += 1
+        return len(self._lines_of(period, index.bounds(first).first_line, index.bounds(last).last_line)) == 1
