@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Awaitable, Callable, Collection, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,12 +21,13 @@ from harness_core.messages import Message, Reply, ToolSchema
 from harness_core.outcomes import Ended, Outcome
 from harness_core.secrets import redact
 from harness_core.task import Task
-from harness_core.tools import Refused
+from harness_core.tools import Refused, Tool
 from harness_core.trace.events import Event, Kind
 from harness_core.trace.recorder import Recorder
 
 if TYPE_CHECKING:
     from harness_core.corpus.corpus import Corpus
+    from harness_core.harnesses.gateway.in_process import LocalGateway
     from harness_core.sandboxes.sandbox import Sandbox
 
 # Generous allowances for what a request holds beside its text.
@@ -72,6 +74,8 @@ class Episode:
     # The benchmark's simulated user, where it has one.
     ask_user: Callable[[str], Awaitable[str]] | None = None
     role: str = "agent"
+    # An outside agent has a sandbox even then, so this cannot be told from the fields above.
+    is_closed_book: bool = False
     used: Used = field(default_factory=Used)
 
     @property
@@ -172,6 +176,15 @@ class Episode:
         event.seconds = time.monotonic() - started
         journal.append(event)
         return event.text, event.data
+
+    def gateway(self, tools: Sequence[Tool[Any]] | None = None) -> AbstractAsyncContextManager[LocalGateway]:
+        """Serves the backbone over HTTP to an agent library, under this episode's budgets, cap and trace.
+
+        It also offers `tools`, which by default are those for the corpus or the sandbox.
+        """
+        from harness_core.harnesses.gateway.in_process import local_gateway
+
+        return local_gateway(self, tools)
 
     def note(self, name: str, /, **data: Any) -> None:
         """Puts a change in the harness's own state into the trace."""

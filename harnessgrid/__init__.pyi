@@ -26,8 +26,14 @@ from harness_core.corpus.retrievers.retriever import Retriever as Retriever
 from harness_core.corpus.source import CorpusSource as CorpusSource
 from harness_core.episode import Episode as Episode
 from harness_core.errors import BadInput as BadInput
+from harness_core.harnesses.agent_clis.agent_cli import AgentCli as AgentCli
+from harness_core.harnesses.agent_clis.command import Command as Command
+from harness_core.harnesses.agent_clis.outside_agent import Session as Session
+from harness_core.harnesses.agent_clis.process import Launch as Launch
+from harness_core.harnesses.agent_clis.program import Program as Program
 from harness_core.harnesses.corpus_tools import corpus_tools as corpus_tools
 from harness_core.harnesses.direct import Direct as Direct
+from harness_core.harnesses.gateway.in_process import LocalGateway as LocalGateway
 from harness_core.harnesses.harness import Harness as Harness
 from harness_core.harnesses.longharness.harness import LongHarness as LongHarness
 from harness_core.harnesses.loop import run_tool_loop as run_tool_loop
@@ -49,6 +55,7 @@ from harness_core.tools import Finish as Finish
 from harness_core.tools import Refused as Refused
 from harness_core.tools import Shown as Shown
 from harness_core.tools import Tool as Tool
+from harness_core.tools.mcp.settings import McpServer as McpServer
 from harness_core.tools.submit import Submit as Submit
 from harness_core.tools.submit import submit as submit
 from harnessgrid.launching import run as run

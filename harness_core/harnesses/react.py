@@ -42,7 +42,7 @@ class React(McpHarness, Agent):
             has_corpus=episode.corpus is not None,
         )
         history = [Message("system", system), question_message(episode)]
-        own_tools = [*_world_tools(episode), Tool("submit", Submit, submit)]
+        own_tools = [*world_tools_of(episode), Tool("submit", Submit, submit)]
         async with self.with_mcp_tools(episode, own_tools) as tools:
             return await run_tool_loop(episode, history, tools, Answer)
 
@@ -61,10 +61,11 @@ class React(McpHarness, Agent):
         history = [Message("system", instructions), question_message(episode)]
         if not world_tools:
             return await run_tool_loop(episode, history, tools, unfinished, finish=finish)
-        async with self.with_mcp_tools(episode, [*_world_tools(episode), *tools]) as all_tools:
+        async with self.with_mcp_tools(episode, [*world_tools_of(episode), *tools]) as all_tools:
             return await run_tool_loop(episode, history, all_tools, unfinished, finish=finish)
 
 
-def _world_tools(episode: Episode) -> list[Tool[Any]]:
+def world_tools_of(episode: Episode) -> list[Tool[Any]]:
+    """Those for the corpus, or for the sandbox."""
     # On a corpus, a sandbox is there only for an agent CLI in another role.
     return sandbox_tools(episode) if episode.sandbox and not episode.corpus else corpus_tools(episode)

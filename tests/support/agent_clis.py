@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from tests.support.machine import lacking
+from tests.support.machine import lacking, require_program
 
 COMMANDS = ("codex", "claude")
 
@@ -23,8 +23,14 @@ def require_clis():
         lacking("needs HARNESSGRID_TEST_CLIS, an npm prefix with Codex and Claude Code")
 
 
+def require_installer():
+    """Installing an agent downloads it, so these tests are as optional as those of the other CLIs."""
+    require_clis()
+    require_program("micromamba")
+
+
 def shell_call(offered, command):
     """The name and arguments that run a command with whichever shell tool is offered."""
     if "exec_command" in offered:
         return "exec_command", {"cmd": command}
-    return "Bash" if "Bash" in offered else "shell", {"command": command}
+    return next((name for name in ("Bash", "bash") if name in offered), "shell"), {"command": command}

@@ -1,11 +1,13 @@
 """Anthropic's Claude Code."""
 
+from typing import Literal
+
 import orjson
 
-from harness_core.harnesses.agent_clis.agent_cli import NO_TIMEOUT_SECONDS, AgentCli, Session
+from harness_core.harnesses.agent_clis.agent_cli import NO_TIMEOUT_SECONDS, AgentCli, Json
+from harness_core.harnesses.agent_clis.outside_agent import Session
 from harness_core.harnesses.agent_clis.process import HOME, Launch
 from harness_core.harnesses.agent_clis.program import Program
-from harness_core.harnesses.gateway.bridges import MODEL, Json
 from harness_core.outcomes import Ended, Outcome
 from harness_core.tools.mcp.server import SERVER
 
@@ -28,12 +30,17 @@ _TOO_LONG = ("prompt_too_long", "blocking_limit", "rapid_refill_breaker")
 class ClaudeCode(AgentCli):
     program = Program("claude", "@anthropic-ai/claude-code", "2.1.358", "claude")
 
+    # The published set-up checks nothing. With "dontAsk", it denies whatever it would ask a person about.
+    permission_mode: Literal["bypassPermissions", "dontAsk"] = "bypassPermissions"
+
     def launch(self, session: Session) -> Launch:
         tools = _TOOLS if session.own_tools else ()
         server = {"type": "http", "url": f"{session.url}/mcp", "headers": {"x-api-key": session.token}}
         variables = {
             "CLAUDE_CONFIG_DIR": HOME,
             "CLAUDE_CODE_TMPDIR": HOME,
+            # As in the published set-up: it is in a sandbox, where it accepts that mode as root too.
+            "IS_SANDBOX": "1",
             "ANTHROPIC_BASE_URL": session.url,
             "ANTHROPIC_API_KEY": session.token,
             **dict.fromkeys(_SWITCHED_ON, "1"),
@@ -48,9 +55,9 @@ class ClaudeCode(AgentCli):
             )
         return Launch(
             [
-                *("--print", "--output-format", "stream-json", "--verbose", "--model", MODEL),
+                *("--print", "--output-format", "stream-json", "--verbose", "--model", session.model),
                 *("--tools", ",".join(tools), "--allowedTools", ",".join([*tools, f"mcp__{SERVER}"])),
-                *("--permission-mode", "dontAsk", "--setting-sources", "user"),
+                *("--permission-mode", self.permission_mode, "--setting-sources", "user"),
                 *("--mcp-config", f"{HOME}/mcp.json", "--strict-mcp-config"),
                 *("--append-system-prompt-file", f"{HOME}/instructions"),
                 *(("--continue",) if session.continued else ()),
@@ -61,6 +68,9 @@ class ClaudeCode(AgentCli):
                 "instructions": session.instructions,
             },
         )
+
+    def denied_calls(self, last_event: Json) -> int:
+        return len(last_event.get("permission_denials") or ())
 
     def failure(self, last_event: Json) -> Ended | None:
         # `subtype` says "success" after an error from the API too.

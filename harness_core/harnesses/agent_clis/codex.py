@@ -2,10 +2,10 @@
 
 import orjson
 
-from harness_core.harnesses.agent_clis.agent_cli import NO_TIMEOUT_SECONDS, AgentCli, Session
+from harness_core.harnesses.agent_clis.agent_cli import NO_TIMEOUT_SECONDS, AgentCli, Json
+from harness_core.harnesses.agent_clis.outside_agent import Session
 from harness_core.harnesses.agent_clis.process import HOME, Launch
 from harness_core.harnesses.agent_clis.program import Program
-from harness_core.harnesses.gateway.bridges import MODEL, Json
 from harness_core.outcomes import Ended, Outcome
 from harness_core.tools.mcp.server import SERVER
 
@@ -20,11 +20,11 @@ class Codex(AgentCli):
 
     def launch(self, session: Session) -> Launch:
         settings = {
-            "model": MODEL,
+            "model": session.model,
             "model_provider": "gateway",
             "model_context_window": session.backbone.window,
             "model_providers.gateway.name": "gateway",
-            "model_providers.gateway.base_url": f"{session.url}/v1",
+            "model_providers.gateway.base_url": session.base_url,
             "model_providers.gateway.env_key": "GATEWAY_TOKEN",
             "model_providers.gateway.wire_api": "responses",
             "model_providers.gateway.request_max_retries": 0,

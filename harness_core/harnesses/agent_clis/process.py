@@ -1,13 +1,10 @@
-"""Runs a CLI inside a sandbox: its home and its events."""
+"""Runs an outside agent inside a sandbox: its home, its input and its output."""
 
-import shlex
+import re
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-import orjson
-
-from harness_core.harnesses.gateway.bridges import Json
 from harness_core.outcomes import Ended, Outcome
 from harness_core.sandboxes.sandbox import Sandbox
 
@@ -16,22 +13,35 @@ MOUNTED = "/opt/harnessgrid"
 HOME = "/var/tmp/harnessgrid-cli"
 
 _SET_UP_SECONDS = 120
-_LONGEST_REASON = 600
+_LONGEST_REASON = 1000
+_OUTPUT_BYTES = 2**20
+_COLOURS = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
+# What it has detached, such as a server that the task asks for, is no longer its descendant and lives on.
+_END_AGENT = f"""
+end() {{
+    kill -STOP $1 || return
+    for child in $(grep -lsx "PPid:.$1" /proc/[0-9]*/status); do end ${{child//[^0-9]/}}; done
+    kill -KILL $1
+}}
+read -r pid <{HOME}/pid && end $pid
+"""
 
 
 @dataclass(frozen=True)
 class Launch:
+    """How to start an agent CLI."""
+
     arguments: Sequence[str]
-    variables: Mapping[str, str]
-    # By their names in `HOME`.
-    files: Mapping[str, str]
+    variables: Mapping[str, str] = field(default_factory=dict)
+    # By their names in its home.
+    files: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Exit:
-    # The last JSON event that it printed, or {}.
-    event: Json
-    status: int | None
+    status: int
+    # The end of its standard output.
+    output: str
     errors: str
 
 
@@ -39,7 +49,7 @@ class Exit:
 async def fresh_home(sandbox: Sandbox) -> AsyncIterator[None]:
     made = await sandbox.run(f"rm -rf {HOME} && mkdir -p {HOME}", seconds=_SET_UP_SECONDS)
     if made.exit_code != 0:
-        raise Ended(Outcome.SANDBOX_ERROR, f"the CLI's home cannot be made: {brief(made.output)}")
+        raise Ended(Outcome.SANDBOX_ERROR, f"the agent's home cannot be made: {brief(made.output)}")
     try:
         yield
     finally:
@@ -53,35 +63,39 @@ async def has_network(sandbox: Sandbox) -> bool:
     return len(routes.output.splitlines()) > 1
 
 
-async def run_cli(sandbox: Sandbox, executable: str, launch: Launch, prompt: str) -> Exit:
-    # A prompt that starts with a slash would be read as one of the CLI's own commands.
-    for name, text in {**launch.files, "prompt": f"\n{prompt}"}.items():
+async def run_agent(
+    sandbox: Sandbox, line: str, variables: Mapping[str, str], files: Mapping[str, str]
+) -> Exit:
+    """Runs a shell line, with the file `prompt` of `files` as its input."""
+    for name, text in files.items():
         await sandbox.write(f"{HOME}/{name}", text.encode())
     done = await sandbox.run(
         # A task may set a proxy, which cannot reach the relay.
         "export NO_PROXY=127.0.0.1,$NO_PROXY no_proxy=127.0.0.1,$no_proxy\n"
-        f"(echo $BASHPID >{HOME}/pid; exec {shlex.join([executable, *launch.arguments])}) "
-        f"<{HOME}/prompt >{HOME}/events; status=$?\n"
-        f"rm -f {HOME}/pid; tail -n 1 {HOME}/events >{HOME}/last-event; exit $status",
-        variables=launch.variables,
+        f"(echo $BASHPID >{HOME}/pid; {line}\n) <{HOME}/prompt >{HOME}/output; status=$?\n"
+        f"rm -f {HOME}/pid; tail -c {_OUTPUT_BYTES} {HOME}/output >{HOME}/end-of-output; exit $status",
+        variables=variables,
     )
     if done.exit_code != 0:  # It lives on if its shell alone was killed.
-        await _holds(sandbox, f"read -r pid <{HOME}/pid && kill -KILL $pid")
-    try:
-        event = orjson.loads(await sandbox.read(f"{HOME}/last-event") or b"")
-    except orjson.JSONDecodeError:
-        event = {}
-    return Exit(event if isinstance(event, dict) else {}, done.exit_code, done.output)
+        await end_agent(sandbox)
+    output = await sandbox.read(f"{HOME}/end-of-output") or b""
+    return Exit(done.exit_code or 0, output.decode(errors="replace"), done.output)
+
+
+async def end_agent(sandbox: Sandbox) -> None:
+    await sandbox.run(_END_AGENT, seconds=_SET_UP_SECONDS, cwd="/")
 
 
 async def home_is_whole(sandbox: Sandbox) -> bool:
     """It is still there, and its disk has room."""
-    return await _holds(sandbox, f"[ -f {HOME}/prompt ] && printf %65536s >{HOME}/room")
+    check = f"[ -f {HOME}/prompt ] && printf %65536s >{HOME}/room"
+    return (await sandbox.run(check, seconds=_SET_UP_SECONDS)).exit_code == 0
 
 
-async def _holds(sandbox: Sandbox, condition: str) -> bool:
-    return (await sandbox.run(condition, seconds=_SET_UP_SECONDS)).exit_code == 0
+def plain(output: str) -> str:
+    """Without a terminal's colours."""
+    return _COLOURS.sub("", output).strip()
 
 
 def brief(output: str) -> str:
-    return " ".join(output.split())[-_LONGEST_REASON:]
+    return " ".join(plain(output).split())[-_LONGEST_REASON:]

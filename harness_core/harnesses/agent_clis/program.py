@@ -26,6 +26,8 @@ class Installed:
 
 @dataclass(frozen=True)
 class Program:
+    """An agent CLI as npm ships it, with a native executable in a package for each platform."""
+
     command: str
     package: str
     tested_version: str

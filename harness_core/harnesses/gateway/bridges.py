@@ -1,8 +1,8 @@
-"""OpenAI's Responses and Anthropic's Messages formats, to and from chat completions, by LiteLLM's bridges."""
+"""The three wire formats. LiteLLM's bridges turn Responses and Messages into Chat Completions and back."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -10,64 +10,77 @@ import orjson
 
 from harness_core.backbones.backbone import Backbone
 from harness_core.backbones.library import load_litellm
+from harness_core.harnesses.gateway.chat import MODEL, chat_events, completion
 from harness_core.messages import Reply
 
 Json = dict[str, Any]
 # Answers a chat request's messages and tools.
 Answerer = Callable[[list[Json], list[Json]], Awaitable[Reply]]
 
-# The model's name as a program sees it. The programs choose their tools and prompts by the names they know.
-MODEL = "backbone"
 _PROVIDER = "harnessgrid_gateway"
 _answerer: ContextVar[Answerer] = ContextVar("answerer")
 
 
 @dataclass(frozen=True)
 class Dialect:
-    # The server-sent events that answer a request's body.
-    events: Callable[[Json], AsyncIterator[bytes]]
+    # A request's answer: the whole JSON, or its server-sent events if the request asks for a stream.
+    answer: Callable[[Json, Answerer], Awaitable[bytes]]
     # The error on which a program shortens its history.
     too_long: Json
 
-    async def answer(self, body: Json, answerer: Answerer) -> bytes:
-        _answerer.set(answerer)
-        return b"".join([event async for event in self.events(body)])
+
+async def _answer_chat(body: Json, answerer: Answerer) -> bytes:
+    if body.get("n") not in (None, 1):
+        raise ValueError("`n` must be 1")
+    reply = await answerer(body["messages"], _of_kinds(body, "function"))
+    return chat_events(reply) if body.get("stream") else orjson.dumps(completion(reply))
 
 
 # A body comes from inside a sandbox, and LiteLLM takes addresses and keys as arguments. So only the
 # conversation is passed on, with the kinds of tool that the program runs and LiteLLM does not.
-async def _responses_events(body: Json) -> AsyncIterator[bytes]:
-    stream = await _litellm().aresponses(
+async def _answer_responses(body: Json, answerer: Answerer) -> bytes:
+    if body.get("previous_response_id") or body.get("conversation"):
+        raise ValueError("the gateway keeps no conversations, so each request must hold its whole history")
+    _answerer.set(answerer)
+    given = body["input"]
+    response = await _litellm().aresponses(
         model=f"{_PROVIDER}/{MODEL}",
         instructions=body.get("instructions"),
-        input=[item for item in body["input"] if "tools" not in item],
+        input=given if isinstance(given, str) else [item for item in given if "tools" not in item],
         tools=_of_kinds(body, "function", "custom", "namespace"),
-        stream=True,
+        stream=bool(body.get("stream")),
         use_chat_completions_api=True,
     )
-    async for event in stream:
-        fields = event.model_dump(mode="json", exclude_none=True)
-        yield b"event: %b\ndata: %b\n\n" % (fields["type"].encode(), orjson.dumps(fields))
+    if not body.get("stream"):
+        return orjson.dumps(response.model_dump(mode="json", exclude_none=True))
+    events = [event.model_dump(mode="json", exclude_none=True) async for event in response]
+    return b"".join(
+        b"event: %b\ndata: %b\n\n" % (each["type"].encode(), orjson.dumps(each)) for each in events
+    )
 
 
-async def _messages_events(body: Json) -> AsyncIterator[bytes]:
-    stream = await _litellm().anthropic_messages(
+async def _answer_messages(body: Json, answerer: Answerer) -> bytes:
+    _answerer.set(answerer)
+    response = await _litellm().anthropic_messages(
         model=f"{_PROVIDER}/{MODEL}",
         system=body.get("system"),
         messages=body["messages"],
         tools=_of_kinds(body, None, "custom"),
-        stream=True,
+        stream=bool(body.get("stream")),
         max_tokens=1,  # Required, and unused: the backbone's own settings apply.
         litellm_router=False,  # With none, each call spends 0.1 s failing to import LiteLLM's proxy.
     )
-    async for event in stream:
-        yield event
+    return b"".join([event async for event in response]) if body.get("stream") else orjson.dumps(response)
 
 
-RESPONSES = Dialect(
-    _responses_events, {"code": "context_length_exceeded", "message": "The input exceeds the context window."}
-)
-MESSAGES = Dialect(_messages_events, {"message": "prompt is too long"})
+# Clients recognise an overflow by its code or by its wording.
+_TOO_LONG = {
+    "code": "context_length_exceeded",
+    "message": "Your input exceeds the context window. This model's maximum context length is smaller.",
+}
+CHAT = Dialect(_answer_chat, _TOO_LONG)
+RESPONSES = Dialect(_answer_responses, _TOO_LONG)
+MESSAGES = Dialect(_answer_messages, {"message": "prompt is too long"})
 
 
 def _of_kinds(body: Json, *kinds: str | None) -> list[Json]:
@@ -79,6 +92,10 @@ def _litellm() -> Any:
     litellm = load_litellm()
 
     class Provider(litellm.CustomLLM):  # type: ignore[misc, name-defined]
+        async def acompletion(self, messages: list[Json], optional_params: Json, **_: object) -> Any:
+            reply = await _answerer.get()(messages, optional_params.get("tools") or [])
+            return litellm.ModelResponse(**_finished(reply))
+
         async def astreaming(
             self, messages: list[Json], optional_params: Json, **_: object
         ) -> AsyncIterator[Json]:
@@ -93,17 +110,14 @@ def _litellm() -> Any:
 
 
 def _chunks(reply: Reply) -> list[Json]:
-    message, usage = reply.message, reply.usage
-    chunks: list[Json] = [{"text": message.text}] if message.text else []
-    for index, call in enumerate(message.tool_calls):
-        function = {"name": call.name, "arguments": call.arguments}
-        chunks.append({"tool_use": {"index": index, "id": call.id, "type": "function", "function": function}})
-    # A program decides from these counts when to compact its history.
-    counts = {
-        "prompt_tokens": usage.input_tokens,
-        "completion_tokens": usage.output_tokens,
-        "total_tokens": usage.input_tokens + usage.output_tokens,
-    }
-    # Never "length", on which Codex gives up the whole task.
-    finish_reason = "tool_calls" if message.tool_calls else "stop"
-    return [*chunks, {"is_finished": True, "finish_reason": finish_reason, "usage": counts}]
+    whole = _finished(reply)
+    choice = whole["choices"][0]
+    chunks: list[Json] = [{"text": reply.message.text}] if reply.message.text else []
+    for index, call in enumerate(choice["message"].get("tool_calls", ())):
+        chunks.append({"tool_use": {"index": index, **call}})
+    return [*chunks, {"is_finished": True, "finish_reason": choice["finish_reason"], "usage": whole["usage"]}]
+
+
+def _finished(reply: Reply) -> Json:
+    """Never with the reason "length", on which Codex gives up the whole task."""
+    return completion(replace(reply, cut_off=False))

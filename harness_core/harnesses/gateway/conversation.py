@@ -8,9 +8,11 @@ from dataclasses import replace
 from harness_core.backbones.wire import storable_text
 from harness_core.harnesses.gateway.bridges import Json
 from harness_core.messages import Image, Message, Speaker, ToolCall, ToolSchema
-from harness_core.tools.mcp.server import TOOL_PREFIX
+from harness_core.tools.mcp.server import SERVER
 
 _IMAGE_URL = re.compile(r"data:(image/(?:png|jpeg|gif|webp));base64,(.+)", re.DOTALL)
+# Each program has its own way to put a server's name before a tool's, as in `mcp__harness__submit`.
+_SERVER_PREFIX = re.compile(rf"^(mcp[_.-]+)?{SERVER}[_.-]+")
 _EMPTY_REPLY = "(no reply)"
 _NOT_CARRIED_OUT = "Refused: this call was not carried out."
 
@@ -21,8 +23,7 @@ class ProgramHistory:
     So reasoning, signatures and the provider's own call ids return to it, whatever the program would keep.
     """
 
-    def __init__(self, served_tools: Collection[str], sees_images: bool) -> None:
-        self._served_tools = served_tools
+    def __init__(self, sees_images: bool) -> None:
         self._sees_images = sees_images
         # By the id that the program was given: providers may use one id in many replies.
         self._calls: dict[str, tuple[Message, str]] = {}
@@ -35,8 +36,7 @@ class ProgramHistory:
         for call in calls:
             call_id = f"call_{len(self._calls) + 1}"
             self._calls[call_id] = reply, call.id
-            name = TOOL_PREFIX + call.name if call.name in self._served_tools else call.name
-            shown.append(ToolCall(call_id, name, call.arguments.strip() or "{}"))
+            shown.append(ToolCall(call_id, call.name, call.arguments.strip() or "{}"))
         text = reply.text.strip()
         if not shown:
             text = text or _EMPTY_REPLY
@@ -86,7 +86,7 @@ class ProgramHistory:
             return content, ()
         texts, images = [], []
         for part in content:
-            if part["type"] == "text":
+            if part["type"] in ("text", "input_text", "output_text"):
                 texts.append(part["text"])
             elif (
                 self._sees_images
@@ -99,13 +99,36 @@ class ProgramHistory:
         return "\n\n".join(texts), tuple(images)
 
 
-def tool_schemas(tools: Sequence[Json]) -> list[ToolSchema]:
-    """Our own tools go by the names that they have in every other harness."""
-    functions = [tool["function"] for tool in tools]
-    return [
-        ToolSchema(each["name"].removeprefix(TOOL_PREFIX), each.get("description") or "", each["parameters"])
-        for each in functions
-    ]
+class ToolNames:
+    """The tools of one request. Ours go by the names that they have in every other harness."""
+
+    def __init__(self, tools: Sequence[Json], ours: Collection[str]) -> None:
+        functions = [tool["function"] for tool in tools]
+        offered = {each["name"] for each in functions}
+        self.schemas: list[ToolSchema] = []
+        # The names that the model sees for our tools.
+        self.served: set[str] = set()
+        self._shown: dict[str, str] = {}
+        bare_names = {name: _SERVER_PREFIX.sub("", name) for name in offered}
+        prefixed = {name for name, bare in bare_names.items() if bare != name and bare in ours}
+        # A program that prefixes ours may have a `read` of its own.
+        served = prefixed or offered & set(ours)
+        for each in functions:
+            name = each["name"]
+            if name in prefixed and bare_names[name] not in offered:
+                name = bare_names[name]
+            self._shown[name] = each["name"]
+            if each["name"] in served:
+                self.served.add(name)
+            parameters = each.get("parameters") or {"type": "object", "properties": {}}
+            self.schemas.append(ToolSchema(name, each.get("description") or "", parameters))
+
+    def shown(self, name: str) -> str:
+        """The name by which the program knows a tool that the model called."""
+        return self._shown.get(name, name)
+
+    def is_own(self, name: str) -> bool:
+        return name in self._shown and name not in self.served
 
 
 def _joined(messages: Iterator[Message]) -> list[Message]:

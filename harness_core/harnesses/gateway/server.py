@@ -1,132 +1,204 @@
-"""The gateway's HTTP server: one Unix socket and one token for one program's work."""
+"""The gateway's HTTP server: one loopback port and one token for one program's work."""
 
 import asyncio
 import hmac
 import json
 import secrets
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, Protocol
+from typing import Any
 
 from aiohttp import web
 
-from harness_core.corpus.tokens import count_tokens
-from harness_core.harnesses.gateway.bridges import MESSAGES, RESPONSES, Dialect, Json
-from harness_core.harnesses.gateway.conversation import ProgramHistory, tool_schemas
-from harness_core.messages import Message, Reply, ToolCall, ToolSchema, Usage
+from harness_core.digests import digest
+from harness_core.harnesses.gateway.address import Address
+from harness_core.harnesses.gateway.bridges import CHAT, MESSAGES, RESPONSES, Dialect, Json
+from harness_core.harnesses.gateway.chat import MODEL
+from harness_core.harnesses.gateway.demands import Demands
+from harness_core.harnesses.gateway.work import MeteredWork
+from harness_core.messages import Message, Reply, ToolCall, Usage
 from harness_core.outcomes import Ended, Outcome
 from harness_core.tools import Finish, Shown
 from harness_core.tools.mcp.server import answer_mcp
+from harness_core.trace.replay import Diverged
 
 LARGEST_REQUEST_BYTES = 256 << 20
 _OVER = "The work is over."
+_NEVER_SENT = Reply(Message("assistant", "never sent"), Usage(1, 0, 1))
 
 Handler = Callable[[web.Request], Awaitable[web.Response]]
 
 
-class Work(Protocol):
-    """What a gateway serves. Whatever these raise ends the work."""
-
-    tools: Sequence[ToolSchema]
-    sees_images: bool
-
-    async def ask(self, history: list[Message], tools: list[ToolSchema]) -> tuple[Reply, Sequence[ToolCall]]:
-        """The model's reply, and those of its calls that the program may carry out."""
-
-    async def carry_out(self, call: ToolCall) -> Shown | Finish[Any]: ...
+@dataclass(frozen=True)
+class _Answer:
+    status: int
+    content: bytes
+    # What `Gateway.latest` becomes when the program gets it.
+    result: Reply | Ended | None = None
 
 
 class Gateway:
-    def __init__(self, work: Work) -> None:
+    def __init__(self, work: MeteredWork) -> None:
         self.token = secrets.token_hex(16)
+        self.port = 0
         # Set by the first `Finish` or exception. From then on every request is refused.
-        self.ending: asyncio.Future[Finish[Any] | Exception] = asyncio.get_running_loop().create_future()
-        # How the latest model call went. An overflow is no ending yet: the program may compact and go on.
+        self.ending: asyncio.Future[Finish[Any] | BaseException] = asyncio.get_running_loop().create_future()
+        # How the latest request for the model went. A failure here is no ending yet: the program may go on,
+        # as it does after an overflow by compacting its history.
         self.latest: Reply | Ended | None = None
         self._work = work
-        self._conversation = ProgramHistory({tool.name for tool in work.tools}, work.sees_images)
-        # One request at a time, so that none can pass a budget that another is about to spend.
-        self._turn = asyncio.Lock()
+        self._calls: set[asyncio.Task[_Answer]] = set()
+        # By the hash of their request, the calls for which the program stopped waiting.
+        self._abandoned: dict[str, asyncio.Task[_Answer]] = {}
+
+    def address(self, port: int | None = None) -> Address:
+        """`port` is that of a tunnel, for a program in a sandbox."""
+        return Address(f"http://127.0.0.1:{port or self.port}", self.token)
 
     @asynccontextmanager
-    async def listening(self) -> AsyncIterator[int]:
+    async def listening(self) -> AsyncIterator[None]:
         app = web.Application(client_max_size=LARGEST_REQUEST_BYTES)
-        handlers: dict[str, Handler] = {
-            "/v1/responses": partial(self._model, RESPONSES),
-            "/v1/messages": partial(self._model, MESSAGES),
-            "/v1/messages/count_tokens": self._count_tokens,
-            "/mcp": self._mcp,
-        }
-        for path, handler in handlers.items():
-            app.router.add_post(path, partial(self._handle, handler))
+        routes: list[tuple[str, str, Handler]] = [
+            ("POST", "/v1/chat/completions", partial(self._model, CHAT)),
+            ("POST", "/v1/responses", partial(self._model, RESPONSES)),
+            ("POST", "/v1/messages", partial(self._model, MESSAGES)),
+            ("POST", "/v1/messages/count_tokens", _count_tokens),
+            ("GET", "/v1/models", _models),
+            ("*", "/mcp", self._mcp),
+            ("*", "/mcp/{token}", self._mcp),
+            ("POST", "/{anything:.*}", self._unknown),
+        ]
+        for method, path, handler in routes:
+            app.router.add_route(method, path, partial(self._handle, handler))
         runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.01, handler_cancellation=True)
         await runner.setup()
         try:
             await web.TCPSite(runner, "127.0.0.1", 0).start()
-            yield runner.addresses[0][1]
+            self.port = runner.addresses[0][1]
+            yield
         finally:
+            self._end(Ended(Outcome.INTERRUPTED, _OVER))
+            for call in self._calls:
+                call.cancel()
+            await asyncio.gather(*self._calls, return_exceptions=True)
             await runner.cleanup()
 
-    async def _handle(self, handler: Handler, request: web.Request) -> web.Response:
-        key = request.headers.get("x-api-key") or request.headers.get("authorization", "")
-        if not (key.isascii() and hmac.compare_digest(key.removeprefix("Bearer "), self.token)):
-            return _error(401, {"message": "This is not the token of this episode."})
-        async with self._turn:
-            if self.ending.done():
-                return _over()
-            try:
-                return await handler(request)
-            except Exception as error:  # The body can hold anything.
-                return _error(400, {"message": f"The gateway cannot read this request: {error!r}"})
+    async def let_calls_return(self) -> None:
+        """Calls that a program left running are paid for, so their replies and true costs are recorded."""
+        if self._calls:
+            await asyncio.wait(self._calls)
 
-    async def _model(self, dialect: Dialect, request: web.Request) -> web.Response:
-        # Not orjson, which refuses the half surrogates that JavaScript leaves where it cuts a text.
-        events = await dialect.answer(await request.json(), self._answer)
-        if self.ending.done():
-            return _over()
-        if isinstance(self.latest, Ended):
-            return _error(400, dialect.too_long)
-        return web.Response(body=events, content_type="text/event-stream")
-
-    async def _answer(self, chat: list[Json], tools: list[Json]) -> Reply:
-        history, schemas = self._conversation.history(chat), tool_schemas(tools)
+    async def carry_out(self, call: ToolCall) -> Shown:
         try:
-            self.latest, calls = await self._work.ask(history, schemas)
-        except Exception as error:  # Kept from LiteLLM, which would turn it into one of its own.
-            if isinstance(error, Ended) and error.outcome == Outcome.CONTEXT_OVERFLOW:
-                self.latest = error
-            else:
-                self.ending.set_result(error)
-            return Reply(Message("assistant", "never sent"), Usage(1, 0, 1))
-        return Reply(self._conversation.show(history, self.latest.message, calls), self.latest.usage)
-
-    async def _count_tokens(self, request: web.Request) -> web.Response:
-        """Without this, Claude Code measures a long file by sending it to the model."""
-        tokens = await asyncio.to_thread(count_tokens, json.dumps(await request.json(), ensure_ascii=False))
-        return web.json_response({"input_tokens": tokens})
-
-    async def _mcp(self, request: web.Request) -> web.Response:
-        return await answer_mcp(request, self._work.tools, self._carry_out)
-
-    async def _carry_out(self, call: ToolCall) -> Shown:
-        try:
-            result = await self._work.carry_out(call)
-        except Exception as error:
-            self.ending.set_result(error)
+            result = Shown(_OVER, ()) if self.ending.done() else await self._work.carry_out(call)
+        except (Exception, Diverged) as error:
+            self._end(error)
         else:
             if isinstance(result, Shown):
                 return result
-            self.ending.set_result(result)
+            self._end(result)
         return Shown(_OVER, ())
 
+    def _end(self, ending: Finish[Any] | BaseException) -> None:
+        if not self.ending.done():
+            self.ending.set_result(ending)
 
-def _over() -> web.Response:
-    """On this status both programs exit, with no retry."""
+    async def _handle(self, handler: Handler, request: web.Request) -> web.Response:
+        headers = request.headers
+        keys = request.match_info.get("token"), headers.get("x-api-key"), headers.get("authorization")
+        if not any(
+            key and key.isascii() and hmac.compare_digest(key.removeprefix("Bearer "), self.token)
+            for key in keys
+        ):
+            return _response(_error(401, {"message": "This is not the token of this episode."}))
+        response = _response(_over()) if self.ending.done() else await handler(request)
+        # A library may keep one pool for the whole process, where a connection would outlive its event loop.
+        response.force_close()
+        return response
+
+    async def _model(self, dialect: Dialect, request: web.Request) -> web.Response:
+        content = await request.read()
+        # A program that times out during an outage sends its request again, which must not be paid twice.
+        call = self._abandoned.pop(digest(content), None) if self._abandoned else None
+        if call is None:
+            call = asyncio.create_task(self._answer(dialect, content))
+            self._calls.add(call)
+            call.add_done_callback(self._calls.discard)
+        try:
+            answer = await asyncio.shield(call)
+        except asyncio.CancelledError:
+            self._abandoned[digest(content)] = call
+            self.latest = Ended(Outcome.PROVIDER_ERROR, "it stopped waiting for the model's reply")
+            raise
+        self.latest = answer.result or self.latest
+        return _response(answer)
+
+    async def _answer(self, dialect: Dialect, content: bytes) -> _Answer:
+        result: Reply | Ended | None = None
+
+        async def ask(chat: list[Json], tools: list[Json]) -> Reply:
+            nonlocal result
+            history, names = self._work.read(chat, tools)
+            try:
+                result = await self._work.ask(history, names, demands)
+                return result
+            except (Exception, Diverged) as error:  # Kept from LiteLLM, which would make it one of its own.
+                if isinstance(error, Ended) and error.outcome == Outcome.CONTEXT_OVERFLOW:
+                    result = error
+                else:
+                    self._end(error)
+                return _NEVER_SENT
+
+        try:
+            # Not orjson, which refuses the half surrogates that JavaScript leaves where it cuts a text.
+            body = json.loads(content)
+            demands = Demands.of(body)
+            answer = await dialect.answer(body, ask)
+        except Exception as error:  # The body can hold anything.
+            return _refusal(400, f"The gateway cannot read this request: {error!r}")
+        if isinstance(result, Ended):
+            return _error(400, dialect.too_long, result)
+        return _Answer(200, answer, result) if result else _over()
+
+    async def _mcp(self, request: web.Request) -> web.Response:
+        return await answer_mcp(request, self._work.schemas, self.carry_out)
+
+    async def _unknown(self, request: web.Request) -> web.Response:
+        served = "/v1/chat/completions, /v1/responses and /v1/messages"
+        refusal = _refusal(404, f"The gateway does not serve {request.path[:100]}, only {served}.")
+        self.latest = refusal.result
+        return _response(refusal)
+
+
+async def _count_tokens(request: web.Request) -> web.Response:
+    """Without this, Claude Code measures a long file by sending it to the model."""
+    from harness_core.corpus.tokens import count_tokens
+
+    text = (await request.read()).decode(errors="replace")
+    return web.json_response({"input_tokens": await asyncio.to_thread(count_tokens, text)})
+
+
+async def _models(_: web.Request) -> web.Response:
+    model = {"id": MODEL, "object": "model", "created": 0, "owned_by": "harnessgrid"}
+    return web.json_response({"object": "list", "data": [model]})
+
+
+def _response(answer: _Answer) -> web.Response:
+    kind = "application/json" if answer.content.startswith(b"{") else "text/event-stream"
+    return web.Response(status=answer.status, body=answer.content, content_type=kind)
+
+
+def _over() -> _Answer:
+    """The providers' SDKs do not retry on this status."""
     return _error(402, {"message": _OVER})
 
 
-def _error(status: int, fields: Json) -> web.Response:
-    return web.json_response(
-        {"type": "error", "error": {"type": "invalid_request_error", **fields}}, status=status
-    )
+def _refusal(status: int, message: str) -> _Answer:
+    return _error(status, {"message": message}, Ended(Outcome.CRASHED, message))
+
+
+def _error(status: int, fields: Json, failure: Ended | None = None) -> _Answer:
+    body = {"type": "error", "error": {"type": "invalid_request_error", **fields}}
+    return _Answer(status, json.dumps(body).encode(), failure)

@@ -19,8 +19,6 @@ if TYPE_CHECKING:
 
 # The name under which an outside agent is told to register our tools.
 SERVER = "harness"
-# What the programs put before the name of a server's tool.
-TOOL_PREFIX = f"mcp__{SERVER}__"
 
 CarryOut = Callable[[ToolCall], Awaitable[Shown]]
 

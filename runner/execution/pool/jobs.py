@@ -130,6 +130,7 @@ class EpisodeJob(Job):
 
             corpus = Corpus.open(self.index)
         episode = Episode(item.task, cell.backbone, cell.budget, attempt, corpus)
+        episode.is_closed_book = cell.benchmark.world == "closed_book"
         artifacts = store / "artifacts" / self.id
         async with AsyncExitStack() as stack:
             if cell.needs_sandbox:

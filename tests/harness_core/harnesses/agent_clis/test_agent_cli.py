@@ -6,13 +6,9 @@ import shutil
 
 import pytest
 
-from harness_core.errors import BadInput
-from harness_core.harnesses.agent_clis.agent_cli import AgentCli
-from harness_core.harnesses.agent_clis.process import Launch
-from harness_core.harnesses.agent_clis.program import Program
-from harness_core.outcomes import Ended, Outcome
 from harness_core.sandboxes.bubblewrap.backend import Bubblewrap
 from harness_core.sandboxes.sandbox import Environment
+from harnessgrid import AgentCli, BadInput, Ended, Launch, Outcome, Program
 from tests.support.endpoint import say
 from tests.support.episodes import backbone_at, open_episode
 from tests.support.machine import require_program

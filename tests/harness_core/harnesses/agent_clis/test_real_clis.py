@@ -81,7 +81,7 @@ async def test_a_corpus_question_with_reasoning_and_a_reminder(cli, shell, episo
     first, _, last = endpoint.requests
     assert task.question in first["messages"][1]["content"] and "4,400" not in str(first)
     assert not re.search("web|fetch", " ".join(tool_names(first)), re.IGNORECASE)
-    assert set(last) == {"model", "messages", "tools", "top_p"}
+    assert set(last) == {"model", "messages", "tools", "top_p", "stream", "stream_options"}
     found, refused = tool_results(last)
     assert "report.txt:Revenue was 4,400." in found and "Read-only file system" in refused
     replies = [message for message in last["messages"] if message["role"] == "assistant"]
@@ -218,3 +218,27 @@ async def test_a_cli_plays_every_longhorizon_role(cli, shell, episode_for, endpo
     assert tool_names(manager) == ["decide"]
     assert "made" in tool_results(auditor)[0] and "/" not in tool_results(auditor)[0]
     assert "PRIVATE" not in str(auditor)
+
+
+async def test_our_corpus_tools_in_place_of_its_own(cli, shell, episode_for, endpoint, tmp_path):
+    harness = type(cli)(tools="ours")
+    corpus = corpus_of(tmp_path, {"report.txt": "Revenue was 4,400."})
+    searches = calls(("search", {"query": "revenue"}), ("search", {"query": "revenue was"}))
+    script = [searches, shell("touch ran"), call("submit", answer="4400")]
+    async with episode_for(harness, script, corpus=corpus, budget=Budget(searches=1)) as episode:
+        assert (await harness.run(episode)).text == "4400"
+        assert (await episode.sandbox.run("ls /documents || ls ran")).exit_code != 0
+    assert sorted(tool_names(endpoint.requests[0])) == ["calculate", "read", "search", "submit"]
+    results = " ".join(tool_results(endpoint.requests[1]))
+    assert "report.txt" in results and "All 1 searches are used" in results
+
+
+@pytest.mark.parametrize(("mode", "denied"), [("bypassPermissions", []), ("dontAsk", [{"count": 1}])])
+async def test_claude_code_denies_nothing_unless_told_to(episode_for, tmp_path, mode, denied):
+    require_clis()
+    harness = ClaudeCode(permission_mode=mode)
+    script = [call("Write", file_path="/app/.git/hooks/check", content="x"), call("submit", answer="Done.")]
+    async with episode_for(harness, script) as episode:
+        await harness.run(episode)
+        assert await episode.sandbox.read(".git/hooks/check") == (None if denied else b"x")
+    assert longhorizon.notes(tmp_path, "denied_calls") == denied

@@ -1,9 +1,10 @@
 import base64
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness_core.harnesses.gateway.conversation import ProgramHistory
+from harness_core.harnesses.gateway.conversation import ProgramHistory, ToolNames
 from harness_core.messages import Image, Message, ToolCall
 
 QUESTION = {"role": "user", "content": "Question"}
@@ -24,7 +25,7 @@ def picture(url):
     st.lists(st.tuples(st.sampled_from(["", " Same. "]), st.integers(0, 3), st.integers(1, 3))), st.randoms()
 )
 def test_every_reply_comes_back_whole_with_a_result_for_each_call(turns, random):
-    conversation = ProgramHistory({"submit"}, sees_images=True)
+    conversation = ProgramHistory(sees_images=True)
     chat, expected = [QUESTION], [Message("user", "Question")]
     for turn, (text, count, allowed) in enumerate(turns):
         # The provider uses the same ids in every reply.
@@ -47,14 +48,32 @@ def test_every_reply_comes_back_whole_with_a_result_for_each_call(turns, random)
 
 def test_speakers_alternate_after_one_system_message():
     roles = ["system", "developer", "user", "system", "user"]
-    history = ProgramHistory((), True).history([{"role": role, "content": role} for role in roles])
+    history = ProgramHistory(True).history([{"role": role, "content": role} for role in roles])
     assert history == [Message("system", "system\n\ndeveloper"), Message("user", "user\n\nsystem\n\nuser")]
 
 
 def test_only_inline_pictures_of_known_types_reach_a_model_that_sees():
     content = base64.b64encode(b"pixels").decode()
     png = picture(f"data:image/png;base64,{content}")
-    assert ProgramHistory((), True).history([png])[0].images == (Image(b"pixels"),)
+    assert ProgramHistory(True).history([png])[0].images == (Image(b"pixels"),)
     others = [picture("file:///picture.png"), picture(f"data:image/../x;base64,{content}")]
-    for (message,) in ProgramHistory((), False).history([png]), ProgramHistory((), True).history(others):
+    for (message,) in ProgramHistory(False).history([png]), ProgramHistory(True).history(others):
         assert not message.images and "cannot be shown" in message.text
+
+
+@pytest.mark.parametrize(
+    ("offered", "seen", "served"),
+    [
+        (["mcp__harness__read", "Read"], ["read", "Read"], {"read"}),
+        (
+            ["harness_read", "read", "harness_submit"],
+            ["harness_read", "read", "submit"],
+            {"harness_read", "submit"},
+        ),
+        (["read", "harness_other"], ["read", "harness_other"], {"read"}),
+    ],
+)
+def test_our_tools_lose_their_prefix_unless_the_name_is_taken(offered, seen, served):
+    names = ToolNames([{"function": {"name": name}} for name in offered], {"read", "submit"})
+    assert [tool.name for tool in names.schemas] == seen and names.served == served
+    assert [names.shown(name) for name in seen] == offered

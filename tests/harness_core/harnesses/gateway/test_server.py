@@ -1,40 +1,45 @@
 import asyncio
 import base64
+import threading
 from contextlib import asynccontextmanager
 
 import aiohttp
 import pytest
+from openai import AsyncOpenAI
 
 from harness_core.budget import Budget
-from harness_core.harnesses.agent_clis.metered_work import MeteredWork
 from harness_core.harnesses.gateway.server import Gateway
+from harness_core.harnesses.gateway.work import MeteredWork
 from harness_core.harnesses.react import Submit, submit
 from harness_core.outcomes import Outcome
 from harness_core.tools import Tool
-from tests.support.endpoint import Endpoint, call, say, tool_names
+from tests.support.endpoint import Endpoint, call, calls, say, tool_names
 from tests.support.episodes import backbone_at, open_episode
 
 HELLO = [{"role": "user", "content": "Hello"}]
-BODIES = {"/v1/responses": {"input": HELLO}, "/v1/messages": {"messages": HELLO}}
-both_formats = pytest.mark.parametrize("path", BODIES)
+CHAT = "/v1/chat/completions"
+BODIES = {CHAT: {"messages": HELLO}, "/v1/responses": {"input": HELLO}, "/v1/messages": {"messages": HELLO}}
+every_format = pytest.mark.parametrize("path", BODIES)
 
 
 @asynccontextmanager
 async def serving(folder, endpoint, turns=None, **settings):
-    with open_episode(folder, backbone_at(endpoint, **settings), budget=Budget(turns=turns)) as episode:
-        gateway = Gateway(MeteredWork(episode, [Tool("submit", Submit, submit)], "submit", True))
-        async with gateway.listening() as port, aiohttp.ClientSession() as client:
+    with open_episode(
+        folder, backbone_at(endpoint, stream=False, **settings), budget=Budget(turns=turns)
+    ) as episode:
+        gateway = Gateway(MeteredWork(episode, [Tool("submit", Submit, submit)], finish="submit"))
+        async with gateway.listening(), aiohttp.ClientSession() as client:
 
             async def post(path, body, token=gateway.token):
                 async with client.post(
-                    f"http://127.0.0.1:{port}{path}", json=body, headers={"x-api-key": token}
+                    f"http://127.0.0.1:{gateway.port}{path}", json=body, headers={"x-api-key": token}
                 ) as r:
                     return r.status, await r.text()
 
             yield gateway, post
 
 
-@both_formats
+@every_format
 async def test_a_request_cannot_choose_the_model_the_endpoint_or_an_option(tmp_path, endpoint, path):
     endpoint.script = [say("Hi there")]
     with Endpoint() as other:
@@ -62,7 +67,7 @@ async def test_the_token_of_another_gateway_is_refused(tmp_path, tmp_path_factor
     assert not endpoint.requests
 
 
-@both_formats
+@every_format
 async def test_an_unreadable_request_ends_nothing(tmp_path, endpoint, path):
     async with serving(tmp_path, endpoint) as (gateway, post):
         for body in [], {}, {"input": 1, "messages": 1}:
@@ -82,7 +87,7 @@ async def test_half_a_surrogate_pair_is_replaced(tmp_path, endpoint):
 async def test_requests_at_the_same_time_stay_within_the_budget(tmp_path, endpoint):
     endpoint.script = lambda body: say("Hi")
     async with serving(tmp_path, endpoint, turns=2) as (gateway, post):
-        replies = await asyncio.gather(*(post(path, body) for path, body in [*BODIES.items()] * 3))
+        replies = await asyncio.gather(*(post(path, body) for path, body in [*BODIES.items()] * 2))
     assert sorted(status for status, _ in replies) == [200, 200, 402, 402, 402, 402]
     assert len(endpoint.requests) == 2 and gateway.ending.result().outcome == Outcome.BUDGET_EXHAUSTED
 
@@ -118,3 +123,87 @@ async def test_old_pictures_are_dropped_many_at_a_time(tmp_path, endpoint):
             }
             messages += [{"role": "assistant", "content": [use]}, {"role": "user", "content": [result]}]
     assert [str(body).count("data:image/png") for body in endpoint.requests] == [0, 1, 2, 3, 1, 2, 3, 1]
+
+
+def client_of(gateway, **options):
+    return AsyncOpenAI(base_url=gateway.address().base_url, api_key=gateway.token, max_retries=0, **options)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+async def test_openais_client_reads_a_completion(tmp_path, endpoint, stream):
+    endpoint.script = [calls(("a", {"x": 1}), ("b", {}), content="Both.")]
+    async with serving(tmp_path, endpoint) as (gateway, _), client_of(gateway) as client:
+        if stream:
+            async with client.chat.completions.stream(model="any", messages=HELLO) as chunks:
+                reply = await chunks.get_final_completion()
+        else:
+            reply = await client.chat.completions.create(model="any", messages=HELLO)
+        assert [model.id async for model in client.models.list()] == ["backbone"]
+    message = reply.choices[0].message
+    functions = [(each.function.name, each.function.arguments) for each in message.tool_calls]
+    assert (message.content, functions) == ("Both.", [("a", '{"x": 1}'), ("b", "{}")])
+    assert reply.usage.total_tokens == endpoint.input_tokens + endpoint.output_tokens
+
+
+@every_format
+@pytest.mark.parametrize("stream", [False, True])
+async def test_each_format_is_whole_or_streamed(tmp_path, endpoint, path, stream):
+    endpoint.script = [calls(("look", {"at": "this"}), content="Hi there")]
+    async with serving(tmp_path, endpoint) as (_, post):
+        status, text = await post(path, BODIES[path] | {"stream": stream})
+    assert status == 200 and "Hi there" in text and "look" in text and text.startswith("{") != stream
+
+
+async def test_parallel_conversations_overlap_and_keep_their_own_reasoning(tmp_path, endpoint):
+    all_asked = asyncio.Barrier(3)
+
+    async def script(body):
+        await all_asked.wait()
+        return calls(("look", {}), reasoning_content=body["messages"][0]["content"])
+
+    async def converse(client, topic):
+        messages = [{"role": "user", "content": topic}]
+        reply = (await client.chat.completions.create(model="", messages=messages)).choices[0].message
+        result = {"role": "tool", "tool_call_id": reply.tool_calls[0].id, "content": topic}
+        await client.chat.completions.create(model="", messages=[*messages, reply, result])
+
+    endpoint.script = script
+    async with serving(tmp_path, endpoint) as (gateway, _), client_of(gateway) as client:
+        await asyncio.gather(*(converse(client, topic) for topic in "abc"))
+    second = [body["messages"] for body in endpoint.requests[3:]]
+    assert sorted((a["content"], b["reasoning_content"], c["content"]) for a, b, c in second) == [
+        (topic,) * 3 for topic in "abc"
+    ]
+
+
+async def test_a_request_that_is_sent_again_after_a_timeout_is_paid_once(tmp_path, endpoint):
+    gave_up = threading.Event()
+
+    async def script(body):
+        await asyncio.to_thread(gave_up.wait)
+        return say("Late.")
+
+    endpoint.script = script
+    async with serving(tmp_path, endpoint) as (gateway, post):
+        waiting = asyncio.create_task(post(CHAT, BODIES[CHAT]))
+        while not endpoint.requests:
+            await asyncio.sleep(0.01)
+        waiting.cancel()
+        while not gateway.latest:
+            await asyncio.sleep(0.01)
+        assert gateway.latest.outcome == Outcome.PROVIDER_ERROR
+        gave_up.set()
+        assert "Late." in (await post(CHAT, BODIES[CHAT]))[1]
+    assert len(endpoint.requests) == 1
+
+
+async def test_demands_on_the_reply_are_put_in_words_and_never_taken_back(tmp_path, endpoint):
+    endpoint.script = [say('```json\n{"a": 1}\n```'), say("Thought. Observation: made up")]
+    form = {"type": "json_schema", "json_schema": {"name": "n", "schema": {"required": ["a"]}}}
+    async with serving(tmp_path, endpoint) as (gateway, _), client_of(gateway) as client:
+        first = await client.chat.completions.create(model="", messages=HELLO, response_format=form)
+        messages = [*HELLO, first.choices[0].message, *HELLO]
+        second = await client.chat.completions.create(model="", messages=messages, stop=["Observation:"])
+    assert [each.choices[0].message.content for each in (first, second)] == ['{"a": 1}', "Thought."]
+    told, again = (body["messages"][0]["content"] for body in endpoint.requests)
+    assert '{"required": ["a"]}' in told and again == told

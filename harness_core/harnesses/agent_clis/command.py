@@ -1,0 +1,213 @@
+"""`harness=command`: any program as a harness, from a shell line."""
+
+import re
+import shlex
+from functools import cached_property
+from typing import Any, Literal, Self
+
+from pydantic import Field, ValidationInfo, field_validator, model_validator
+
+from harness_core.backbones.backbone import Backbone
+from harness_core.episode import Episode
+from harness_core.errors import BadInput
+from harness_core.harnesses.agent_clis import process
+from harness_core.harnesses.agent_clis.installation import Installation, InstallFailed
+from harness_core.harnesses.agent_clis.outside_agent import (
+    DOCUMENTS,
+    OutsideAgent,
+    Session,
+    Stopped,
+    is_question,
+)
+from harness_core.harnesses.agent_clis.own_files import OwnFiles
+from harness_core.harnesses.agent_clis.process import HOME, Exit
+from harness_core.harnesses.loop import prose_of
+from harness_core.messages import Reply
+from harness_core.outcomes import Ended, Outcome
+from harness_core.sandboxes.sandbox import Mount
+from harness_core.secrets import redact
+from harness_core.settings import UserPath
+from harness_core.task import World
+
+_NOT_INSTALLED = "not installed"
+
+
+class Command(OutsideAgent):
+    """Any program as a harness. It runs in the sandbox, and finds the backbone through its environment."""
+
+    incidental = OutsideAgent.incidental | {"files"}
+
+    # A bash line. It gets the task on standard input, and the gateway's address in its environment.
+    command: str = Field(min_length=1)
+    # A line that goes on with the last conversation. With one, the agent gets the usual reminder.
+    resume: str | None = None
+    # `$NAME` in a value stands for a variable of the sandbox or the gateway.
+    variables: dict[str, str] = Field(default_factory=dict)
+    # Files and folders of the user's, which the agent finds read-only in `$HARNESSGRID_FILES`.
+    files: tuple[UserPath, ...] = ()
+    # A bash line that runs once, on the host, in an environment of its own.
+    install: str | None = None
+    # That environment's packages from conda-forge, beside Python and any Node.js that `install` calls for.
+    needs: tuple[str, ...] = ()
+    # What `install` installs, fixed at launch.
+    cli_version: str | None = Field(None, validate_default=True)
+    # Where the answer is if it does not call `submit`.
+    answer: Literal["stdout", "last_reply"] = "stdout"
+    # What the model is told about handing in the answer to a question.
+    answer_instruction: str | None = None
+    # Whether the program uses `$HARNESSGRID_MCP_URL`. If not, it has only its own tools.
+    mcp: bool = True
+    # By default both, if it has an MCP client.
+    tools: Literal["own", "ours", "both"] = None  # type: ignore[assignment]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _default_tools(cls, given: Any) -> Any:
+        if isinstance(given, dict) and not given.get("tools"):
+            return given | {"tools": "own" if given.get("mcp") is False else "both"}
+        return given
+
+    @field_validator("cli_version")
+    @classmethod
+    def _fix_version(cls, given: str | None, info: ValidationInfo) -> str | None:
+        fields = info.data
+        if given or not fields.get("install") or not fields.keys() >= {"needs", "files"}:
+            return given
+        installation = Installation(fields["install"], fields["needs"], OwnFiles.of(fields["files"]))
+        try:
+            return installation.version(retry=True)
+        except InstallFailed:  # Its episodes will be missing data, and show why.
+            return _NOT_INSTALLED
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not self.mcp and (self.tools != "own" or self.mcp_servers):
+            raise ValueError(f"{self.name} has no MCP client, so it takes neither our tools nor mcp_servers")
+        for name, value in self.variables.items():
+            if not name.isidentifier():
+                raise ValueError(f"'{name}' cannot be the name of a variable")
+            if redact(value) != value:
+                raise ValueError(
+                    f"the variable {name} holds one of your keys, which must not enter a sandbox"
+                )
+        return self
+
+    @property
+    def label(self) -> str:
+        return self.name
+
+    @property
+    def takes_reminder(self) -> bool:
+        return self.mcp and self.resume is not None
+
+    @property
+    def spare_pythons(self) -> list[str]:
+        return [f"{self._installation.mount_point}/bin/python"] if self._installation else []
+
+    def identity(self) -> dict[str, Any]:
+        return super().identity() | ({"files": self._own_files.checksums} if self.files else {})
+
+    def works_in(self, world: World) -> bool:
+        return super().works_in(world) and (self.mcp or world != "desktop")  # The screen comes over MCP.
+
+    def check(self, backbone: Backbone, world: World) -> None:
+        super().check(backbone, world)
+        self._own_files  # noqa: B018 (Copying them finds a file that is missing or holds a key.)
+
+    def check_machine(self) -> None:
+        super().check_machine()
+        if self._installation:
+            self._installation.prepare()
+
+    def warnings(self) -> list[str]:
+        failure = self._installation and self._installation.failure
+        return (
+            [f"{self.name} could not be installed, so its episodes cannot run: {failure}"] if failure else []
+        )
+
+    def how_to_finish(self, episode: Episode) -> str:
+        if is_question(episode) and self.answer_instruction:
+            return self.answer_instruction
+        if self.takes_reminder:
+            return super().how_to_finish(episode)
+        by_tool = "If you have a tool named submit, end by calling it." if self.mcp else ""
+        return f"{episode.task.reply_format} {by_tool}".strip()
+
+    def program_mounts(self) -> list[Mount]:
+        mounts = [self._own_files.mount] if self.files else []
+        if installation := self._installation:
+            try:
+                folder, version = installation.ready(retry=False), installation.version(retry=False)
+            except (InstallFailed, BadInput) as failure:
+                raise Ended(
+                    Outcome.SANDBOX_ERROR, f"`{self.name}` could not be installed: {failure}"
+                ) from None
+            if version != self.cli_version:
+                planned = f"was planned as '{self.cli_version}' but is installed as '{version}'"
+                raise Ended(Outcome.SANDBOX_ERROR, f"`{self.name}` {planned}")
+            mounts.append(Mount(folder, installation.mount_point))
+        return mounts
+
+    async def start(self, episode: Episode, session: Session, prompt: str) -> Exit:
+        assert episode.sandbox is not None
+        line = self.resume if session.continued and self.resume else self.command
+        if not (session.continued and self.resume):
+            prompt = f"{prompt}\n\n{session.instructions}"
+        script = [self._installation.shell_set_up] if self._installation else []
+        script += [f"export {name}={_with_variables(value)}" for name, value in self.variables.items()]
+        script += ["set -o pipefail", f"eval {shlex.quote(line)}"]
+        variables = self._gateway_variables(episode, session)
+        return await process.run_agent(
+            episode.sandbox, "\n".join(script), variables, {"prompt": f"{prompt}\n"}
+        )
+
+    def problem(self, stopped: Exit, last_reply: Reply | None) -> Ended | None:
+        if stopped.status == 0:
+            return None
+        return Ended(Outcome.CRASHED, process.brief(stopped.output)[-300:] or " ")
+
+    def answer_of(self, episode: Episode, stopped: Stopped) -> str:
+        if self.answer == "last_reply":
+            return prose_of(stopped.last_reply)
+        answer = process.plain(stopped.output)
+        # A task in a sandbox is judged by what the agent leaves there.
+        if not answer and is_question(episode):
+            raise Ended(Outcome.NO_ANSWER, f"`{self.name}` printed no answer")
+        return answer
+
+    def _gateway_variables(self, episode: Episode, session: Session) -> dict[str, str]:
+        backbone = session.backbone
+        window = backbone.window or 0
+        variables = {
+            "OPENAI_BASE_URL": session.base_url,
+            "OPENAI_API_BASE": session.base_url,
+            "OPENAI_API_KEY": session.token,
+            "ANTHROPIC_BASE_URL": session.url,
+            "ANTHROPIC_API_KEY": session.token,
+            "HARNESSGRID_MCP_URL": session.mcp_url,
+            "HARNESSGRID_MODEL": session.model,
+            "HARNESSGRID_HOME": HOME,
+            "HARNESSGRID_CONTEXT_WINDOW": str(window),
+            "HARNESSGRID_MAX_OUTPUT_TOKENS": str(backbone.max_output_tokens or window // 8),
+        }
+        if episode.corpus and self.tools != "ours":
+            variables["HARNESSGRID_DOCUMENTS"] = DOCUMENTS
+        if self.files:
+            variables["HARNESSGRID_FILES"] = self._own_files.mount.target
+        return variables
+
+    @cached_property
+    def _own_files(self) -> OwnFiles:
+        return OwnFiles.of(self.files)
+
+    @cached_property
+    def _installation(self) -> Installation | None:
+        if not (self.install or self.needs):
+            return None
+        return Installation(self.install or "", self.needs, self._own_files)
+
+
+def _with_variables(value: str) -> str:
+    """As one shell word, in which `$NAME` is replaced and nothing else is special."""
+    parts = re.split(r"(\$[A-Za-z_]\w*)", value)
+    return "".join(f'"{part}"' if index % 2 else shlex.quote(part) for index, part in enumerate(parts))

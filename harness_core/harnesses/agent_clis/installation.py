@@ -1,0 +1,295 @@
+"""Runs an agent's install line once, into a cached folder that any Linux sandbox can mount.
+
+The folder is an environment from conda-forge, so it brings its own Python, Node.js and libraries.
+"""
+
+import os
+import platform
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib.metadata import distributions
+from pathlib import Path
+
+import orjson
+from filelock import FileLock
+
+from harness_core.cache import cache_folder
+from harness_core.digests import digest, file_checksum
+from harness_core.errors import BadInput
+from harness_core.harnesses.agent_clis.own_files import OwnFiles
+from harness_core.harnesses.agent_clis.process import MOUNTED, brief
+from harness_core.secrets import redact
+
+_PYTHON, _NODE = "python=3.12", "nodejs=22"
+_INSTALL_SECONDS = 3600
+# Off Linux, the line runs in this image, so that it installs Linux builds.
+_INSTALLER_IMAGE = "docker.io/mambaorg/micromamba:2"
+_INSTALLERS = re.compile(r"(python3? -m pip|pip3?|uv pip|uv tool|npm) (install|i) ")
+_EXACT_VERSION = re.compile(r"[\w.\[\],-]+==\d[\w.+!]*|[\w.@/-]+@\d+\.\d+\.\d+[\w.+-]*")
+# What tells an installer how to reach its registry. Provider keys are not among them.
+_PASSED_ON = re.compile(
+    r"PATH|LANG|TMPDIR|.*_PROXY|.*CERT.*|.*CA_BUNDLE|(PIP|NPM_CONFIG|CONDA|MAMBA)_(?!PREFIX|TARGET).*"
+    r"|UV_.*(INDEX|TLS|LINKS).*",
+    re.IGNORECASE,
+)
+# Within the folder: links to the programs that the line added, and a file that is written last.
+_PROGRAMS, _VERSION = "programs", "version.txt"
+
+
+class InstallFailed(Exception):
+    """The message ends with the installer's own output."""
+
+
+@dataclass(frozen=True)
+class Installation:
+    line: str
+    needs: Sequence[str]
+    # The line runs among these.
+    own_files: OwnFiles
+
+    @property
+    def mount_point(self) -> str:
+        return f"{MOUNTED}/{self._folder.name[:8]}"
+
+    @property
+    def shell_set_up(self) -> str:
+        """The agent's line finds what was installed first, while the model's commands keep the image's."""
+        return f"""PATH=$PATH:{self.mount_point}/{_PROGRAMS}
+            for program in {self.mount_point}/{{{_PROGRAMS}/*,bin/{{python,python3,node}}}}; do
+                [ -x "$program" ] && hash -p "$program" "${{program##*/}}"
+            done"""
+
+    @property
+    def failure(self) -> str | None:
+        """Of the last try."""
+        with suppress(FileNotFoundError):
+            return self._folder.with_suffix(".failed").read_text("utf-8")
+        return None
+
+    def version(self, *, retry: bool) -> str | None:
+        """A line that names exact versions needs no installing to know them."""
+        if installer := _INSTALLERS.match(self.line):
+            words = [word.strip("'\"") for word in self.line[installer.end() :].split()]
+            packages = [word for word in words if not word.startswith("-")]
+            if packages and all(map(_EXACT_VERSION.fullmatch, packages)):
+                return " ".join(packages)
+        return (self.ready(retry=retry) / _VERSION).read_text("utf-8") if self.line else None
+
+    def prepare(self) -> None:
+        """Installs before the run. A failure is kept for the episodes to show."""
+        with suppress(InstallFailed):
+            self.ready(retry=True)
+
+    def ready(self, *, retry: bool) -> Path:
+        folder = self._folder
+        if (folder / _VERSION).exists():
+            return folder
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder.with_suffix(".lock")):
+            if (folder / _VERSION).exists():
+                return folder
+            if not retry and self.failure:
+                raise InstallFailed(self.failure)
+            # Installers write the folder's path into what they install, so it cannot be built elsewhere.
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.with_suffix(".failed").unlink(missing_ok=True)
+            try:
+                self._install(folder)
+            except InstallFailed as failure:
+                shutil.rmtree(folder, ignore_errors=True)
+                folder.with_suffix(".failed").write_text(str(failure), "utf-8")
+                raise
+        return folder
+
+    @property
+    def _packages(self) -> list[str]:
+        implied = [_PYTHON, "pip"]
+        implied += ["uv"] if re.search(r"\buvx?\b", self.line) else []
+        implied += [_NODE] if re.search(r"\b(npm|npx|node)\b", self.line) else []
+        return sorted({re.split(r"[=<>~ ]", each)[0]: each for each in (*implied, *self.needs)}.values())
+
+    @property
+    def _folder(self) -> Path:
+        used = {name: checksum for name, checksum in self.own_files.checksums.items() if name in self.line}
+        return cache_folder() / "agents" / digest([self.line, self._packages, used, platform.machine()])
+
+    def _install(self, folder: Path) -> None:
+        print(f"Installing an agent, once: {self.line or ' '.join(self.needs)}", file=sys.stderr)
+        with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+            work = shutil.copytree(self.own_files.folder, Path(scratch, "work"))
+            create = [
+                "micromamba",
+                "create",
+                "--quiet",
+                "--yes",
+                "--prefix",
+                str(folder),
+                "--override-channels",
+            ]
+            create += ["--channel", "conda-forge", "--root-prefix", str(folder.parent / "conda")]
+            _run(shlex.join([*create, *self._packages]), work, {})
+            before = set(_below(folder))
+            _run(f'export PATH="$PREFIX/bin:$PATH"\n{self.line}', work, _variables(folder, Path(scratch)))
+        added = sorted(set(_below(folder)) - before)
+        version = _named_versions(folder, self.line) or _content_version(folder, added)
+        (folder / _PROGRAMS).mkdir(exist_ok=True)
+        for path in added:
+            _relocate(path, folder, self.mount_point)
+        programs = [path for path in added if _is_program(path.relative_to(folder))]
+        for path in [*programs, *_programs_of(folder, self.needs)]:
+            with suppress(FileExistsError):
+                (folder / _PROGRAMS / path.name).symlink_to(".." / path.relative_to(folder))
+        for each in (folder, folder / _PROGRAMS):
+            each.chmod(0o755)
+        (folder / "version.draft").write_text(version, "utf-8")
+        (folder / "version.draft").rename(folder / _VERSION)
+
+
+def _variables(folder: Path, scratch: Path) -> dict[str, str]:
+    """Each installer's way to say "install here", with the user's own registry settings still in force."""
+    settings = Path.home() / ".config"
+    variables = {
+        **dict.fromkeys(("PREFIX", "HOME", "npm_config_prefix"), folder),
+        **dict.fromkeys(("XDG_CACHE_HOME", "npm_config_cache"), scratch),
+        **dict.fromkeys(("UV_SYSTEM_PYTHON", "UV_COMPILE_BYTECODE", "npm_config_global"), "true"),
+        "UV_PYTHON": folder / "bin/python",
+        "UV_TOOL_BIN_DIR": folder / "bin",
+        "PIP_USER": "false",
+        "PIP_REQUIRE_VIRTUALENV": "false",
+        "PIP_ROOT_USER_ACTION": "ignore",
+    }
+    files = [
+        ("PIP_CONFIG_FILE", Path.home() / ".pip/pip.conf"),
+        ("PIP_CONFIG_FILE", settings / "pip/pip.conf"),
+        ("UV_CONFIG_FILE", settings / "uv/uv.toml"),
+        ("npm_config_userconfig", Path.home() / ".npmrc"),
+    ]
+    variables |= {name: path for name, path in files if path.exists() and name not in os.environ}
+    return {name: str(value) for name, value in variables.items()}
+
+
+def _run(script: str, work: Path, variables: dict[str, str]) -> None:
+    command = ["bash", "-e", "-o", "pipefail", "-c", script]
+    if sys.platform == "linux":
+        if not shutil.which("micromamba"):
+            raise BadInput(
+                "Installing an agent needs `micromamba` on PATH. It fetches a Python and a Node.js that run "
+                "in any sandbox. Get it from https://mamba.readthedocs.io or your package manager."
+            )
+        passed = {name: value for name, value in os.environ.items() if _PASSED_ON.fullmatch(name)}
+        environment = passed | {"HOME": str(Path.home())} | variables
+    else:
+        shared = cache_folder() / "agents"
+        container = ["docker", "run", "--rm", f"--volume={shared}:{shared}", f"--workdir={work}"]
+        container += [
+            f"--user={os.getuid()}",
+            *(f"--env={name}={value}" for name, value in variables.items()),
+        ]
+        command, environment = [*container, _INSTALLER_IMAGE, *command], dict(os.environ)
+    try:
+        done = subprocess.run(
+            command,
+            cwd=work,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            timeout=_INSTALL_SECONDS,
+            umask=0o022,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise InstallFailed(str(error)) from None
+    if done.returncode:
+        raise InstallFailed(
+            f"status {done.returncode}: {redact(brief(done.stdout.decode(errors='replace')))}"
+        )
+
+
+def _below(folder: Path) -> Iterator[Path]:
+    return (Path(parent, name) for parent, folders, names in os.walk(folder) for name in folders + names)
+
+
+def _is_program(path: Path) -> bool:
+    """In `bin`, or where scripts install, as in `~/.local/bin`."""
+    return path.parent.name == "bin" and (
+        len(path.parts) == 2 or (len(path.parts) == 3 and path.parts[0][0] == ".")
+    )
+
+
+def _programs_of(folder: Path, needs: Sequence[str]) -> Iterator[Path]:
+    """Those of the packages in `needs`, apart from the interpreters, which only the agent gets."""
+    names = {re.split(r"[=<>~ ]", each)[0] for each in needs} - {"python", "nodejs"}
+    for record in (orjson.loads(path.read_bytes()) for path in folder.glob("conda-meta/*.json")):
+        if record["name"] in names:
+            yield from (folder / file for file in record["files"] if _is_program(Path(file)))
+
+
+def _named_versions(folder: Path, line: str) -> str:
+    """Of the packages that the line names, and that came from a registry."""
+    words = {_normal(word) for word in re.findall(r"@?\w[\w./-]*", line)} - {"pip", "uv", "npm"}
+    places = [
+        *folder.glob("lib/python3*/site-packages"),
+        *folder.glob(".local/share/uv/tools/*/lib/*/site-packages"),
+    ]
+    found = {
+        f"{each.name}=={each.version}"
+        for each in distributions(path=list(map(str, places)))
+        if _normal(each.name) in words and each.read_text("direct_url.json") is None
+    }
+    for word in words:
+        if (manifest := folder / "lib/node_modules" / word / "package.json").is_file():
+            found.add(f"{word}@{orjson.loads(manifest.read_bytes()).get('version')}")
+    return " ".join(sorted(found))
+
+
+def _normal(name: str) -> str:
+    return name.lower().replace("_", "-")
+
+
+def _content_version(folder: Path, added: Sequence[Path]) -> str:
+    """For a script or a repository, which has no version that we could read."""
+    # These hold times or the folder's own path, which differ from one machine to the next.
+    files = [
+        path
+        for path in added
+        if path.is_file() and path.suffix != ".pyc" and path.name not in ("RECORD", "direct_url.json")
+    ]
+    checksums = [
+        digest(path.read_bytes().replace(bytes(folder), b"")) if _is_script(path) else file_checksum(path)
+        for path in files
+    ]
+    return f"files {digest(checksums)[:8]}"
+
+
+def _is_script(path: Path) -> bool:
+    if not (path.parent.name == "bin" or path.suffix in (".cfg", ".pth") or os.access(path, os.X_OK)):
+        return False
+    with path.open("rb") as file:
+        return b"\0" not in file.read(1024)
+
+
+def _relocate(path: Path, folder: Path, mount_point: str) -> None:
+    """Points a link or a script at the place where a sandbox sees the folder."""
+    if path.is_symlink():
+        if (target := path.readlink()).is_relative_to(folder):
+            path.unlink()
+            path.symlink_to(os.path.relpath(target, path.parent))
+    elif path.is_file() and _is_script(path):
+        old = path.read_bytes()
+        new = old.replace(bytes(folder), mount_point.encode())
+        interpreter = re.match(rb"#!/usr/bin/env (-S )?(node|python3?)\b", new)
+        if interpreter:
+            own = b"%b/bin/%b" % (mount_point.encode(), interpreter[2])
+            new = b"#!/usr/bin/env %b%b%b" % (interpreter[1] or b"", own, new[interpreter.end() :])
+        if new != old:
+            mode = path.stat().st_mode
+            path.unlink()  # It may be a hard link into an installer's cache.
+            path.write_bytes(new)
+            path.chmod(mode)

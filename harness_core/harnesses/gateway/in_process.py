@@ -1,0 +1,102 @@
+"""The gateway for an agent library that runs inside a harness: `episode.gateway()`."""
+
+import asyncio
+import inspect
+import threading
+import weakref
+from collections.abc import AsyncIterator, Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
+
+from harness_core.episode import Episode
+from harness_core.harnesses.gateway.address import Address
+from harness_core.harnesses.react import world_tools_of
+from harness_core.messages import ToolCall
+from harness_core.outcomes import Ended, Outcome
+from harness_core.tools import Finish, Shown, Tool
+
+# A library that blocks holds a thread for a whole episode. With asyncio's few threads, the tools that it
+# waits for would get none.
+_MOST_THREADS = 4096
+_loops_with_threads: weakref.WeakSet[asyncio.AbstractEventLoop] = weakref.WeakSet()
+
+
+@dataclass(frozen=True)
+class LocalGateway(Address):
+    """The episode's backbone and tools for an agent library, which takes `base_url`, `token` and `model`.
+
+    The tools are at `mcp_url`, and in `functions` by name, as plain functions with type hints and docstrings.
+    """
+
+    functions: dict[str, Callable[..., str]]
+
+
+@asynccontextmanager
+async def local_gateway(episode: Episode, tools: Sequence[Tool[Any]] | None) -> AsyncIterator[LocalGateway]:
+    from harness_core.harnesses.gateway.server import Gateway  # It loads aiohttp.
+    from harness_core.harnesses.gateway.work import MeteredWork
+
+    loop = asyncio.get_running_loop()
+    if loop not in _loops_with_threads:
+        loop.set_default_executor(ThreadPoolExecutor(_MOST_THREADS))
+        _loops_with_threads.add(loop)
+    tools = world_tools_of(episode) if tools is None else tools
+    gateway = Gateway(MeteredWork(episode, tools))
+    loop_thread = threading.current_thread()
+
+    def call(name: str, arguments: dict[str, Any]) -> Shown:
+        if threading.current_thread() is loop_thread:
+            raise RuntimeError(f"{name} blocks, so call it in a thread: await asyncio.to_thread(...)")
+        work = gateway.carry_out(ToolCall("local", name, orjson.dumps(arguments).decode()))
+        return asyncio.run_coroutine_threadsafe(work, loop).result()
+
+    async with gateway.listening():
+        address, failure = gateway.address(), None
+        try:
+            yield LocalGateway(
+                address.url, address.token, {each.name: _function(each, call) for each in tools}
+            )
+        except Exception as error:
+            failure = error
+        await gateway.let_calls_return()
+        # A library wraps or swallows the error that it gets, so the true cause is raised in its place.
+        ending = gateway.ending.result() if gateway.ending.done() else gateway.latest
+        if isinstance(ending, Finish):
+            raise Ended(
+                Outcome.CRASHED, "a tool of episode.gateway() cannot finish: return the agent's answer"
+            )
+        if isinstance(ending, BaseException):
+            raise ending from failure
+        if failure:
+            raise failure
+
+
+def _function(tool: Tool[Any], call: Callable[[str, dict[str, Any]], Shown]) -> Callable[..., str]:
+    """Agent libraries make a tool's schema from a function's signature and its Google-style docstring."""
+    fields = tool.arguments.model_fields
+    parameters = [
+        inspect.Parameter(
+            name,
+            inspect.Parameter.POSITIONAL_OR_KEYWORD,
+            annotation=field.annotation,
+            default=inspect.Parameter.empty
+            if field.is_required()
+            else field.get_default(call_default_factory=True),
+        )
+        for name, field in sorted(fields.items(), key=lambda item: not item[1].is_required())
+    ]
+    signature = inspect.Signature(parameters, return_annotation=str)
+
+    def function(*positional: Any, **named: Any) -> str:
+        return call(tool.name, dict(zip(signature.parameters, positional, strict=False)) | named).text
+
+    described = "".join(f"\n    {name}: {field.description or name}" for name, field in fields.items())
+    function.__name__ = function.__qualname__ = tool.name
+    function.__doc__ = f"{tool.schema.description}\n\nArgs:{described}"
+    function.__annotations__ = {each.name: each.annotation for each in parameters} | {"return": str}
+    function.__signature__ = signature  # type: ignore[attr-defined]
+    return function

@@ -1,0 +1,96 @@
+"""What a program's requests may do: the episode's model within its budgets, and the tools that we serve."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from harness_core.conversation import add_notice, drop_old_images
+from harness_core.episode import Episode
+from harness_core.harnesses.gateway.conversation import ProgramHistory, ToolNames
+from harness_core.harnesses.gateway.demands import Demands
+from harness_core.harnesses.loop import LAST_TURN, carry_out
+from harness_core.messages import Message, Reply, ToolCall
+from harness_core.outcomes import Ended, Outcome
+from harness_core.tools import Finish, Shown, Tool
+
+Json = dict[str, Any]
+
+_LAST_TURN_WITHOUT_A_TOOL = "This is your last turn. Give your answer now, with the best that you have."
+
+
+class MeteredWork:
+    def __init__(
+        self,
+        episode: Episode,
+        tools: Sequence[Tool[Any]],
+        *,
+        finish: str | None = None,
+        own_tools: bool = True,
+        most_calls: int | None = None,
+    ) -> None:
+        """Without `own_tools`, the model neither sees nor can call any tool of the program's own."""
+        self.episode = episode
+        self.schemas = [tool.schema for tool in tools]
+        self._by_name = {tool.name: tool for tool in tools}
+        self._finish = finish
+        self._own_tools = own_tools
+        self._most_calls = self._calls_left = most_calls
+        self._replies = ProgramHistory(episode.backbone.sees_images is not False)
+        # By the message that each was added to. The program does not know of them, and they must stay.
+        self._notices: dict[tuple[int, str], list[str]] = {}
+        # One at a time, so that none can pass a budget that another is about to spend.
+        self._calling = asyncio.Lock()
+
+    def read(self, chat: Sequence[Json], tools: Sequence[Json]) -> tuple[list[Message], ToolNames]:
+        """A request in our own terms. It may raise anything, since a request can hold anything."""
+        history = self._replies.history(chat)
+        if not history:
+            raise ValueError("it has no messages")
+        return history, ToolNames(tools, self._by_name)
+
+    async def ask(self, history: list[Message], names: ToolNames, demands: Demands) -> Reply:
+        """The model's reply as the program gets it, with those of its calls that may be carried out."""
+        tools = [tool for tool in names.schemas if self._own_tools or tool.name in names.served]
+        reply = await self.episode.ask_model(self._request(history, names, demands), tools)
+        calls = reply.message.tool_calls
+        if not self._own_tools:
+            # The program tells the model that there is no such tool.
+            calls = tuple(replace(c, name=f"no_{c.name}") if names.is_own(c.name) else c for c in calls)
+        allowed = [replace(call, name=names.shown(call.name)) for call in calls if self._spend(call)]
+        if calls and not allowed:
+            raise Ended(Outcome.BUDGET_EXHAUSTED, f"all {self._most_calls} tool calls were used")
+        return replace(reply, message=self._replies.show(history, demands.applied(reply.message), allowed))
+
+    async def carry_out(self, call: ToolCall) -> Shown | Finish[Any]:
+        async with self._calling:
+            return await carry_out(call, self._by_name)
+
+    def _request(self, history: list[Message], names: ToolNames, demands: Demands) -> list[Message]:
+        episode = self.episode
+        notices = demands.notices()
+        if episode.budget.announce_last_turn and (episode.turns_left == 1 or self._calls_left == 0):
+            can_finish = self._finish in names.served
+            notices.append(LAST_TURN.format(finish=self._finish) if can_finish else _LAST_TURN_WITHOUT_A_TOOL)
+        self._notices[len(history) - 1, history[-1].id] = notices
+
+        request: list[Message] = []
+        has_images = any(message.images for message in history)
+        for place, message in enumerate(history):
+            # A program sends every picture again. Dropping them turn by turn gives the same prefix as before.
+            if has_images and message.speaker == "assistant":
+                drop_old_images(request, episode.backbone.most_images)
+            request.append(message)
+            for notice in self._notices.get((place, message.id), ()):
+                add_notice(request, notice)
+        drop_old_images(request, episode.backbone.most_images)
+        return request
+
+    def _spend(self, call: ToolCall) -> bool:
+        """Whether the budget allows this call. Finishing is free."""
+        if self._calls_left is None or call.name == self._finish:
+            return True
+        if self._calls_left == 0:
+            return False
+        self._calls_left -= 1
+        return True
