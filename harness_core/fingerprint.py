@@ -99,6 +99,9 @@ class _Walk:
             self._visit_all(value)
         elif get_origin(value):
             self._visit_all([get_origin(value) in (list, tuple, set), *get_args(value)])
+        elif isinstance(value, type) and not self._follows(value.__module__):
+            # Which of typing's names are classes differs between Python versions.
+            self.parts += [value.__name__] * (value.__module__ != "typing")
         elif self._is_new(value):
             self._visit_object(value)
 
@@ -132,10 +135,6 @@ class _Walk:
             self._visit_members(getattr(value, "__dict__", {}))
 
     def _visit_class(self, kind: type) -> None:
-        if not self._follows(kind.__module__):
-            # Which of typing's names are classes differs between Python versions.
-            self.parts += [kind.__name__] * (kind.__module__ != "typing")
-            return
         self._visit_all(base for base in kind.__bases__ if self._follows(base.__module__))
         incidental = getattr(kind, "incidental", None)
         if issubclass(kind, BaseModel):
@@ -236,7 +235,7 @@ class _Walk:
 
     def _is_new(self, value: object) -> bool:
         if seen := self._seen.get(id(value)):
-            if isinstance(value, list | dict) or self._follows(getattr(value, "__module__", None)):
+            if isinstance(value, type | FunctionType | list | dict):
                 self.parts.append(seen[0])
             return False
         self._seen[id(value)] = len(self.parts), value
