@@ -1,16 +1,18 @@
 """Reads a PDF's text and filled form fields, page by page, and finds the pages that are only scans."""
 
+import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any
 
 from liteparse.parser import LiteParse
-from liteparse.types import FormField, ParsedPage, ParseError
+from liteparse.types import FormField, ParsedPage, ParseError, TextItem, WordBox
 
 from harness_core.corpus.documents.converted import Converted, Unreadable
 from harness_core.corpus.documents.pages import page_line
-from harness_core.corpus.documents.pdf.layout import Piece, page_text
+from harness_core.corpus.documents.pdf.layout import page_text
+from harness_core.corpus.documents.pdf.lines import CELL_GAP, Piece
 
 # The library stops silently at its limit, which is 1,000 pages unless it is given another.
 _ALL_PAGES = 10**9
@@ -18,12 +20,15 @@ _ALL_PAGES = 10**9
 _LONGEST_STAMP = 400
 _LEAST_SCAN_COVERAGE = 0.5
 _BROKEN_WORD = re.compile(r"\b([^\W\d]{2,40})[-\xad]\n([a-zß-ÿ]+)(\S*) ?")
+_MOST_WORDS_OF_CELLS = 6
+_WORD = re.compile(r"[^\W\d]{2,}")
+_CURRENCY = re.compile("[$€£¥]")
 _SCAN_LINE = "[This page is a picture, and its text could not be read.]"
 
 
 def read_pdf(content: bytes) -> Converted:
     try:
-        pages = _parser(extract_form_fields=True).parse(content).pages
+        pages = _parser(extract_form_fields=True, emit_word_boxes=True).parse(content).pages
         texts = {page.page_num: "\n\n".join(filter(None, _parts(page))) for page in pages}
         scans = _scans(content, texts)
     except (ParseError, RuntimeError) as error:
@@ -47,16 +52,42 @@ def _parser(**options: Any) -> LiteParse:
 
 def _parts(page: ParsedPage) -> Iterator[str]:
     """Upright text, then text that is turned, such as a wide table, then the form's fields."""
-    by_turn = defaultdict(list)
+    by_turn: dict[int, list[Piece]] = defaultdict(list)
     for item in page.text_items:
-        if text := item.text.strip():
-            left, top, right, bottom = item.x, item.y, item.x + item.width, item.y + item.height
-            quarter_turns = round(item.rotation / 90) % 4
-            for _ in range(quarter_turns):
-                left, top, right, bottom = top, -right, bottom, -left
-            by_turn[quarter_turns].append(Piece(text, left, right, top, bottom - top))
+        quarter_turns = round(item.rotation / 90) % 4
+        by_turn[quarter_turns] += _pieces(item, quarter_turns)
     yield from (page_text(by_turn[turns]) for turns in sorted(by_turn))
     yield "\n".join(dict.fromkeys(filter(None, map(_filled_field, page.form_fields or []))))
+
+
+def _pieces(item: TextItem, quarter_turns: int) -> list[Piece]:
+    """The library joins cells that stand close together, so it is cut where its words stand apart."""
+    whole = _upright(item, quarter_turns)
+    if len(item.words) < 2:
+        return [whole] if whole.text else []
+    widest_space = CELL_GAP * whole.height
+    if not _WORD.search(whole.text):
+        # A currency sign at a cell's left edge stands close to the figure of the cell before it.
+        widest_space = -math.inf if _CURRENCY.search(whole.text) else widest_space
+    elif len(item.words) > _MOST_WORDS_OF_CELLS:
+        # Justified prose has wide spaces too.
+        widest_space *= 2
+    pieces: list[Piece] = []
+    for word in item.words:
+        piece = _upright(word, quarter_turns)
+        if pieces and piece.left - pieces[-1].right <= widest_space:
+            pieces[-1].text += f" {piece.text}"
+            pieces[-1].right = piece.right
+        elif piece.text:
+            pieces.append(Piece(piece.text, piece.left, piece.right, whole.top, whole.height))
+    return pieces if len(pieces) > 1 else [whole]
+
+
+def _upright(box: TextItem | WordBox, quarter_turns: int) -> Piece:
+    left, top, right, bottom = box.x, box.y, box.x + box.width, box.y + box.height
+    for _ in range(quarter_turns):
+        left, top, right, bottom = top, -right, bottom, -left
+    return Piece(box.text.strip(), left, right, top, bottom - top)
 
 
 def _filled_field(field: FormField) -> str:
@@ -73,7 +104,7 @@ def _scans(content: bytes, texts: dict[int, str]) -> list[int]:
         return []
     measured = _parser(target_pages=",".join(sparse)).is_complex(content)
     words = {
-        page.page_number: set(re.findall(r"[^\W\d]{2,}", texts[page.page_number]))
+        page.page_number: set(_WORD.findall(texts[page.page_number]))
         for page in measured
         if page.page_number in texts and len(texts[page.page_number]) <= _LONGEST_STAMP
         if page.full_page_image or page.image_coverage > _LEAST_SCAN_COVERAGE

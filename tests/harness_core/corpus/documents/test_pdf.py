@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from harness_core.corpus.documents import conversion
 from harness_core.corpus.documents.converted import Unreadable
 from harness_core.corpus.documents.pages import page_starts
-from harness_core.corpus.documents.pdf.layout import Piece, page_text
+from harness_core.corpus.documents.pdf.layout import page_text
+from harness_core.corpus.documents.pdf.lines import Piece
 from harness_core.corpus.documents.pdf.reader import read_pdf
 from harness_core.corpus.source import CorpusSource
 from harness_core.errors import BadInput
@@ -43,6 +44,28 @@ def test_a_table_keeps_its_cells_in_whatever_order_they_were_drawn(order, turned
         for row, column in places
     ]
     assert first_page(*commands) == TABLE
+
+
+@pytest.mark.parametrize("figure_drop", [0, 6, 12])
+def test_a_wrapped_cell_stays_in_its_row(figure_drop):
+    commands = [drawn("Item", y=700), drawn("Price", 300, 700)]
+    for y, (first, second, price) in [
+        (680, ("Long Spring", "Kit", "45")),
+        (648, ("Blue Lid", "Holder", "7")),
+    ]:
+        commands += [drawn(first, y=y), drawn(second, y=y - 12), drawn(price, 300, y - figure_drop)]
+    expected = "| Item | Price |\n| --- | --- |\n| Long Spring Kit | 45 |\n| Blue Lid Holder | 7 |"
+    assert first_page(*commands) == expected
+
+
+def test_tall_text_beside_two_rows_does_not_run_their_figures_together():
+    rows = [Piece("1,200", 0, 25, 0, 8), Piece("Title", 200, 260, 1, 15), Piece("345", 10, 25, 9, 8)]
+    assert page_text(rows).split() == ["1,200", "Title", "345"]
+
+
+def test_narrow_columns_stay_apart():
+    commands = [drawn("Name"), drawn("City", 110), drawn("Anna", y=682), drawn("Oslo", 110, 682)]
+    assert first_page(*commands) == "| Name | City |\n| --- | --- |\n| Anna | Oslo |"
 
 
 def test_a_currency_sign_joins_its_own_figure():
