@@ -22,4 +22,5 @@ class Budget(Settings):
 
     # These cover all roles together.
     total_tokens: PositiveInt | None = None
+    usd: PositiveFloat | None = None
     task_seconds: PositiveFloat | None = None

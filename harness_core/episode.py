@@ -12,7 +12,9 @@ from typing import TYPE_CHECKING, Any
 import orjson
 
 from harness_core.backbones.backbone import Backbone
-from harness_core.backbones.client import ModelClient, Request
+from harness_core.backbones.client import ModelClient
+from harness_core.backbones.request import Request
+from harness_core.backbones.text_calls import TextCalls
 from harness_core.branches import Branches
 from harness_core.budget import Budget
 from harness_core.clock import Clock
@@ -53,7 +55,10 @@ class Attempt:
     # An empty host folder with a short path, removed when the attempt ends.
     scratch: Path
     total_tokens: int | None = None
+    usd: float | None = None
     tokens_used: int = 0
+    usd_used: float = 0.0
+    calls_as_text: TextCalls = field(default_factory=TextCalls)
     clock: Clock = field(default_factory=Clock)
     branches: Branches = field(default_factory=Branches)
     signed_reasoning: SignedReasoning = field(default_factory=SignedReasoning)
@@ -91,6 +96,16 @@ class Episode:
         limit = self.attempt.total_tokens
         return limit is not None and self.attempt.tokens_used >= limit
 
+    @property
+    def exhaustion(self) -> Ended | None:
+        """The ending that is due once a budget for all roles together is spent."""
+        attempt = self.attempt
+        if self.is_out_of_tokens:
+            return Ended(Outcome.BUDGET_EXHAUSTED, f"all {attempt.total_tokens:,} tokens were used")
+        if attempt.usd is not None and attempt.usd_used >= attempt.usd:
+            return Ended(Outcome.BUDGET_EXHAUSTED, f"all ${attempt.usd:g} of budget.usd was spent")
+        return None
+
     def for_role(self, role: str, **changes: Any) -> Episode:
         """The same attempt as one role sees it, with fresh counts and any other task, backbone or budget."""
         return replace(self, role=role, used=Used(), **changes)
@@ -99,8 +114,8 @@ class Episode:
         """One turn. Raises `Ended` when a budget is spent, the request is too long or the provider fails."""
         if self.turns_left is not None and self.turns_left <= 0:
             raise Ended(Outcome.BUDGET_EXHAUSTED, f"all {self.budget.turns} turns were used")
-        if self.is_out_of_tokens:
-            raise Ended(Outcome.BUDGET_EXHAUSTED, f"all {self.attempt.total_tokens:,} tokens were used")
+        if exhaustion := self.exhaustion:
+            raise exhaustion
         recorder = self.attempt.recorder
         messages = self.attempt.signed_reasoning.sendable(messages, tools)
         key, tools_id = recorder.request(self.role, messages, tools)
@@ -112,6 +127,8 @@ class Episode:
             reply = recorder.reply(event)
             self.attempt.signed_reasoning.remember(reply.message, messages, tools)
             self.attempt.tokens_used += event.input_tokens + event.output_tokens
+            self.attempt.usd_used += event.cost_usd or 0.0
+            self.attempt.calls_as_text.note_reply(self.backbone.endpoint, reply.message, tools)
             if ending := event.data.get("ending"):
                 raise Ended(Outcome(ending), event.text)
         except BaseException:
@@ -157,6 +174,7 @@ class Episode:
         journal = self.attempt.recorder.journal
         if not journal.replay.is_recording and (setback := self.attempt.branches.setback):
             raise setback
+        self.attempt.calls_as_text.note_effect()
         key = journal.key_of([self.role, name, request])
         with self.attempt.branches.step():
             event = await self._recorded(Kind.EFFECT, key)

@@ -40,10 +40,12 @@ FINAL_OUTCOMES = [outcome.value for outcome in Outcome if outcome.is_final]
 class Ended(Exception):
     """Ends the episode, or one role's part in it, without an answer."""
 
-    def __init__(self, outcome: Outcome, reason: str) -> None:
-        super().__init__(outcome, reason)
+    def __init__(self, outcome: Outcome, reason: str, remedy: str | None = None) -> None:
+        """`remedy` marks a fault of the set-up, and tells the user how to put it right."""
+        super().__init__(outcome, reason, remedy)
         self.outcome = outcome
-        self.reason = reason
+        self.reason = f"{reason.rstrip('.')}. {remedy}" if remedy else reason
+        self.remedy = remedy
 
     def __str__(self) -> str:
         return f"{self.outcome}: {self.reason}"

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from harness_core.backbones.backbone import OpenAICompatible
-from harness_core.backbones.client import ModelClient, Request
+from harness_core.backbones.client import ModelClient
+from harness_core.backbones.request import Request
 from harness_core.budget import Budget
 from harness_core.corpus.corpus import Corpus
 from harness_core.corpus.retrievers.bm25.retriever import BM25
@@ -87,7 +88,9 @@ def play(
         folder, played = Path(name), Played()
         journal.start_attempt({})
         client = _ScriptedClient(replies, journal, played.requests)
-        attempt = Attempt(client, Recorder(journal, folder / "images"), folder, budget.total_tokens)
+        attempt = Attempt(
+            client, Recorder(journal, folder / "images"), folder, budget.total_tokens, budget.usd
+        )
         corpus = _corpus(documents or {"empty.txt": "This corpus is empty."})
         episode = Episode(
             Task("test", question), OpenAICompatible.model_validate(_BACKBONE), budget, attempt, corpus

@@ -11,6 +11,7 @@ from evaluators.analysis.comparison import Comparison, compare, pair_up
 from evaluators.analysis.results import SUPERSEDED, Results, split_by_category
 from evaluators.analysis.standing import Score, Standing, standing
 from evaluators.reports.corrections import correction_fields
+from evaluators.reports.endings import ending_fields
 from evaluators.reports.published import Published
 from harness_core.errors import BadInput
 
@@ -72,7 +73,7 @@ class Board:
         record |= {"status": own.status, "eliminated": own.eliminated, "elimination": why and asdict(why)}
         record |= {"subset": row.subset, "tasks": own.tasks, "tasks_in_benchmark": cell.tasks_in_benchmark}
         record |= {"repeats": own.repeats, "most_repeats": own.most_repeats}
-        record |= correction_fields(own.results)
+        record |= correction_fields(own.results) | ending_fields(own.results)
         return record | {"unofficial": cell.unofficial, "cell_id": cell.cell_id}
 
     def _record(self, row: Row, metrics: Sequence[str]) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from evaluators.analysis.statistics import POWER, Difference
 from evaluators.reports import figures
 from evaluators.reports.board import setting_values
 from evaluators.reports.corrections import correction_fields, correction_notes
+from evaluators.reports.endings import ending_fields, ending_notes
 from evaluators.reports.tables import Table
 from evaluators.reports.versions import version_changes
 
@@ -40,7 +41,7 @@ def comparison_records(comparisons: Sequence[Comparison], keys: Sequence[str]) -
             own |= {"planned": len(results), "scored": results.scored, "failed": results.failed}
             own |= {"unofficial": results.cell.unofficial, "cell_id": results.cell.cell_id}
             own |= {"eliminated": results.elimination is not None}
-            own |= correction_fields(results)
+            own |= correction_fields(results) | ending_fields(results)
             record |= {f"{side}_{name}": value for name, value in own.items()}
         if each.equal_cost:
             record |= {f"equal_cost_{name}": value for name, value in asdict(each.equal_cost).items()}
@@ -152,4 +153,4 @@ def _caveats(side: str, results: Results) -> list[str]:
     if results.cell.unofficial:
         notes.append(f"{side} is unofficial: {'; '.join(results.cell.unofficial)}.")
     notes += [f"{side}: {note}." for note in version_changes(results)]
-    return notes + [f"{side} has {note}" for note in correction_notes(results)]
+    return notes + [f"{side} has {note}" for note in (*ending_notes(results), *correction_notes(results))]

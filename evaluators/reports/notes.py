@@ -8,14 +8,16 @@ from evaluators.analysis.results import NOT_GRADED, SUPERSEDED
 from evaluators.reports import figures
 from evaluators.reports.board import Board, Row
 from evaluators.reports.corrections import correction_notes
+from evaluators.reports.endings import answers_without_a_call, ending_notes
 from evaluators.reports.versions import version_changes
 
-MARKS = {"incomplete": "†", "eliminated": "¶", "subset": "‡", "unofficial": "§"}
+MARKS = {"incomplete": "†", "eliminated": "¶", "subset": "‡", "unofficial": "§", "unmetered": "‖"}
 
 
 def flags(row: Row) -> list[str]:
     holds = {"incomplete": row.standing.incomplete, "eliminated": row.standing.eliminated}
     holds |= {"subset": row.subset, "unofficial": bool(row.cell.unofficial)}
+    holds |= {"unmetered": answers_without_a_call(row.standing.results) > 0}
     return [flag for flag in MARKS if holds[flag]]
 
 
@@ -49,6 +51,9 @@ def row_notes(board: Board, rows: Sequence[Row], unmarked: Collection[str] = ())
     notes += gathered("subset", subset)
     notes += gathered("unofficial", lambda row: row.cell.unofficial)
     notes += gathered(
+        "unmetered", lambda row: ["some answers came with no model call"] * ("unmetered" in flags(row))
+    )
+    notes += gathered(
         "", lambda row: [*_unevenness(row), *version_changes(row.standing.results), *row.cell.notes]
     )
     notes += corrections(board, rows)
@@ -64,11 +69,11 @@ def row_notes(board: Board, rows: Sequence[Row], unmarked: Collection[str] = ())
 
 
 def corrections(board: Board, rows: Sequence[Row]) -> list[str]:
-    """What people withdrew or graded in these rows. Every table of them must say so."""
+    """How episodes ended without an answer, and what people withdrew or graded. Every table must say so."""
     return [
         f"{row.cell.describe(row_keys(board.keys))}{f' in {row.category}' if row.category else ''}: {note}"
         for row in rows
-        for note in correction_notes(row.standing.results)
+        for note in (*ending_notes(row.standing.results), *correction_notes(row.standing.results))
     ]
 
 

@@ -21,6 +21,7 @@ _USES = {
     "searches": ("searches",),
     "read_tokens": ("read_tokens",),
     "total_tokens": ("input_tokens", "output_tokens"),
+    "usd": ("cost_usd",),
     "task_seconds": ("seconds",),
 }
 # For `read_results`, beside those that it always reads.
@@ -29,8 +30,8 @@ _SURROUNDINGS = ("backbone.context_window", "retriever", "sandbox")
 TERMS_NOTES = (
     "Used is the median / the most of a scored episode, over all roles.",
     "A limit in brackets is part of the budget, but is not enforced on that harness.",
-    "total_tokens and task_seconds cover all roles together, and the other limits each role alone. Where "
-    "task_seconds has no limit, a task's own applies.",
+    "total_tokens, usd and task_seconds cover all roles together, and the other limits each role alone. "
+    "Where task_seconds has no limit, a task's own applies.",
 )
 
 
@@ -46,7 +47,7 @@ def _term(results: Results, key: str) -> Term:
     term = Term(results.cell.config.get("budget", {}).get(key), key in results.cell.enforced)
     used = np.sum([results.column(name) for name in _USES[key]], axis=0)[results.column("scored")]
     # What an agent does with its own tools is not counted, which is not the same as none.
-    if not len(used) or not (term.enforced or used.any()):
+    if not len(used) or np.isnan(used).any() or not (term.enforced or used.any()):
         return term
     return replace(term, median=float(np.median(used)), most=float(used.max()))
 

@@ -124,6 +124,9 @@ class Gradebook:
                     [task[1] for ids, task in tasks.items() if ids[0] == grading.dataset_id]
                 )
 
+    def judges_of(self, episode_id: str) -> list[Backbone]:
+        return [due.grading.judge for due in self.due.get(episode_id, ()) if due.grading.judge]
+
     def grade_stored(self) -> Graded:
         if not self.due:
             return Graded()

@@ -24,7 +24,7 @@ from harness_core.settings import Component
 # The address (`api_base`) and the key (`api_key`) that calls use during one run. They are never stored.
 Connection = dict[str, Any]
 _KEY_FIELD = re.compile(r'(api[-_]?key|authorization)":', re.IGNORECASE)
-_REPLY_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+REPLY_LIMITS = frozenset({"max_tokens", "max_completion_tokens", "max_output_tokens"})
 _NOMINAL_PRICE = dict.fromkeys(RATE_KEYS.values(), 1e-9)
 
 
@@ -35,7 +35,7 @@ class Backbone(Component):
         {
             "name", "api_key_env", "context_window", "price", "vision", "cache_markers",
             "requests_per_minute", "tokens_per_minute", "call_seconds", "tries", "outage_seconds",
-            "stream", "silence_seconds",
+            "stream", "silence_seconds", "checks_prompt_length",
         }
     )  # fmt: skip
     # What a reader of its scores should be told.
@@ -71,6 +71,8 @@ class Backbone(Component):
     stream: bool = True
     # The longest pause within a reply that has begun.
     silence_seconds: PositiveFloat = 300
+    # Whether a count of input tokens that is too low is taken to mean that the server cut the prompt.
+    checks_prompt_length: bool = True
     tries: PositiveInt = 8
     outage_seconds: NonNegativeFloat = 900
 
@@ -109,7 +111,7 @@ class Backbone(Component):
             raise ValueError(f"cannot set '{own[0]}', which every request has already")
         if body.get("stream") or body.get("n", 1) != 1 or body.get("best_of", 1) != 1:
             raise ValueError("cannot set stream, n or best_of. Use backbone.stream or repeats")
-        if not all(type(body[name]) is int and body[name] > 0 for name in body.keys() & _REPLY_LIMITS):
+        if not all(type(body[name]) is int and body[name] > 0 for name in body.keys() & REPLY_LIMITS):
             raise ValueError("must give a reply's limit as a positive whole number")
         return body
 
@@ -143,9 +145,15 @@ class Backbone(Component):
         return self.context_window or self.facts.get("max_input_tokens")
 
     @property
+    def given_reply_limit(self) -> int | None:
+        """The limit on a reply that requests carry."""
+        return max(
+            filter(None, [self.max_output_tokens, *map(self.extra_body.get, REPLY_LIMITS)]), default=None
+        )
+
+    @property
     def longest_reply(self) -> int | None:
-        limits = [self.max_output_tokens, *map(self.extra_body.get, _REPLY_LIMITS)]
-        return max(filter(None, limits), default=None) or self.facts.get("max_output_tokens") or self.window
+        return self.given_reply_limit or self.facts.get("max_output_tokens") or self.window
 
     @property
     def most_output_tokens(self) -> int:
@@ -185,6 +193,14 @@ class Backbone(Component):
             return self.price
         listed = listed_price(self.model)
         return listed.model_copy(update={name: getattr(self.price, name) for name in given})
+
+    def require_price(self, limit: str) -> None:
+        if not self.rates.is_known:
+            raise BadInput(
+                f"{limit} cannot be held, since the price of {self.name} is unknown. "
+                "Set its price.input and price.output in USD per million tokens, "
+                "as in backbone.price.input=0.15; 0 if it is free."
+            )
 
     def sampling(self) -> dict[str, Any]:
         """The settings that a request carries. None of them is ever dropped."""

@@ -4,61 +4,32 @@ import asyncio
 import math
 import random
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import replace
 
-import orjson
-
-from harness_core.backbones.backbone import Backbone, Connection
-from harness_core.backbones.failures import Failure, ProviderError, blame_the_setting, classify
-from harness_core.backbones.gate import CallReport, Gate, Permit, Reserve, Result
+from harness_core.backbones.backbone import Connection
+from harness_core.backbones.failures import Failure, ProviderError, classify
+from harness_core.backbones.gate import LEAST_REPLY_TOKENS, CallReport, Gate, Permit, Reserve, Result
+from harness_core.backbones.overflow import read_overflow
 from harness_core.backbones.replies import Reading, malformed_reply, read_completion
-from harness_core.messages import Message, ToolSchema, Usage
+from harness_core.backbones.reply_limit import ReplyLimit
+from harness_core.backbones.request import BYTES_PER_TOKEN, Request
+from harness_core.backbones.setup_faults import Examiner
+from harness_core.messages import Usage
 from harness_core.outcomes import Ended, Outcome
 from harness_core.trace.events import Event, Kind
 from harness_core.trace.journal import Journal
+from harness_core.trace.lost_calls import cut_short
 
 _FIRST_BACKOFF_SECONDS = 0.5
 _LONGEST_BACKOFF_SECONDS = 30.0
-_BYTES_PER_TOKEN = 3
-_TYPICAL_REPLY_TOKENS = 1000
+_MOST_BYTES_PER_TOKEN = 6
 # More than a server can have made by the time that it ended an exchange: at once, and for each second.
 _TOKENS_AT_ONCE, _TOKENS_PER_SECOND = 8192, 2000
 # A server's error that took this long came after the model had started, and may be billed.
 _SECONDS_TO_REFUSE = 60
 _ENDINGS = {Result.OVERFLOW: Outcome.CONTEXT_OVERFLOW, Result.FILTERED: Outcome.NO_ANSWER}
-
-
-@dataclass(frozen=True)
-class Request:
-    backbone: Backbone
-    role: str
-    key: str
-    messages: Sequence[Message]
-    tools: Sequence[ToolSchema]
-    # A bound that the input cannot pass, for reserving money.
-    most_input_tokens: int
-    # How the request is described in the trace.
-    details: dict[str, Any]
-
-    @cached_property
-    def likely_input_tokens(self) -> int:
-        size = sum(message.size_in_bytes for message in self.messages)
-        size += len(orjson.dumps([tool.function for tool in self.tools]))
-        return min(size // _BYTES_PER_TOKEN, self.most_input_tokens)
-
-    def highest_cost(self, most_output_tokens: float = math.inf) -> float:
-        """Nothing where the price is unknown."""
-        output_tokens = int(min(self.backbone.most_output_tokens, most_output_tokens))
-        return self.backbone.rates.highest_cost(self.most_input_tokens, output_tokens) or 0.0
-
-    def unanswered(self, kind: Kind, highest_cost: float) -> Event:
-        """Tables take its likely cost, and the cap its highest."""
-        output_tokens = min(self.backbone.longest_reply or _TYPICAL_REPLY_TOKENS, _TYPICAL_REPLY_TOKENS)
-        cost = self.backbone.rates.cost(Usage(self.likely_input_tokens, output_tokens=output_tokens))
-        return Event(kind, self.role, data={"highest_cost_usd": highest_cost}, cost_usd=cost)
+_NOT_WORTH_A_TRY = (Result.REJECTED, Result.HOPELESS, Result.MISCONFIGURED)
 
 
 class ModelClient:
@@ -68,23 +39,25 @@ class ModelClient:
         self._gate = gate
         self._connections = connections
         self._journal = journal
+        self._examiner = Examiner()
 
     async def call(self, request: Request) -> Event:
-        """The reply event. Raises `Ended` if the provider cannot be brought to answer."""
+        """The reply event. Raises `Ended` if the provider gives no answer, or is set up wrongly."""
         backbone = request.backbone
-        highest_cost = request.highest_cost()
-        reserve = Reserve(backbone.endpoint, highest_cost, request.most_input_tokens)
+        limit = ReplyLimit(backbone)
         failures = 0
         replies_before = None
         while True:
-            permit = await self._gate.admit(reserve)
-            event, failure = await self._send(request, permit, highest_cost)
+            permit = await self._gate.admit(_reserve(request, limit))
+            event, failure = await self._send(request, permit, limit)
             if failure is None or failure.result in _ENDINGS:
                 return event
+            if failure.result == Result.ADJUSTED:
+                continue
             failures += _counts_as_a_try(failure.result, permit, replies_before)
             replies_before = permit.replies
-            if failure.result in (Result.REJECTED, Result.HOPELESS) or failures >= backbone.tries:
-                raise Ended(Outcome.PROVIDER_ERROR, failure.reason)
+            if failure.result in _NOT_WORTH_A_TRY or failures >= backbone.tries:
+                raise Ended(Outcome.PROVIDER_ERROR, failure.reason, failure.remedy)
             if failure.retry_after is not None:
                 await asyncio.sleep(min(failure.retry_after, max(backbone.outage_seconds, 1)))
             elif not permit.is_probe:  # The gate spaces probes out.
@@ -92,17 +65,25 @@ class ModelClient:
                 await asyncio.sleep(backoff * random.uniform(0.75, 1.25))
 
     async def _send(
-        self, request: Request, permit: Permit, highest_cost: float
+        self, request: Request, permit: Permit, limit: ReplyLimit
     ) -> tuple[Event, Failure | None]:
         call = self._journal.next_call()
         report = CallReport(permit.ticket, Result.STOPPED)
         try:
-            event = request.unanswered(Kind.REQUEST, highest_cost)
-            event.call = call
-            self._journal.append(event)
-            report = CallReport(permit.ticket, Result.STOPPED, highest_cost)
+            backbone = limit.applied(permit.reply_tokens)
+            sent = request if backbone is request.backbone else replace(request, backbone=backbone)
+            opening = _request_event(sent, permit)
+            opening.call = call
+            self._journal.append(opening)
+            report = CallReport(permit.ticket, Result.STOPPED, opening.charged_usd)
             started = time.monotonic()
-            event, failure = await self._complete(request, permit)
+            try:
+                event, failure = await self._complete(request, sent, permit, limit)
+            except asyncio.CancelledError:
+                event = cut_short(opening, time.monotonic() - started)
+                self._journal.append(event)
+                report = CallReport(permit.ticket, Result.STOPPED, event.charged_usd)
+                raise
             event.call, event.seconds = call, time.monotonic() - started
             self._journal.append(event)
             report = CallReport(
@@ -112,15 +93,21 @@ class ModelClient:
                 event.input_tokens + event.output_tokens,
                 failure.reason if failure else "",
                 failure.retry_after if failure else None,
+                event.output_tokens,
+                event.seconds,
+                "tool_calls" in event.data,
             )
             return event, failure
         finally:
             self._gate.report(report)
 
-    async def _complete(self, request: Request, permit: Permit) -> tuple[Event, Failure | None]:
-        backbone = request.backbone
+    async def _complete(
+        self, request: Request, sent: Request, permit: Permit, limit: ReplyLimit
+    ) -> tuple[Event, Failure | None]:
+        """`sent` is `request` with the limit on the reply that this try has."""
+        backbone = sent.backbone
         connection = self._connections[backbone.endpoint]
-        started = time.monotonic()
+        started, has_begun = time.monotonic(), False
         try:
             async with asyncio.timeout(backbone.call_seconds):
                 completion = await backbone.complete(request.messages, request.tools, connection)
@@ -130,31 +117,103 @@ class ModelClient:
         except ProviderError as error:
             error.has_begun |= (error.status or 0) >= 500 and time.monotonic() - started > _SECONDS_TO_REFUSE
             failure = classify(error, connection.get("api_key"), has_answered=permit.replies > 0)
-            failure = blame_the_setting(failure, backbone)
+            failure, has_begun = self._examine_refusal(request, failure, limit), error.has_begun
         else:
             try:
                 reading = read_completion(completion, request.messages, request.tools, request.key)
-                return _reply_event(request, reading)
+                event, filtered = _reply_event(sent, reading)
             except Exception as error:  # A reply of status 200 can hold anything.
                 failure = Failure(Result.LOST, f"the reply cannot be used: {error}")
+            else:
+                return (event, filtered) if filtered else self._examine_reply(request, reading, event, limit)
         if failure.result == Result.MALFORMED:
-            return _reply_event(request, Reading(malformed_reply(failure.reason, request.messages), Usage()))
+            return _reply_event(sent, Reading(malformed_reply(failure.reason, request.messages), Usage()))
         if failure.result in _ENDINGS:
-            data = request.details | {"ending": _ENDINGS[failure.result]}
-            return Event(Kind.REPLY, request.role, backbone.name, request.key, failure.reason, data), failure
+            event = Event(Kind.REPLY, request.role, backbone.name, request.key)
+            return _as_ending(event, request, failure, limit), failure
         event = Event(Kind.FAILURE, request.role)
-        if failure.result == Result.LOST:
+        if failure.result == Result.LOST or has_begun:
             most_output = _TOKENS_AT_ONCE + _TOKENS_PER_SECOND * (time.monotonic() - started)
-            event = request.unanswered(
-                Kind.FAILURE, request.highest_cost(math.inf if failure.may_go_on else most_output)
+            event = sent.unanswered(
+                Kind.FAILURE, sent.highest_cost(math.inf if failure.may_go_on else most_output)
             )
         return replace(event, name=failure.result, text=failure.reason), failure
+
+    def _examine_refusal(self, request: Request, failure: Failure, limit: ReplyLimit) -> Failure:
+        fewest_tokens = request.size_in_bytes // _MOST_BYTES_PER_TOKEN
+        if failure.result == Result.OVERLOADED and fewest_tokens > (request.backbone.window or math.inf):
+            return Failure(Result.OVERFLOW, failure.reason)  # It would not fit an idle server either.
+        if failure.result == Result.OVERFLOW:
+            stated = read_overflow(failure.reason)
+            if limit.fit_to_window(stated, failure.reason, fewest_tokens):
+                return Failure(Result.ADJUSTED, failure.reason)
+            return self._examiner.fault_in_overflow(request, stated, failure.reason) or failure
+        if failure.result == Result.REJECTED and limit.adapt_to_refusal(failure.reason):
+            return Failure(Result.ADJUSTED, failure.reason)
+        return failure
+
+    def _examine_reply(
+        self, request: Request, reading: Reading, event: Event, limit: ReplyLimit
+    ) -> tuple[Event, Failure | None]:
+        """A reply that the model did not decide is paid for, but the harness never sees it."""
+        if limit.lowered_to:
+            event.data["reply_limit"] = limit.lowered_to
+        if reading.cut_off and limit.raise_after_cut(reading.usage):
+            reason = (
+                f"the reply was cut off at {limit.lowered_to:,} tokens, a limit lowered for the cap or window"
+            )
+            failure: Failure | None = Failure(Result.ADJUSTED, reason)
+        else:
+            failure = self._examiner.fault_in_reply(request, reading)
+        if failure is None:
+            return event, None
+        kept = {name: event.data[name] for name in ("estimated", "highest_cost_usd") if name in event.data}
+        if failure.result == Result.OVERFLOW:
+            return _as_ending(replace(event, data=kept), request, failure, limit), failure
+        data = kept | {"reply": event.text}
+        return replace(
+            event, kind=Kind.FAILURE, name=failure.result, key="", text=failure.reason, data=data
+        ), failure
+
+
+def _reserve(request: Request, limit: ReplyLimit) -> Reserve:
+    """With the backbone's own limit on the reply, and with the lowest that the cap may give it."""
+    least, own = limit.least, request.backbone.most_output_tokens
+    most = limit.most if least < own else own
+    rate = request.usd_per_output_token
+    return Reserve(
+        request.backbone.endpoint,
+        request.usd_for_input + most * rate,
+        request.most_input_tokens,
+        rate,
+        least,
+        most,
+    )
+
+
+def _request_event(request: Request, permit: Permit) -> Event:
+    event = request.unanswered(Kind.REQUEST, request.highest_cost())
+    # A server stops a streamed reply when its connection closes. It may finish any other, and bill it.
+    if event.charged_usd and request.backbone.stream:
+        event.data["usd_at_once"] = request.highest_cost(LEAST_REPLY_TOKENS)
+        event.data["usd_per_second"] = request.usd_per_output_token * permit.most_tokens_per_second
+    return event
+
+
+def _as_ending(event: Event, request: Request, failure: Failure, limit: ReplyLimit) -> Event:
+    data = event.data | request.details | {"ending": _ENDINGS[failure.result]}
+    if failure.result == Result.OVERFLOW:
+        # The episode is run again once a larger window than this is declared.
+        data["window"] = request.backbone.window or limit.server_window or request.likely_input_tokens
+    return replace(event, text=failure.reason, data=data)
 
 
 def _counts_as_a_try(result: Result, permit: Permit, replies_before: int | None) -> bool:
     """Waiting out an outage, or a rate limit under which other calls succeed, is not a call's own failure."""
     if result == Result.RATE_LIMITED and replies_before not in (None, permit.replies):
         return False
+    if result == Result.OVERLOADED:
+        return permit.is_alone
     return not permit.is_probe
 
 
@@ -187,7 +246,7 @@ def _reply_event(request: Request, reading: Reading) -> tuple[Event, Failure | N
 
 def _estimated_usage(request: Request, reading: Reading) -> Usage:
     """What tables show for the counts that the server left out."""
-    seen_tokens = reading.message.size_in_bytes // _BYTES_PER_TOKEN
+    seen_tokens = reading.message.size_in_bytes // BYTES_PER_TOKEN
     return replace(
         reading.usage,
         input_tokens=reading.usage.input_tokens or request.likely_input_tokens,

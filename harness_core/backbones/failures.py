@@ -3,15 +3,11 @@
 import email.utils
 import re
 import time
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
 
 from harness_core.backbones.gate import Result
 from harness_core.backbones.wire import storable_text
 from harness_core.secrets import NO_KEY, REDACTED
-
-if TYPE_CHECKING:
-    from harness_core.backbones.backbone import Backbone
 
 _LONGEST_REASON = 600
 
@@ -27,7 +23,13 @@ _OVERFLOW = re.compile(
     r"|prompt: length: 1\.\.|content': string too long|input text length should not exceed",
     re.IGNORECASE,
 )
-_STATED_WINDOW = re.compile(r"maximum context length (?:is|of) (\d+) tokens")
+# The calls in flight share one cache, and have filled it together: llama.cpp, LM Studio, SGLang.
+_OVERLOADED = re.compile(
+    r"context size has been exceeded|failed to find (free space in the KV cache|a memory slot)|out of memory",
+    re.IGNORECASE,
+)
+_BUSY = re.compile(r"server busy|no slot available|slot unavailable|queue is full", re.IGNORECASE)
+_OVERLOAD_REMEDY = "Give the server more memory or a larger window (llama.cpp: -c, and -np to divide it)."
 _FILTERED = re.compile(
     r"content[ _](filter|policy|management|moderation)|data_?inspection_?failed|inappropriate content"
     r"|unsafe or sensitive|(input|prompt) was flagged|considered high risk|content exists risk"
@@ -91,6 +93,8 @@ class Failure:
     reason: str
     retry_after: float | None = None
     may_go_on: bool = False
+    # For a fault of the set-up, how to put it right.
+    remedy: str | None = None
 
 
 def classify(error: ProviderError, key: str | None, has_answered: bool) -> Failure:
@@ -110,23 +114,9 @@ def classify(error: ProviderError, key: str | None, has_answered: bool) -> Failu
     if error.has_begun and result in (Result.FAILED, Result.UNAVAILABLE, Result.RATE_LIMITED):
         result = Result.LOST
     reason = f"HTTP {status}: {reason}" if status else reason
-    return Failure(result, reason, _seconds(error.retry_after), error.may_go_on or status in _PROXY_TIMEOUTS)
-
-
-def blame_the_setting(failure: Failure, backbone: "Backbone") -> Failure:
-    """An overflow is no fault of the model if the reply that was asked for fills the window by itself."""
-    if failure.reason.startswith("HTTP 401") and backbone.model.startswith("dashscope/"):
-        advice = (
-            "A key works only in the region that issued it: set backbone.base_url to that region's address."
-        )
-        return replace(failure, reason=f"{failure.reason} {advice}")
-    if failure.result != Result.OVERFLOW or backbone.max_output_tokens is None:
-        return failure
-    stated = _STATED_WINDOW.search(failure.reason)
-    window = int(stated[1]) if stated else backbone.window
-    if window is None or backbone.max_output_tokens < window:
-        return failure
-    return Failure(Result.HOPELESS, f"max_output_tokens must be less than the window. {failure.reason}")
+    may_go_on = error.may_go_on or status in _PROXY_TIMEOUTS
+    remedy = _OVERLOAD_REMEDY if result == Result.OVERLOADED else None
+    return Failure(result, reason, _seconds(error.retry_after), may_go_on, remedy)
 
 
 def _meaning(status: int, text: str) -> Result:
@@ -137,7 +127,9 @@ def _meaning(status: int, text: str) -> Result:
         return Result.LOST
     if status == 429 and "request too large" in text.lower():
         return Result.REJECTED  # It is larger than a whole minute's quota.
-    if status in (400, 403, 429, 500) and _THROTTLED.search(text):
+    if status in (400, 500, 503) and _OVERLOADED.search(text):
+        return Result.OVERLOADED
+    if (status in (400, 403, 429, 500) and _THROTTLED.search(text)) or (status == 503 and _BUSY.search(text)):
         return Result.RATE_LIMITED
     if status in (502, 503, 521, 522, 523, 529):
         return Result.UNAVAILABLE

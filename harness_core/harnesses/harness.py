@@ -25,10 +25,10 @@ if TYPE_CHECKING:
 # on a corpus benchmark, and the task's own solution.
 Use = Literal[
     "turns", "searches", "read_tokens", "tokens_per_read", "tool_calls", "announce_last_turn",
-    "total_tokens", "task_seconds", "context_window", "retriever", "sandbox", "solution",
+    "total_tokens", "usd", "task_seconds", "context_window", "retriever", "sandbox", "solution",
 ]  # fmt: skip
 Uses = frozenset[Use]
-EVERYWHERE = Uses({"turns", "announce_last_turn", "total_tokens", "task_seconds"})
+EVERYWHERE = Uses({"turns", "announce_last_turn", "total_tokens", "usd", "task_seconds"})
 ON_A_CORPUS = Uses({"searches", "read_tokens", "tokens_per_read", "retriever"})
 
 

@@ -43,6 +43,10 @@ EPISODES = _schema(
     ended_at=_TIME,
     citations=_TEXT,  # JSON
     collected=_TEXT,  # JSON: what the benchmark's `collect` returned
+    # For an ending that the set-up caused: how to put it right.
+    remedy=_TEXT,
+    # For an overflow: the window at the time. A larger one has the episode run again.
+    overflowed_window=_COUNT,
     # Two runs of one episode, as in two stores, have different journals and different results.
     journal_id=_TEXT,
     result_id=_TEXT,

@@ -38,6 +38,9 @@ def episode_row(events: list[Event]) -> dict[str, Any]:
     replies = [event for event in attempt if _is_turn(event)]
     versions = dict.fromkeys((reply.role, reply.data.get("model")) for reply in replies)
     effects = [event for event in attempt if event.kind == Kind.EFFECT]
+    windows = [
+        event.data["window"] for event in attempt if event.kind == Kind.REPLY and "window" in event.data
+    ]
     calls_by_role = defaultdict(list)
     for event in without_settled_requests(events):
         if event.kind in _CALLS:
@@ -52,6 +55,8 @@ def episode_row(events: list[Event]) -> dict[str, Any]:
         "outcome": end.name,
         "answer": end.text if end.name == Outcome.ANSWERED else None,
         "reason": end.data.get("reason"),
+        "remedy": end.data.get("remedy"),
+        "overflowed_window": windows[-1] if windows and end.name == Outcome.CONTEXT_OVERFLOW else None,
         "turns": len(replies),
         "tool_calls": sum(len(reply.data.get("tool_calls", ())) for reply in replies),
         "searches": sum(effect.name == "search" for effect in effects),
@@ -61,7 +66,7 @@ def episode_row(events: list[Event]) -> dict[str, Any]:
             call.cost_usd or 0.0
             for calls in calls_by_role.values()
             for call in calls
-            if call.kind != Kind.REPLY or call.data.get("estimated")
+            if not call.input_tokens or call.data.get("estimated")
         ),
         "charged_usd": charged_usd(events),
         "roles": [

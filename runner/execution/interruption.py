@@ -1,6 +1,8 @@
 """Brings Ctrl-C and stop signals to a run, also when it runs beside a notebook's own event loop."""
 
 import asyncio
+import os
+import select
 import signal
 import threading
 from collections.abc import Callable, Iterator
@@ -8,6 +10,7 @@ from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeVar
 
 ResultT = TypeVar("ResultT")
@@ -41,12 +44,25 @@ def on_interruption(handler: Callable[[], None]) -> Iterator[None]:
             relay.handler = handler
             stack.callback(setattr, relay, "handler", None)
         elif threading.current_thread() is threading.main_thread():
+            reactions = {signal.SIGINT: handler, signal.SIGTERM: handler}
             # Under nohup SIGHUP is ignored, and the run must outlive its terminal.
-            hangs_up = signal.getsignal(signal.SIGHUP) != signal.SIG_IGN
-            for number in (signal.SIGINT, signal.SIGTERM, *[signal.SIGHUP] * hangs_up):
-                before = signal.signal(number, lambda *_: handler())
+            if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+                reactions[signal.SIGHUP] = partial(_hang_up, handler)
+            for number in reactions:
+                before = signal.signal(number, lambda number, _: reactions[signal.Signals(number)]())
                 stack.callback(signal.signal, number, signal.SIG_DFL if before is None else before)
         yield
+
+
+def _hang_up(handler: Callable[[], None]) -> None:
+    """The terminal has gone. Writing to it would raise an error before the run has stored its work."""
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # Both the shell and the kernel send it.
+    outputs = select.poll()
+    for descriptor in (1, 2):
+        outputs.register(descriptor, select.POLLHUP | select.POLLERR)
+    for descriptor, _ in outputs.poll(0):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
+    handler()
 
 
 def outside_any_event_loop(work: Callable[[], ResultT]) -> ResultT:

@@ -49,6 +49,7 @@ def run_plan(plan: Plan, may_ask: bool) -> Store:
             _confirm(plan, expected)
         episode_jobs = _episode_jobs(ahead)
         writer.record_plan(plan)
+        writer.reopen({episode_id for each in ahead for episode_id in each.outgrown})
 
         planned_ids = {episode.id for cell in plan.cells for episode in cell.episodes}
         gradebook = Gradebook(writer.store, plan.gradings, judged=planned_ids)

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 
@@ -17,6 +17,7 @@ from runner.execution.pool.pool import InProcessPool, Pool
 from runner.execution.pool.protocol import Finished, Setup
 from runner.execution.pool.ray_pool import can_start_ray, ray_pool
 from runner.execution.scheduling.backlog import Backlog, SandboxRoom
+from runner.execution.scheduling.health import Health
 from runner.execution.scheduling.ledger import Ledger
 from runner.execution.scheduling.permits import Permits
 from runner.execution.scheduling.scheduler import Scheduler
@@ -82,7 +83,7 @@ def carry_out(
         permits = Permits(backbones, resources.concurrency, ledger)
         room = SandboxRoom(pool.cores, pool.memory_mb, executor.sandboxes)
         spent_before = {job_id: row["charged_usd"] for job_id, row in writer.episodes.unfinished.items()}
-        backlog = Backlog(permits.endpoints, ledger, room, spent_before)
+        backlog = Backlog(permits.endpoints, ledger, room, spent_before, gradebook.judges_of)
         progress = Progress(sum(isinstance(job, EpisodeJob) for job in jobs), ledger, permits)
         stack.callback(progress.close)
         sweep = _Sweep(writer, gradebook, pool, backlog, permits, ledger, progress, supervisors)
@@ -107,7 +108,8 @@ class _Sweep:
         self._ledger = ledger
         self._progress = progress
         self._supervisors = supervisors
-        self._scheduler = Scheduler(pool, backlog, permits, self._note_finished)
+        self._health = Health(writer.store.folder, permits.endpoints, self._note_finished, self._stop, say)
+        self._scheduler = Scheduler(pool, backlog, permits, self._health.job_ended)
         self._ended: list[Job] = []
         self._interruptions = 0
 
@@ -123,6 +125,7 @@ class _Sweep:
                 await self._scheduler.close()
         if self._scheduler.fatal:
             raise self._scheduler.fatal
+        self._health.release(is_over=True)
         self._store([*self._ended, *(entry.job for entry in self._backlog.running.values())])
         if self._interruptions:
             raise KeyboardInterrupt
@@ -142,11 +145,17 @@ class _Sweep:
                 idle.is_set() or now - stored_at > min(soonest + (now - started) / 20, latest)
             ):
                 ended, self._ended, stored_at = self._ended, [], now
-                self._scheduler.add(await asyncio.to_thread(self._store, ended))
+                verdicts = await asyncio.to_thread(self._store, ended)
+                self._backlog.note_graded(job.id for job in ended)
+                self._scheduler.add(self._health.admitted(verdicts))
                 for supervisor in self._supervisors:
                     supervisor.results_stored(self._scheduler)
 
+    def _stop(self, is_chosen: Callable[[Job], bool], reason: str) -> None:
+        self._scheduler.stop(is_chosen, reason)
+
     def _is_over(self) -> bool:
+        self._health.release(is_over=self._scheduler.idle.is_set())
         for supervisor in self._supervisors:
             if self._scheduler.idle.is_set() and not self._ended:
                 supervisor.all_settled(self._scheduler)

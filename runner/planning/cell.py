@@ -67,6 +67,8 @@ class Cell:
         if "context_window" in self.uses:
             windows = [backbone.window for backbone in self.backbones]
             terms["backbone"]["context_window"] = windows[0] if len(windows) == 1 else windows
+        if terms["budget"].get("usd"):  # Prices then decide when an episode ends.
+            terms["budget"]["prices"] = [backbone.rates.identity() for backbone in self.backbones]
         if "retriever" in self.uses:
             terms["retriever"] = self.retriever.identity()
         if self.needs_sandbox:

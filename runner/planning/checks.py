@@ -53,12 +53,7 @@ def backbone_checks(backbones: Sequence[Backbone], max_cost_usd: float | None) -
 
 
 def _check_cap_can_hold(backbone: Backbone) -> None:
-    if not backbone.rates.is_known:
-        raise BadInput(
-            f"max_cost_usd cannot be held, since the price of {backbone.name} is unknown. "
-            "Set its price.input and price.output in USD per million tokens, "
-            "as in backbone.price.input=0.15; 0 if it is free."
-        )
+    backbone.require_price("max_cost_usd")
     if backbone.rates.output and backbone.longest_reply is None:
         raise BadInput(
             f"max_cost_usd cannot be held, since nothing bounds a reply of {backbone.name}. "

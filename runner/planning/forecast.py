@@ -40,6 +40,8 @@ class Outlook:
     failed: Set[str] = frozenset()
     # Episodes that the store lacks and that are not new, since a race has stopped the cell.
     eliminated: int = 0
+    # Those of the new episodes that overflowed a smaller window than is declared now.
+    outgrown: Set[str] = frozenset()
     # Episodes beyond the plan's that a forecast is to cover, such as those of more repeats.
     further: int = 0
 
@@ -93,7 +95,8 @@ def outlooks(plan: Plan, store: Store | None) -> list[Outlook]:
     if store is None:
         return [Outlook(cell, cell.episodes, [], []) for cell in plan.cells]
     measures = ["turns", "input_tokens", "cached_tokens", "output_tokens", "cost_usd", "seconds"]
-    rows = store.table("episodes", ["episode_id", "task_id", "repeat", "outcome", *measures]).to_pylist()
+    columns = ["episode_id", "task_id", "repeat", "outcome", "overflowed_window", *measures]
+    rows = store.table("episodes", columns).to_pylist()
     failed = {
         row["episode_id"] for row in rows if row["outcome"] not in (*FINAL_OUTCOMES, Outcome.INTERRUPTED)
     }
@@ -102,6 +105,7 @@ def outlooks(plan: Plan, store: Store | None) -> list[Outlook]:
         for row in rows
         if row["outcome"] in FINAL_OUTCOMES
     }
+    overflowed = {row["episode_id"]: row["overflowed_window"] for row in rows if row["overflowed_window"]}
     finished_in_cell = defaultdict(list)
     for row in store.table("planned", ["cell_id", "episode_id"]).to_pylist():
         if row["episode_id"] in finished:
@@ -116,9 +120,11 @@ def outlooks(plan: Plan, store: Store | None) -> list[Outlook]:
     ]
     result = []
     for cell in plan.cells:
-        new = [episode for episode in cell.episodes if episode.id not in finished]
+        window = min((backbone.window or 0 for backbone in cell.cell.backbones), default=0)
+        outgrown = {each.id for each in cell.episodes if overflowed.get(each.id, math.inf) < window}
+        new = [each for each in cell.episodes if each.id not in finished or each.id in outgrown]
         changes = _changes(cell, left_behind) if new and not finished_in_cell[cell.id] else []
-        result.append(Outlook(cell, new, changes, finished_in_cell[cell.id], failed))
+        result.append(Outlook(cell, new, changes, finished_in_cell[cell.id], failed, outgrown=outgrown))
     return result
 
 

@@ -198,6 +198,8 @@ def _changed_fields(value: Any, *left_out: str) -> Data:
 
 def _plan_cell(cell: Cell, data: LoadedBenchmark, repeats: int) -> PlannedCell:
     cell.harness.check(cell.backbone, cell.benchmark.world)
+    for backbone in cell.backbones if cell.budget.usd and "usd" in cell.uses else ():
+        backbone.require_price("budget.usd")
     if cell.benchmark.world == "desktop" and cell.calls_its_backbone and cell.backbone.sees_images is False:
         raise BadInput(
             f"{cell.benchmark.name} needs screenshots, and {cell.backbone.name} cannot see images."

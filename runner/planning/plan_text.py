@@ -50,6 +50,11 @@ def summary(plan: Plan, outlooks: Sequence[Outlook]) -> list[str]:
         for each in outlooks
         if each.changes
     ]
+    lines += [
+        f"{each.planned.cell.title}: {len(each.outgrown)} that overflowed a smaller window run again."
+        for each in outlooks
+        if each.outgrown
+    ]
     cost = f" Cost of the new: {cost_in_words(outlooks)}." if new else ""
     cells = "1 cell" if len(outlooks) == 1 else f"{len(outlooks)} cells"
     lines.append(f"{cells}: {reused:,} episodes reused, {new:,} new.{cost}")

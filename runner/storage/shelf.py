@@ -15,6 +15,7 @@ from harness_core.digests import digest
 from harness_core.outcomes import FINAL_OUTCOMES
 from harness_core.trace.events import Event, Kind
 from harness_core.trace.journal import Journal
+from harness_core.trace.lost_calls import settlements
 from harness_core.trace.summary import charged_usd, episode_row, event_rows, spend
 from runner.storage.files import new_part, replace_files, replacing, write_rows
 
@@ -51,8 +52,11 @@ class Shelf:
         for job_id in job_ids:
             if (path := self.journals / f"{job_id}.jsonl").exists():
                 with Journal(path) as journal:
-                    if journal.events:
-                        batch[job_id] = journal.events
+                    if events := list(journal.events):
+                        for event in settlements(events):
+                            journal.append(event)
+                            events.append(event)
+                        batch[job_id] = events
                 size += path.stat().st_size
             if size > _BYTES_PER_PART:
                 taken += self._store(batch)

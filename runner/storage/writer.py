@@ -1,7 +1,7 @@
 """Opens a store for writing, and records plans in it."""
 
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from importlib.metadata import version
@@ -94,6 +94,12 @@ class StoreWriter:
             for place, grading in enumerate(gradings)
         ]
         self._rewrite("graders", self.store.table("graders").to_pylist() + rows)
+
+    def reopen(self, episode_ids: Collection[str]) -> None:
+        """Has finished episodes run again. Their traces and their spend stay."""
+        if episode_ids:
+            self.episodes.reopen(sorted(episode_ids))
+            self.displace_stale_grades()
 
     def displace_stale_grades(self) -> None:
         """Moves the grades of results that no longer count out of `grades/`."""

@@ -29,7 +29,7 @@ async def ask_judge(episode: Episode, judge: Backbone | None, chat: list[dict[st
     except Refused:
         return None
     # Its tokens are not the agent's to spend.
-    attempt = replace(episode.attempt, total_tokens=None)
+    attempt = replace(episode.attempt, total_tokens=None, usd=None)
     judging = episode.for_role("judge", backbone=judge, budget=Budget(), attempt=attempt)
     try:
         return prose_of(await judging.ask_model(messages))

@@ -52,7 +52,7 @@ class Local(Backbone):
                 "the embedded backbone takes no model, base_url, api_key_env, served_as or vision. Use "
                 "backbone.gguf=FILE for a file, and backbone=openai_compatible or backbone=litellm otherwise"
             )
-        if self.longest_reply >= self.context_window:
+        if self.given_reply_limit >= self.context_window:
             raise ValueError("max_output_tokens must be less than context_window")
         return self
 
@@ -81,14 +81,14 @@ class Local(Backbone):
         return {}
 
     @property
-    def longest_reply(self) -> int:
+    def given_reply_limit(self) -> int:
         share = self.context_window // 4
         return self.max_output_tokens or (share if self.gguf else min(share, _LONGEST_REPLY_TOKENS))
 
     def sampling(self) -> dict[str, Any]:
         """The default model is greedy and must call a tool. A user's runs as on any llama.cpp server."""
         given = super().sampling()
-        defaults = {"max_tokens": self.longest_reply, "force_tool_call": not self.gguf}
+        defaults = {"max_tokens": self.given_reply_limit, "force_tool_call": not self.gguf}
         if not self.gguf:
             defaults["temperature"] = 0
         extra_body: Json = given.pop("extra_body", {})

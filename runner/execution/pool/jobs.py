@@ -7,12 +7,13 @@ import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from contextlib import AsyncExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
 from evaluators.benchmarks.benchmark import Collected, Item
 from evaluators.scoring.grader import Grader, Submission, Ungraded
+from harness_core.backbones import text_calls
 from harness_core.backbones.backbone import Backbone, Connection
 from harness_core.backbones.client import ModelClient
 from harness_core.backbones.gate import Gate
@@ -73,7 +74,9 @@ class Job(ABC):
                     journal.start_attempt(self.labels)
                     continue
                 except Ended as ended:
-                    end = _ending(ended.outcome, ended.reason)
+                    end = _ending(
+                        ended.outcome, ended.reason, **({"remedy": ended.remedy} if ended.remedy else {})
+                    )
                 except Exception as error:
                     end = _ending(
                         Outcome.CRASHED, describe_crash(error), traceback=redact(traceback.format_exc())
@@ -82,6 +85,8 @@ class Job(ABC):
                     await attempt.branches.close()
                     scratch.cleanup()
                 end.seconds = attempt.clock.seconds
+                if Outcome(end.name).is_final and (endpoint := attempt.calls_as_text.endpoint):
+                    end = _blaming_the_parser(end, endpoint)
                 journal.append(end)
                 return end
 
@@ -89,6 +94,13 @@ class Job(ABC):
         """Ends the attempt of a job that was cancelled, so that its row says why."""
         with self._journal(store) as journal:
             journal.append(end := _ending(Outcome.INTERRUPTED, reason))
+        return end
+
+    def restore_own_ending(self, store: Path) -> Event:
+        """Takes back the blame on the server's parser, once that has shown that it works."""
+        with self._journal(store) as journal:
+            blame = journal.events[-1]
+            journal.append(end := Event(Kind.END, seconds=blame.seconds, **blame.data["own_ending"]))
         return end
 
     def _journal(self, store: Path) -> Journal:
@@ -119,11 +131,14 @@ class EpisodeJob(Job):
         return (self.item.environment or Environment()) if self.cell.needs_sandbox else None
 
     def _can_resume(self, last: Event | None) -> bool:
+        if last and "parser_in_doubt" in last.data:
+            return False  # A replay would bring the same unparsed replies.
         return self.cell.harness.can_resume(self.cell.benchmark.world)
 
     async def _attempt(self, attempt: Attempt, store: Path) -> Event:
         cell, item = self.cell, self.item
         attempt.total_tokens = cell.budget.total_tokens if "total_tokens" in cell.uses else None
+        attempt.usd = cell.budget.usd if "usd" in cell.uses else None
         corpus = None
         if self.index:
             from harness_core.corpus.corpus import Corpus  # It loads bm25s and SciPy.
@@ -196,6 +211,15 @@ class JudgeJob(Job):
                 raise
             return _ending(Outcome.PROVIDER_ERROR, f"the judge gave no verdict: {error}", no_verdict=True)
         return _ending(Outcome.ANSWERED, grade.reason, metrics=grade.metrics)
+
+
+def _blaming_the_parser(end: Event, endpoint: str) -> Event:
+    fault = Ended(Outcome.PROVIDER_ERROR, text_calls.REASON, text_calls.REMEDY)
+    own = {"name": end.name, "text": end.text, "data": end.data}
+    blame = _ending(
+        fault.outcome, fault.reason, remedy=fault.remedy, parser_in_doubt=endpoint, own_ending=own
+    )
+    return replace(blame, seconds=end.seconds)
 
 
 def _ending(outcome: Outcome, reason: str, **data: Any) -> Event:

@@ -56,6 +56,10 @@ class Finished:
     is_fatal: bool = False
     # `Scheduler.stop` ended it, perhaps before it had started.
     was_stopped: bool = False
+    # For a fault of the set-up, how to put it right.
+    remedy: str | None = None
+    # The endpoint whose tool calls all came as text. It is at fault unless it parses those of another job.
+    parser_in_doubt: str | None = None
 
 
 Order = Job | Permit | Refusal | Stop

@@ -115,10 +115,15 @@ class Worker:
         except BaseException as error:  # Even `sys.exit` in a user's harness ends its own episode alone.
             self.tell(Finished(job.id, Outcome.CRASHED, repr(error)))
         else:
-            was_stopped = job.id in self._stop_reasons and end.name == Outcome.INTERRUPTED
-            self.tell(
-                Finished(job.id, Outcome(end.name), end.data.get("reason", ""), was_stopped=was_stopped)
+            finished = Finished(
+                job.id,
+                Outcome(end.name),
+                end.data.get("reason", ""),
+                was_stopped=job.id in self._stop_reasons and end.name == Outcome.INTERRUPTED,
+                remedy=end.data.get("remedy"),
+                parser_in_doubt=end.data.get("parser_in_doubt"),
             )
+            self.tell(finished)
         finally:
             del self._jobs[job.id]
             self._stop_reasons.pop(job.id, None)

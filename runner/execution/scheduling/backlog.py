@@ -2,9 +2,10 @@
 
 import itertools
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from harness_core.backbones.backbone import Backbone
 from harness_core.messages import Usage
 from runner.execution.pool.jobs import EpisodeJob, Job
 from runner.execution.pool.pool import Link
@@ -62,11 +63,18 @@ class Backlog:
         ledger: Ledger,
         room: SandboxRoom,
         spent_before: Mapping[str, float],
+        judges_of: Callable[[str], Sequence[Backbone]] = lambda episode_id: (),
     ) -> None:
         """`spent_before` is by job. Without it, resumed jobs would make their kind look cheap."""
         self.running: dict[str, Entry] = {}
-        # The last call of any job needs this much room under the cap, though it will cost less.
-        self.largest_reserve = 0.0
+        # The last call of an episode, and that of a verdict, need this much room, though they will cost less.
+        self._room_for_a_turn = self._room_for_a_verdict = 0.0
+        self._judges_of = judges_of
+        # The judges that are owed a verdict, by the id of an episode that has started, or of the verdict.
+        self._owed: dict[str, Sequence[Backbone]] = {}
+        self._owed_by_endpoint: Counter[str] = Counter()
+        # Episodes that have ended, and whose verdicts have not been added yet.
+        self._ungraded: set[str] = set()
         self._endpoints = endpoints
         self._ledger = ledger
         self._room = room
@@ -84,6 +92,21 @@ class Backlog:
             job, next(self._orders) if is_episode else -1, spent=self._spent_before.get(job.id, 0.0)
         )
         self._queue(entry).append(entry)
+        if not is_episode:
+            self._owe(job.id, job.backbones)
+
+    def note_call(self, entry: Entry, least_cost: float) -> None:
+        entry.calls += 1
+        if isinstance(entry.job, EpisodeJob):
+            self._room_for_a_turn = max(self._room_for_a_turn, least_cost)
+        else:
+            self._room_for_a_verdict = max(self._room_for_a_verdict, least_cost)
+
+    def note_graded(self, job_ids: Iterable[str]) -> None:
+        """Any verdicts that these jobs need are about to be added."""
+        for job_id in job_ids:
+            self._ungraded.discard(job_id)
+            self._owe(job_id, ())
 
     def put_back(self, entry: Entry) -> None:
         self._queue(entry).appendleft(entry)
@@ -95,6 +118,7 @@ class Backlog:
             for entry in queue:
                 if is_chosen(entry.job):
                     removed.append(entry.job)
+                    self._owe(entry.job.id, ())
                 else:
                     self._queues[key].append(entry)
         return removed
@@ -108,6 +132,8 @@ class Backlog:
         entry = min(heads, key=lambda head: head.order)
         self._queue(entry).popleft()
         self.running[entry.job.id] = entry
+        if isinstance(entry.job, EpisodeJob):
+            self._owe(entry.job.id, self._judges_of(entry.job.id))
         if entry.job.environment:
             self._sandboxed.append(entry)
         else:
@@ -125,6 +151,10 @@ class Backlog:
         if is_finished:
             count, total = self._finished_costs.get(entry.kind, (0, 0.0))
             self._finished_costs[entry.kind] = count + 1, total + entry.spent
+        if is_finished and isinstance(entry.job, EpisodeJob) and self._owed.get(job_id):
+            self._ungraded.add(job_id)
+        else:
+            self._owe(job_id, ())
         return entry
 
     def unstarted(self) -> Iterator[Entry]:
@@ -177,13 +207,38 @@ class Backlog:
             return entry.order < 0  # A verdict may still fit where a turn did not.
         expected = [(self._expected_cost(other), other.spent) for other in self.running.values()]
         committed = sum(max(cost - spent, cost / _TYPICAL_TURNS) for cost, spent in expected)
-        needed = committed + self._expected_cost(entry) + self.largest_reserve
-        return not committed or self._ledger.spent + needed <= self._ledger.cap
+        needed = committed + self._expected_cost(entry)
+        if not isinstance(entry.job, EpisodeJob):
+            return not committed or needed + self._room_for_a_verdict <= self._ledger.left(for_a_verdict=True)
+        needed += self._room_for_a_turn + sum(map(self._verdict_cost, self._judges_of(entry.job.id)))
+        return not (committed or self._ungraded) or needed <= self._ledger.left(for_a_verdict=False)
+
+    def _owe(self, job_id: str, judges: Sequence[Backbone]) -> None:
+        """Keeps money back for these judges' verdicts, in place of what was kept for this job before."""
+        if self._ledger.cap is None:
+            return
+        self._owed_by_endpoint.subtract(judge.endpoint for judge in self._owed.pop(job_id, ()))
+        if judges:
+            self._owed[job_id] = judges
+            self._owed_by_endpoint.update(judge.endpoint for judge in judges)
+        owed = +self._owed_by_endpoint
+        kept = sum(count * self._verdict_cost(self._endpoints[key].backbone) for key, count in owed.items())
+        kept += self._room_for_a_verdict * bool(owed)
+        if any((key,) not in self._finished_costs for key in owed):
+            # Until a verdict's cost is known, the guess must not keep the first episode from running.
+            kept = min(kept, self._ledger.left(for_a_verdict=True) / 2)
+        self._ledger.kept_for_verdicts = max(kept, 0.0)
+
+    def _verdict_cost(self, judge: Backbone) -> float:
+        return self._measured_cost((judge.endpoint,)) or judge.rates.cost(_TYPICAL_TURN) or 0.0
+
+    def _measured_cost(self, kind: object) -> float:
+        count, total = self._finished_costs.get(kind, (0, 0.0))
+        return total and _COST_MARGIN * total / count
 
     def _expected_cost(self, entry: Entry) -> float:
-        count, total = self._finished_costs.get(entry.kind, (0, 0.0))
-        if total:
-            return _COST_MARGIN * total / count
+        if measured := self._measured_cost(entry.kind):
+            return measured
         job = entry.job
         turns = 1
         if isinstance(job, EpisodeJob) and "turns" in job.cell.uses:

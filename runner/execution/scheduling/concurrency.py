@@ -71,6 +71,12 @@ class AdaptiveLimit:
             self._gain = max(self._gain / 2, _LEAST_GAIN)
             self._ramping, self._replies_since_cut = False, 0
 
+    def halve(self, in_flight: int) -> None:
+        """For a server at which one call too many makes all fail, so that the limit must grow slowly."""
+        self._move_to(min(self.value, in_flight) // 2)
+        self._proven = min(self._proven, self.value)
+        self._gain, self._ramping, self._replies_since_cut = _LEAST_GAIN, False, 0
+
     def _move_to(self, limit: float) -> None:
         before, self._limit = self.value, max(min(limit, self._ceiling), 1)
         if self.value != before:

@@ -1,20 +1,22 @@
 """One endpoint's state: its concurrency, its quotas, and whether it is up."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from harness_core.backbones.backbone import Backbone
-from harness_core.backbones.gate import CallReport, Result
+from harness_core.backbones.gate import LEAST_REPLY_TOKENS, UNTIMED_TOKENS_PER_SECOND, CallReport, Result
 from runner.execution.scheduling.concurrency import AdaptiveLimit
 
 _FAILURES_OF_AN_OUTAGE = 5
 _FIRST_PROBE_SECONDS = 1.0
 _LONGEST_PROBE_SECONDS = 15.0
-_ANSWERS = (Result.REPLIED, Result.OVERFLOW, Result.FILTERED)
+_ANSWERS = (Result.REPLIED, Result.OVERFLOW, Result.FILTERED, Result.MISCONFIGURED)
 # These can be the doing of one request as well as of an outage.
 _AMBIGUOUS = (Result.FAILED, Result.LOST)
 # So many of one kind in a row give the endpoint up. All but the first apply only before any answer.
 _HOPELESS_AFTER = {Result.HOPELESS: 3, Result.REJECTED: 8, Result.UNREACHABLE: 4}
 _SECONDS_TO_COME_UP = 2.5
+_REPLIES_THAT_SHOW_A_PACE = 5
 
 
 class Quota:
@@ -31,6 +33,35 @@ class Quota:
         self.free_at += amount * self._seconds_each
 
 
+@dataclass
+class RepliesSeen:
+    """What an endpoint's replies in this run tell about its next ones."""
+
+    longest: int = 0
+    has_tool_calls: bool = False
+    # It has billed more than the limit on a reply, so a lower limit saves nothing.
+    ignores_limits: bool = False
+    _timed: int = 0
+    _fastest: float = 0.0
+
+    @property
+    def most_tokens_per_second(self) -> float:
+        return (
+            2 * self._fastest
+            if self._timed >= _REPLIES_THAT_SHOW_A_PACE
+            else max(2 * self._fastest, UNTIMED_TOKENS_PER_SECOND)
+        )
+
+    def add(self, report: CallReport, limit: int) -> None:
+        self.longest = max(self.longest, report.output_tokens)
+        self.has_tool_calls |= report.has_tool_calls
+        self.ignores_limits |= report.output_tokens > limit * 1.05 > 0
+        # The time of a short reply is mostly the wait for its first token.
+        if report.output_tokens >= LEAST_REPLY_TOKENS and report.seconds:
+            self._timed += 1
+            self._fastest = max(self._fastest, report.output_tokens / report.seconds)
+
+
 class Endpoint:
     def __init__(self, backbones: Sequence[Backbone], concurrency: int) -> None:
         """Where the backbones that share it differ, the lowest quota and the longest patience hold."""
@@ -39,6 +70,8 @@ class Endpoint:
         self.limit = AdaptiveLimit(min(concurrency, self.backbone.most_calls_in_flight or concurrency))
         self.in_flight = 0
         self.replies = 0
+        self.replies_seen = RepliesSeen()
+        self._overloaded_at = 0.0
         # Why it is no longer called.
         self.given_up: str | None = None
         # The jobs whose current call has met an ambiguous failure, and when it first did.
@@ -88,6 +121,12 @@ class Endpoint:
             self._worked_at = max(self._worked_at, sent_at)
             self.suspects.pop(job_id, None)
             self._forget_failures()
+            return
+        if report.result == Result.OVERLOADED:
+            # The server fails all its calls together, so the limit is cut once for them all.
+            if sent_at > self._overloaded_at:
+                self.limit.halve(self.in_flight + 1)
+                self._overloaded_at = now
             return
         if report.result == Result.RATE_LIMITED:
             self.limit.refused()

@@ -1,5 +1,6 @@
 """The store's money: spent, reserved for calls in flight, and the cap on both."""
 
+import math
 from dataclasses import dataclass
 
 
@@ -10,6 +11,8 @@ class Ledger:
     reserved: float = 0.0
     # The most that a call could have cost, if one was refused for lack of money.
     refused: float = 0.0
+    # What episodes must leave, so that the judge can grade them.
+    kept_for_verdicts: float = 0.0
     _reservations: int = 0
 
     @property
@@ -17,10 +20,14 @@ class Ledger:
         """Then no more paid work starts."""
         return self.refused > 0
 
-    def covers(self, cost: float) -> bool:
+    def left(self, for_a_verdict: bool) -> float:
+        kept = 0.0 if for_a_verdict else self.kept_for_verdicts
+        return math.inf if self.cap is None else self.cap - self.spent - kept
+
+    def covers(self, cost: float, for_a_verdict: bool = False) -> bool:
         """Calls in flight share half of what is left, so that one crash cannot use up the cap."""
         needed = 2 * (self.reserved + cost) if self.reserved else cost
-        return self.cap is None or cost == 0 or self.spent + needed <= self.cap
+        return cost == 0 or needed <= self.left(for_a_verdict)
 
     @property
     def awaits_settlement(self) -> bool:

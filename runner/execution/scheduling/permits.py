@@ -13,6 +13,11 @@ from runner.execution.scheduling.endpoint import Endpoint
 from runner.execution.scheduling.ledger import Ledger
 
 CAP_REACHED = "the next call could pass max_cost_usd"
+# Where the cap cannot reserve whole replies for all calls, each gets a limit in this range, or twice the
+# longest reply so far. A call waits for money to come back before it takes less.
+_USUAL_REPLY_TOKENS, _AMPLE_REPLY_TOKENS = 8192, 32_768
+# Beyond the usual limit, the calls in flight together reserve this share of what is left.
+_SHARE_FOR_LONG_REPLIES = 0.1
 
 
 @dataclass(slots=True, eq=False)
@@ -26,6 +31,16 @@ class _Call:
     # How many calls its job has made in this run.
     earlier_calls: int
     sent_at: float | None = None
+    # The limit on its reply that the cap has paid for.
+    reply_tokens: int = 0
+
+    @property
+    def is_a_verdict(self) -> bool:
+        return self.seniority < 0
+
+    @property
+    def cost_usd(self) -> float:
+        return self.reserve.cost_with(self.reply_tokens)
 
 
 class Permits:
@@ -49,8 +64,10 @@ class Permits:
         """Returns the id of the job that made the call."""
         call = self._calls.pop((link, report.ticket))
         self._release(call, report.cost_usd, report.tokens)
-        if report.result != Result.STOPPED and call.sent_at is not None:
-            self.endpoints[call.reserve.endpoint].learn(report, call.job_id, call.sent_at, now)
+        endpoint = self.endpoints[call.reserve.endpoint]
+        endpoint.replies_seen.add(report, call.reply_tokens)
+        if report.result not in (Result.STOPPED, Result.ADJUSTED) and call.sent_at is not None:
+            endpoint.learn(report, call.job_id, call.sent_at, now)
         return call.job_id
 
     def withdraw(self, link: Link, ticket: int, may_have_been_sent: bool = False) -> None:
@@ -59,14 +76,14 @@ class Permits:
         if call.sent_at is None:
             self._waiting[call.reserve.endpoint].remove(call)
         else:
-            self._release(call, call.reserve.cost_usd if may_have_been_sent else 0.0, 0)
+            self._release(call, call.cost_usd if may_have_been_sent else 0.0, 0)
 
     def forget(self, lost: Link) -> None:
         for link, ticket in [key for key in self._calls if key[0] is lost]:
             self.withdraw(link, ticket, may_have_been_sent=True)
 
-    def grant(self, now: float, awaited: Container[str]) -> None:
-        """`awaited` are the endpoints for which jobs have yet to start."""
+    def grant(self, now: float, awaited: Container[str], callers: int) -> None:
+        """`awaited` are the endpoints for which jobs have yet to start. `callers` counts the running jobs."""
         # The endpoint with the fewest calls goes first, so that those on one server share its bound.
         for key, endpoint in sorted(self.endpoints.items(), key=lambda pair: pair[1].in_flight):
             waiting = self._waiting[key]
@@ -80,16 +97,19 @@ class Permits:
                 call = waiting[0]
                 if endpoint.is_down:  # The best probe is a request that has not failed yet.
                     call = min(waiting, key=lambda each: each.job_id in endpoint.suspects)
-                elif not self._ledger.covers(call.reserve.cost_usd * len(waiting)):
+                elif not self._ledger.covers(self._usual_cost(call) * len(waiting)):
                     call = min(waiting, key=lambda each: each.seniority)  # What is left goes to finishing.
                 elif key not in awaited:  # The late starters catch up, so that all end together.
                     call = min(waiting, key=lambda each: each.earlier_calls)
-                if self._ledger.covers(call.reserve.cost_usd):
+                call.reply_tokens = self._reply_tokens(call, callers)
+                if self._ledger.covers(call.cost_usd, call.is_a_verdict):
                     self._send(call, endpoint, now)
                 elif self._ledger.awaits_settlement:
                     break
                 else:
-                    self._ledger.refused = call.reserve.cost_usd
+                    self._ledger.refused = call.cost_usd + self._ledger.kept_for_verdicts * (
+                        not call.is_a_verdict
+                    )
                     self._refuse(call, Outcome.INTERRUPTED, CAP_REACHED)
                 waiting.remove(call)
 
@@ -106,18 +126,49 @@ class Permits:
             (now - call.sent_at for call in self._calls.values() if call.sent_at is not None), default=0.0
         )
 
+    def least_cost(self, reserve: Reserve) -> float:
+        """The room under the cap without which this request is refused."""
+        return reserve.cost_with(self._least_tokens(reserve))
+
+    def _least_tokens(self, reserve: Reserve, wanted: int = 0) -> int:
+        seen = self.endpoints[reserve.endpoint].replies_seen
+        if seen.ignores_limits:
+            return reserve.most_reply_tokens
+        return min(max(reserve.least_reply_tokens, 2 * seen.longest, wanted), reserve.most_reply_tokens)
+
+    def _usual_cost(self, call: _Call) -> float:
+        return call.reserve.cost_with(self._least_tokens(call.reserve, _USUAL_REPLY_TOKENS))
+
+    def _reply_tokens(self, call: _Call, callers: int) -> int:
+        """Asks for no more reply than can be reserved, and leaves room for the other jobs' calls."""
+        reserve, left = call.reserve, self._ledger.left(call.is_a_verdict)
+        share = left * _SHARE_FOR_LONG_REPLIES / max(callers, 1)
+        if reserve.cost_usd <= share or not reserve.usd_per_reply_token:
+            return reserve.most_reply_tokens
+
+        def paid_by(usd: float) -> int:
+            # One token is held back against rounding.
+            return int((usd - reserve.cost_with(0)) / reserve.usd_per_reply_token) - 1
+
+        wanted = max(_USUAL_REPLY_TOKENS, min(paid_by(share), _AMPLE_REPLY_TOKENS))
+        if not self._ledger.awaits_settlement:
+            wanted = min(wanted, paid_by(left))
+        return self._least_tokens(reserve, wanted)
+
     def _send(self, call: _Call, endpoint: Endpoint, now: float) -> None:
         call.sent_at = now
         endpoint.send(call.reserve.tokens, now)
         self._in_flight_by_server[endpoint.backbone.server] += 1
-        self._ledger.reserve(call.reserve.cost_usd)
-        call.link.order(Permit(call.ticket, endpoint.is_down, endpoint.replies))
+        self._ledger.reserve(call.cost_usd)
+        lowered = call.reply_tokens if call.reply_tokens < call.reserve.most_reply_tokens else None
+        pace, is_alone = endpoint.replies_seen.most_tokens_per_second, endpoint.limit.value == 1
+        call.link.order(Permit(call.ticket, endpoint.is_down, endpoint.replies, lowered, pace, is_alone))
 
     def _release(self, call: _Call, cost: float, tokens: int) -> None:
         endpoint = self.endpoints[call.reserve.endpoint]
         endpoint.release(call.reserve.tokens, tokens)
         self._in_flight_by_server[endpoint.backbone.server] -= 1
-        self._ledger.settle(call.reserve.cost_usd, cost)
+        self._ledger.settle(call.cost_usd, cost)
 
     def _refuse(self, call: _Call, outcome: Outcome, reason: str) -> None:
         del self._calls[call.link, call.ticket]

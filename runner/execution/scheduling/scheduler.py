@@ -117,11 +117,10 @@ class Scheduler:
         now = time.monotonic()
         for news in batch:
             if isinstance(news, PermitRequest):
-                self._backlog.largest_reserve = max(self._backlog.largest_reserve, news.reserve.cost_usd)
                 # A request from an agent CLI can outlive its job by a moment.
                 if asker := self._backlog.running.get(news.job_id):
                     self._permits.ask(link, news, asker.order, asker.calls)
-                    asker.calls += 1
+                    self._backlog.note_call(asker, self._permits.least_cost(news.reserve))
                 else:
                     self._permits.ask(link, news, seniority=0, earlier_calls=0)
             elif isinstance(news, CallReport):
@@ -157,7 +156,7 @@ class Scheduler:
         now = time.monotonic()
         if self._stopping:
             self._cancel_those_not_in_a_call()
-        self._permits.grant(now, self._backlog.awaited_endpoints())
+        self._permits.grant(now, self._backlog.awaited_endpoints(), len(self._backlog.running))
         while self._load and (entry := self._backlog.start_next()):
             entry.link = min(self._load, key=self._load.__getitem__)
             self._load[entry.link] += 1

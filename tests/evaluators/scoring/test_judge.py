@@ -15,7 +15,7 @@ async def judge(folder, endpoint, replies, answer="Paris", key=None, **settings)
     grader = JudgeGrader(**settings)
     submission = Submission("e", "Which city?", key or Key("Lutetia"), Outcome.ANSWERED, answer, {}, folder)
     assert grader.grade(submission) is None
-    with open_episode(folder, backbone_at(endpoint)) as episode:
+    with open_episode(folder, backbone_at(endpoint, max_output_tokens=20)) as episode:
         return await grader.judge(submission, episode)
 
 

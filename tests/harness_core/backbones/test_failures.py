@@ -173,11 +173,11 @@ async def test_an_odd_reply_is_read(tmp_path, endpoint, message, text):
     assert (await ask(tmp_path, backbone_at(endpoint))).message.text == text
 
 
-async def test_a_reply_limit_that_fills_the_window_is_not_the_models_overflow(tmp_path, endpoint):
-    endpoint.script = [Error(400, "This model's maximum context length is 8192 tokens. You requested 8200.")]
-    ended = await ending(tmp_path, backbone_at(endpoint, max_output_tokens=8192))
-    assert ended.outcome == Outcome.PROVIDER_ERROR
-    assert "max_output_tokens" in ended.reason
+async def test_a_reply_limit_that_fills_the_window_is_lowered(tmp_path, endpoint):
+    too_long = Error(400, "This model's maximum context length is 8192 tokens. You requested 8200.")
+    endpoint.script = [too_long, say("fine")]
+    assert (await ask(tmp_path, backbone_at(endpoint, max_output_tokens=8192))).message.text == "fine"
+    assert [body["max_tokens"] for body in endpoint.requests] == [8192, 4096]
 
 
 async def test_retry_after_is_honoured(tmp_path, endpoint, backbone):

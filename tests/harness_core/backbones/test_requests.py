@@ -143,7 +143,7 @@ async def test_prose_gets_one_reminder_and_is_then_the_answer(tmp_path, endpoint
 async def test_an_empty_or_cut_off_reply_is_no_answer(tmp_path, endpoint, reply):
     endpoint.script = [reply, reply]
     with pytest.raises(Ended) as ended:
-        await loop(tmp_path, backbone_at(endpoint))
+        await loop(tmp_path, backbone_at(endpoint, max_output_tokens=20))
     assert ended.value.outcome == Outcome.NO_ANSWER
 
 

@@ -102,12 +102,13 @@ async def test_middle_truncation_keeps_both_ends_of_a_benchmarks_own_prompt(tmp_
     [
         (say("41", finish_reason="length"), Outcome.NO_ANSWER),
         (say(" "), Outcome.NO_ANSWER),
-        (Error(400, "This model's maximum context length is 100 tokens."), Outcome.CONTEXT_OVERFLOW),
+        (Error(400, "This model's maximum context length is 8000 tokens."), Outcome.CONTEXT_OVERFLOW),
     ],
 )
 async def test_a_call_that_gives_no_answer_is_not_made_again(tmp_path, endpoint, reply, outcome):
+    limited = {"context_window": 8000, "max_output_tokens": 20}
     with pytest.raises(Ended) as ended:
-        await prompt_sent(tmp_path, endpoint, {"a.txt": "one"}, reply=reply)
+        await prompt_sent(tmp_path, endpoint, {"a.txt": "one"}, reply=reply, backbone=limited)
     assert (ended.value.outcome, len(endpoint.requests)) == (outcome, 1)
 
 

@@ -98,7 +98,9 @@ def test_chaos(cli, overrides, store, tmp_path, endpoint):
 
     assert results(cli, store) == results(cli, tmp_path / "calm")
     repeated = unreliable.served.total() - calls
-    in_flight_at_kills = sum(row["kind"] == "request" for row in rows(store, "events"))
+    in_flight_at_kills = sum(
+        (row["kind"], row["name"]) == ("failure", "stopped") for row in rows(store, "events")
+    )
     print(
         f"{QUESTIONS * 3} episodes, {KILLS} kills, "
         f"{in_flight_at_kills} calls in flight at them, {repeated} served twice"

@@ -23,7 +23,11 @@ KEY = "sk-a-key-that-must-not-leak-0123456789"
 def test_a_run_stays_on_loopback_leaks_no_key_and_ends_as_it_does_in_process(
     cli, overrides, tmp_path, endpoint, monkeypatch
 ):
-    odd = {0: Error(400, f"bad request with {KEY}"), 1: Error(400, "prompt is too long"), 2: say("")}
+    odd = {
+        0: Error(400, f"bad request with {KEY}"),
+        1: Error(400, "prompt is too long: 130000 tokens > 128000 maximum"),
+        2: say(""),
+    }
     endpoint.script = lambda body: odd.get(question_number(body)) or solver(body)
     monkeypatch.setenv("LAB_KEY", KEY)
     arguments = ["run", *overrides, "harness=direct,react,longharness", "backbone.api_key_env=LAB_KEY"]

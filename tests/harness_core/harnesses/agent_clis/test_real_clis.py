@@ -100,7 +100,7 @@ async def test_a_corpus_question_with_reasoning_and_a_reminder(cli, shell, episo
 
 
 async def test_a_server_outlives_the_cli_and_its_home_does_not(cli, shell, episode_for, endpoint):
-    broken = calls((shell("")["tool_calls"][0]["function"]["name"], '{"c'), finish_reason="length")
+    broken = calls((shell("")["tool_calls"][0]["function"]["name"], '{"c'))
     script = [broken, shell("setsid -f sleep 600 >/dev/null 2>&1; sleep 0.1"), say("Started."), say("Done.")]
     async with episode_for(cli, script) as episode:
         assert (await cli.run(episode)).text == "Done."

@@ -1,0 +1,49 @@
+"""How tables tell of episodes that gave no answer, and of answers that no recorded model gave."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow.compute as pc
+
+from evaluators.analysis.results import Results
+from evaluators.reports.figures import counted
+from harness_core.outcomes import Outcome
+
+
+def ending_fields(results: Results) -> dict[str, Any]:
+    """For a row's record."""
+    return {
+        "endings": _tally(results, "outcome"),
+        "remedies": _tally(results, "remedy"),
+        "answers_without_a_call": answers_without_a_call(results),
+    }
+
+
+def ending_notes(results: Results) -> Iterator[str]:
+    endings = Counter(_tally(results, "outcome"))
+    started = endings.total()
+    del endings[Outcome.ANSWERED]
+    if endings:
+        listed = ", ".join(f"{count:,} {outcome}" for outcome, count in endings.most_common())
+        yield f"{endings.total():,} of {counted(started, 'episode')} with no answer ({listed})."
+    for remedy, count in _tally(results, "remedy").items():
+        yield f"{counted(count, 'episode')} that the set-up ended, not the model. {remedy}"
+    if count := answers_without_a_call(results):
+        yield (
+            f"{counted(count, 'answer')} with no recorded model call. "
+            "A model that is called past the episode is missing from the cost, the budgets and the trace."
+        )
+
+
+def answers_without_a_call(results: Results) -> int:
+    """A harness that names no backbone, such as the oracle, is not expected to call one."""
+    if results.cell.backbone == "none":
+        return 0
+    rows = results.rows
+    return pc.sum(pc.and_(pc.equal(rows["outcome"], "answered"), pc.equal(rows["turns"], 0))).as_py() or 0
+
+
+def _tally(results: Results, column: str) -> dict[str, int]:
+    counts = results.rows[column].drop_null().value_counts().to_pylist()
+    return dict(sorted((each["values"], each["counts"]) for each in counts))

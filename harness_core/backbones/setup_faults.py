@@ -1,0 +1,143 @@
+"""Tells the endings that a server's set-up caused from the model's own, and names the remedy."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from harness_core.backbones.failures import Failure
+from harness_core.backbones.gate import Result
+from harness_core.backbones.overflow import Stated
+from harness_core.backbones.replies import Reading
+from harness_core.backbones.reply_limit import has_reached
+from harness_core.backbones.request import Request
+from harness_core.messages import Message, ToolSchema
+
+# Providers round their windows, and keep a part for the reply. This share of a window counts as all of it.
+_FULL = 0.9
+# Tables of figures come close to this with tokenizers that split numbers into digits.
+_FEWEST_BYTES_PER_TOKEN = 1.5
+# Every tokenizer makes about one token of a word or more, so half of that means that text is missing.
+_FEWEST_TOKENS_PER_WORD = 0.5
+# No server's window is smaller, so a shorter prompt is never cut.
+_SMALLEST_WINDOW = 2048
+# Providers behind one router count the same prompt differently.
+_COUNTING_SLACK = 0.9
+
+
+@dataclass(frozen=True)
+class _Counted:
+    """An earlier request, with the tokens that the server counted in it."""
+
+    messages: Sequence[Message]
+    tools: Sequence[ToolSchema]
+    size_in_bytes: int
+    tokens: int
+
+    def is_start_of(self, request: Request) -> bool:
+        ids = [message.id for message in request.messages[: len(self.messages)]]
+        return list(self.tools) == list(request.tools) and ids == [message.id for message in self.messages]
+
+    def missing_from(self, request: Request, tokens: int) -> float:
+        """The fewest tokens that a longer request has added, if the server's count did not grow by them."""
+        has_grown = (tokens - self.tokens) * 10 >= request.size_in_bytes - self.size_in_bytes
+        if has_grown or self.tokens < _SMALLEST_WINDOW / 2 or not self.is_start_of(request):
+            return 0
+        added = _FEWEST_TOKENS_PER_WORD * _words(request.messages[len(self.messages) :])
+        return added if tokens < self.tokens + added else 0
+
+
+@dataclass
+class Examiner:
+    """Follows the requests of one attempt."""
+
+    _counted: dict[tuple[str, str], _Counted] = field(default_factory=dict)
+
+    def fault_in_overflow(self, request: Request, stated: Stated, reason: str) -> Failure | None:
+        """An overflow is the model's only if the request came near the window that was declared."""
+        declared = request.backbone.window
+        size = stated.window or stated.prompt or self._most_tokens(request)
+        if declared is None or size >= _FULL * declared:
+            return None
+        return Failure(
+            Result.MISCONFIGURED,
+            f"the server refused a request far below the declared window of {declared:,} tokens. {reason}",
+            remedy=f"Give the server a window of {declared:,} tokens, or set "
+            f"{request.setting('context_window')} to {stated.window or 'the one that it has'}.",
+        )
+
+    def fault_in_reply(self, request: Request, reading: Reading) -> Failure | None:
+        """`request` has the backbone as the user gave it."""
+        if (
+            reading.usage.input_tokens
+            and request.backbone.checks_prompt_length
+            and self._was_cut(request, reading)
+        ):
+            return _cut_prompt(request, reading.usage.input_tokens)
+        calls = reading.message.tool_calls
+        if reading.cut_off and not (calls and all(call.parsed_arguments for call in calls)):
+            return _cut_reply(request, reading)
+        return None
+
+    def _most_tokens(self, request: Request) -> float:
+        if any(message.images for message in request.messages):
+            return request.most_input_tokens
+        earlier = self._counted.get((request.backbone.endpoint, request.role))
+        if earlier and earlier.is_start_of(request) and earlier.tokens * 10 > earlier.size_in_bytes:
+            return earlier.tokens + (request.size_in_bytes - earlier.size_in_bytes) / _FEWEST_BYTES_PER_TOKEN
+        return request.size_in_bytes / _FEWEST_BYTES_PER_TOKEN
+
+    def _was_cut(self, request: Request, reading: Reading) -> bool:
+        """Whether the server counted fewer tokens than the request must have had."""
+        place, tokens = (request.backbone.endpoint, request.role), reading.usage.input_tokens
+        # Counting words takes time, so the sizes are compared first.
+        if tokens * 6 < request.size_in_bytes:
+            words = _words(request.messages)
+            if tokens < _FEWEST_TOKENS_PER_WORD * words and words - tokens > _SMALLEST_WINDOW:
+                return True
+        earlier = self._counted.get(place)
+        if earlier and (added := earlier.missing_from(request, tokens)):
+            # Templates may leave out any reasoning. A server that repeats one count is not counting at all.
+            left_out = sum(
+                each.size_in_bytes for each in earlier.messages if each.reasoning or each.provider_fields
+            )
+            return tokens != earlier.tokens and tokens < _COUNTING_SLACK * earlier.tokens + added - left_out
+        self._counted[place] = _Counted(tuple(request.messages), request.tools, request.size_in_bytes, tokens)
+        return False
+
+
+def _words(messages: Sequence[Message]) -> int:
+    return sum(len(message.text.split()) for message in messages if message.speaker != "assistant")
+
+
+def _cut_prompt(request: Request, tokens: int) -> Failure:
+    reason = f"the server cut the prompt: it counted {tokens:,} tokens in {request.size_in_bytes:,} bytes"
+    declared = request.backbone.window
+    # Ollama cuts a prompt that is too long to as little as half of its window.
+    if declared and request.likely_input_tokens >= declared and tokens >= _FULL * declared / 2:
+        return Failure(Result.OVERFLOW, reason)
+    return Failure(
+        Result.MISCONFIGURED,
+        reason,
+        remedy="Give the server a larger window (Ollama: OLLAMA_CONTEXT_LENGTH), or set "
+        f"{request.setting('context_window')} to its own. If it only reports its usage wrongly, set "
+        f"{request.setting('checks_prompt_length')}=false.",
+    )
+
+
+def _cut_reply(request: Request, reading: Reading) -> Failure | None:
+    """A reply may end at the user's limit, at the model's own, or at the end of the window."""
+    backbone, usage = request.backbone, reading.usage
+    if backbone.window and usage.input_tokens + usage.output_tokens >= _FULL * backbone.window:
+        return None
+    if given := backbone.given_reply_limit:
+        if has_reached(usage, given):
+            return None
+        remedy = f"Raise the server's own limit on a reply, or its window, to allow {given:,} tokens."
+    else:
+        own = backbone.facts.get("max_output_tokens")
+        if own and usage.output_tokens >= _FULL * own:
+            return None
+        remedy = f"Set {request.setting('max_output_tokens')}, or raise the server's own limit on a reply."
+    length = f" after {usage.output_tokens:,} tokens" if usage.output_tokens else ""
+    return Failure(
+        Result.MISCONFIGURED, f"the reply was cut off{length}, by a limit that you did not set", remedy=remedy
+    )

@@ -1,0 +1,74 @@
+"""Recognises a tool call that reached us as text, because the server did not parse it."""
+
+import json
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from harness_core.messages import Message, ToolSchema
+
+REASON = "the model's tool calls arrived as text, so the server does not parse them"
+REMEDY = (
+    "Turn on the server's tool parser for this model (vLLM: --enable-auto-tool-choice "
+    "--tool-call-parser NAME; SGLang: --tool-call-parser; llama.cpp: --jinja)."
+)
+
+# What opens a call for Hermes, Qwen, GLM, Mistral, Llama, Kimi, DeepSeek, MiniMax and gpt-oss.
+_OPENS = re.compile(
+    r"<\|?(?:\w+:)?tool_?call\w*\|?>|<function[= ]|<invoke |\[TOOL_CALLS\]|<\|python_tag\|>"
+    r"|<\uff5c(?:tool\u2581|DSML)|to=functions\.|```tool_code",
+    re.IGNORECASE,
+)
+_CHARACTERS_TO_THE_NAME = 120
+_FENCE = re.compile(r"\A\s*```\w*|```\s*\Z")
+_PYTHON_CALL = re.compile(r"\[(\w+)\(.*\)\]", re.DOTALL)
+
+
+@dataclass
+class TextCalls:
+    """Follows one attempt, to tell whether all of a model's calls went unheard."""
+
+    _parsing: set[str] = field(default_factory=set)
+    _unheard: set[str] = field(default_factory=set)
+
+    @property
+    def endpoint(self) -> str | None:
+        """An endpoint that sent calls as text, and none in any other way."""
+        return min(self._unheard - self._parsing, default=None)
+
+    def note_reply(self, endpoint: str, message: Message, tools: Sequence[ToolSchema]) -> None:
+        if message.tool_calls:
+            self._parsing.add(endpoint)
+        elif tools and holds_a_call(message.text, {tool.name for tool in tools}):
+            self._unheard.add(endpoint)
+
+    def note_effect(self) -> None:
+        """A harness that acts after such a reply reads calls from text by itself."""
+        self._parsing |= self._unheard
+
+
+def holds_a_call(text: str, tool_names: Collection[str]) -> bool:
+    """Only a call that a working parser would have taken counts. A garbled one is the model's mistake."""
+    if mark := _OPENS.search(text):
+        rest = text[mark.end() :].lstrip()
+        if rest.startswith(("{", "[{")):
+            return _is_a_json_call(rest, tool_names)
+        return any(
+            word in tool_names for word in re.findall(r"[\w-]+", rest[:_CHARACTERS_TO_THE_NAME], re.ASCII)
+        )
+    # Llama and some others write a call with no mark around it.
+    bare = _FENCE.sub("", text).strip()
+    if python_call := _PYTHON_CALL.fullmatch(bare):
+        return python_call[1] in tool_names
+    return _is_a_json_call(bare, tool_names)
+
+
+def _is_a_json_call(text: str, tool_names: Collection[str]) -> bool:
+    try:
+        value: Any = json.JSONDecoder().raw_decode(text)[0]
+    except (ValueError, RecursionError):
+        return False
+    call = value[0] if value and isinstance(value, list) else value
+    has_arguments = isinstance(call, dict) and ("arguments" in call or "parameters" in call)
+    return has_arguments and str(call.get("name")) in tool_names
