@@ -65,8 +65,12 @@ def _in_events(phrase: str, events: pa.Table) -> pa.Array:
     is_shown = pc.match_substring_regex(maybe["data"], _INSIDE_A_SHOWN_TEXT + in_json, ignore_case=True)
     is_shown = pc.and_(is_shown, pc.not_equal(maybe["kind"], Kind.TOOLS.value))
     is_note = pc.equal(maybe["kind"], Kind.NOTE.value)
+    is_effect = pc.equal(events["kind"], Kind.EFFECT.value)
     is_aside = pc.is_in(events["kind"], pa.array([Kind.NOTE.value, Kind.FAILURE.value]))
-    in_text = pc.or_(_holds(events["text"], phrase), pc.and_(is_aside, _holds(events["name"], phrase)))
+    in_text = pc.or_(
+        pc.and_not(_holds(events["text"], phrase), is_effect),
+        pc.and_(is_aside, _holds(events["name"], phrase)),
+    )
     keys = ["episode_id", "attempt"]
     hits = pa.concat_tables(
         [events.select(keys).filter(in_text), maybe.select(keys).filter(pc.or_(is_shown, is_note))]

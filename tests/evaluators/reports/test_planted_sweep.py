@@ -1,5 +1,7 @@
 """A real sweep against an endpoint whose accuracies are known, from `run` to the report."""
 
+import base64
+import gzip
 import json
 import random
 from collections import Counter
@@ -134,5 +136,8 @@ def test_every_wrong_episode_has_a_kind(records):
 def test_the_report_has_every_episodes_trace(store, tmp_path):
     assert main(["report", str(store), "--output", str(tmp_path), "--where", "benchmark=towns"]) == 0
     page = (tmp_path / "report.html").read_text()
-    traces = json.loads(page.partition('id="traces">')[2].partition("</script>")[0])
-    assert len(traces) == 8 * 3 * TASKS
+    batches = json.loads(page.partition('id="packed">')[2].partition("</script>")[0])["batches"].values()
+    episodes = [
+        each for batch in batches for each in json.loads(gzip.decompress(base64.b64decode(batch))).values()
+    ]
+    assert sum(bool(each["blocks"]) for each in episodes) == 8 * 3 * TASKS

@@ -41,6 +41,10 @@ class Grid {
     this.shown = this.tasks.filter((task) => this.passes(task));
   }
 
+  episodesOf(task) {
+    return this.columns.flatMap((cell) => task.cells[cell]);
+  }
+
   score(episode) {
     return this.scores[episode.place] ?? null;
   }
@@ -79,7 +83,7 @@ class Grid {
 
   // With repeats or partial scores, "A right, B wrong" means that A's mean is the higher, as in `compare`.
   passes(task) {
-    if (!this.columns.some((cell) => task.cells[cell].some((episode) => this.matches(episode)))) return false;
+    if (!this.episodesOf(task).some((episode) => this.matches(episode))) return false;
     if (!["a-not-b", "b-not-a", "disagree", "unsolved"].includes(this.show)) return true;
     const means = task.cells.map((episodes) => this.mean(episodes));
     const known = means.filter((mean) => !Number.isNaN(mean));
@@ -96,8 +100,7 @@ class Grid {
   }
 
   get tasksPerPage() {
-    const perTask = this.columns.reduce((sum, cell) => sum + this.tasks[0].cells[cell].length, 0);
-    return Math.max(10, Math.min(100, Math.floor(EPISODES_PER_PAGE / perTask)));
+    return Math.max(10, Math.min(100, Math.floor(EPISODES_PER_PAGE / this.episodesOf(this.tasks[0]).length)));
   }
 }
 
@@ -121,28 +124,36 @@ function gridHeader(grid, columns) {
   return element("thead", {}, element("tr", {}, lead(""), backbones), element("tr", {}, lead("yes"), harnesses));
 }
 
-function taskRow(grid, task, open) {
+function taskRow(grid, task) {
   const { cells, withheld } = grid.benchmark;
-  const episodeButton = (episode) => {
-    const title = `${cells[episode.cell].label}, repeat ${episode.repeat}: ${grid.state(episode)}`;
-    const ariaPressed = open.some(({ id }) => id === episode.id);
-    const made = element("button", { ...mark(grid, episode), title, ariaLabel: title, ariaPressed, value: episode.id, tabIndex: -1 });
-    made.onclick = () => toggleEpisode(episode, open);
-    made.classList.toggle("dim", !grid.matches(episode));
-    return made;
-  };
   const cell = (column, place) => {
     const isFirst = cells[column].backbone !== cells[grid.columns[place - 1]]?.backbone;
-    return element("td", { className: isFirst ? "first" : "" }, task.cells[column].map(episodeButton));
+    const buttons = task.cells[column].map(({ id }) => element("button", { className: "episode", value: id, tabIndex: -1 }));
+    return element("td", { className: isFirst ? "first" : "" }, buttons);
   };
-  const both = button(task.id, () => openEpisodes(grid.pair(task)), { title: `Open A and B on ${task.id}`, value: `task ${task.id}`, tabIndex: -1 });
+  const both = element("button", { title: `Open A and B on ${task.id}`, value: `task ${task.id}`, tabIndex: -1 }, task.id);
   return element(
     "tr",
-    { className: open[0]?.task === task ? "open" : "" },
+    {},
     element("th", { className: "task", scope: "row" }, both),
     !withheld && element("td", { className: "question", title: task.question }, task.question),
     grid.columns.map(cell),
   );
+}
+
+// Rows are kept while their episodes change, so that a live page takes away neither a click nor the focus.
+function paintRow(row, grid, task, open) {
+  const [both, ...buttons] = row.querySelectorAll("button");
+  row.classList.toggle("open", open[0]?.task === task);
+  both.onclick = () => openEpisodes(grid.pair(task));
+  grid.episodesOf(task).forEach((episode, place) => {
+    const title = `${grid.benchmark.cells[episode.cell].label}, repeat ${episode.repeat}: ${grid.state(episode)}`;
+    const { className, textContent } = mark(grid, episode);
+    const ariaPressed = String(open.some(({ id }) => id === episode.id));
+    const look = { className: grid.matches(episode) ? className : `${className} dim`, textContent, title, ariaLabel: title, ariaPressed };
+    for (const [name, value] of Object.entries(look)) if (buttons[place][name] !== value) buttons[place][name] = value;
+    buttons[place].onclick = () => toggleEpisode(episode, open);
+  });
 }
 
 const gridButton = (value) => [...byId("grid").querySelectorAll("button")].find((each) => each.value === value);
@@ -158,10 +169,16 @@ function drawGrid(grid, open, page) {
   const [size, table] = [grid.tasksPerPage, byId("grid")];
   const wanted = Math.floor(+page) - 1 >= 0 ? Math.floor(+page) - 1 : Math.floor(grid.shown.indexOf(open[0]?.task) / size);
   const number = Math.max(0, Math.min(wanted, Math.ceil(grid.shown.length / size) - 1));
+  const lastPage = currentPage;
   currentPage = number + 1;
   const tasks = grid.shown.slice(number * size, (number + 1) * size);
   const [hadFocus, tabStop] = [table.contains(document.activeElement), table.querySelector("button[tabindex='0']")?.value];
-  table.replaceChildren(gridHeader(grid, grid.columns), element("tbody", {}, tasks.map((task) => taskRow(grid, task, open))));
+  const labels = grid.columns.map((cell) => grid.benchmark.cells[cell].label);
+  const shape = JSON.stringify([labels, tasks.map((task) => grid.episodesOf(task).map(({ id }) => id))]);
+  if (shape !== table.shape) table.replaceChildren(gridHeader(grid, grid.columns), element("tbody", {}, tasks.map((task) => taskRow(grid, task))));
+  if (number + 1 !== lastPage) byId("grid-frame").scrollTop = 0;
+  table.shape = shape;
+  tasks.forEach((task, place) => paintRow(table.tBodies[0].rows[place], grid, task, open));
   const target = gridButton(hadFocus ? tabStop : (open.at(-1)?.id ?? tabStop)) ?? table.querySelector("button");
   makeTabStop(target);
   if (hadFocus) target?.focus({ preventScroll: true });
@@ -169,7 +186,7 @@ function drawGrid(grid, open, page) {
   byId("grid-frame").style.scrollPadding = `${table.tHead.offsetHeight + 2}px 8px 4px ${table.querySelector(".task").offsetWidth}px`;
 
   const range = `${(number * size + 1).toLocaleString("en")} to ${(number * size + tasks.length).toLocaleString("en")}`;
-  const hits = grid.find && grid.shown.reduce((sum, task) => sum + grid.columns.flatMap((cell) => task.cells[cell]).filter((each) => grid.matches(each)).length, 0);
+  const hits = grid.find && grid.shown.flatMap((task) => grid.episodesOf(task).filter((each) => grid.matches(each))).length;
   byId("count").textContent = tasks.length ? `${range} of ${counted(grid.shown.length, "task")}${hits ? `, found in ${counted(hits, "episode")}` : ""}` : "No task matches";
   Object.assign(byId("earlier"), { disabled: number === 0, onclick: () => go({ page: number }) });
   Object.assign(byId("later"), { disabled: (number + 1) * size >= grid.shown.length, onclick: () => go({ page: number + 2 }) });

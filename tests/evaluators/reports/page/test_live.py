@@ -96,9 +96,7 @@ async def test_only_the_printed_address_reads_the_store_and_nothing_writes_to_it
                     async with session.request(method, url, headers=headers) as response:
                         assert response.status == status, (url, headers)
                         assert "Access-Control-Allow-Origin" not in response.headers
-            refusal = await asyncio.to_thread(
-                harnessgrid, "view", store, "--port", parts.port, status=2, here=True
-            )
+            refusal = await asyncio.to_thread(harnessgrid, "view", store, "--port", parts.port, status=2)
             assert "another --port" in refusal.stderr
         finally:
             process.send_signal(signal.SIGINT)
