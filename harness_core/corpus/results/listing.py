@@ -13,7 +13,7 @@ _ALWAYS_IN_FULL, _MOST_IN_FULL = 2, 3
 _MOST_PROSE_LINES = 3
 # A hit that holds less than this share of the words that another holds gets no rows.
 _LEAST_COVERAGE = 0.6
-# Beyond so many rows, only those of hits in full have their last print looked up. It takes most of a search.
+# Finding last prints takes much of a search's time. Beyond so many rows, only hits in full get them.
 _MOST_FOLLOWED = 3
 
 

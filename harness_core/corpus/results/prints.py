@@ -11,9 +11,9 @@ from harness_core.corpus.retrievers.bm25.index import Bounds, Index
 from harness_core.corpus.retrievers.bm25.postings import Postings
 from harness_core.corpus.retrievers.bm25.terms import Dated, number_key
 
-_NUMBER = re.compile(r"-?[0-9]+(?:\.[0-9]*[1-9])?")
-# The final zeros of a fraction, a currency sign, and a footnote's sign as in "1,980 4/".
-_NOISE = re.compile(r"\.0+\b|(?<=\.[0-9])0+\b|(?<=\.[0-9]{2})0+\b|\$ ?| [0-9]{1,2}/(?= )")
+_NUMBER = re.compile(r"(-?[0-9]+(?:\.[0-9]*[1-9])?)0*")
+# A fraction of zero, a currency sign, and a footnote's sign as in "1,980 4/".
+_NOISE = re.compile(r"\.0+\b|\$ ?| [0-9]{1,2}/(?= )")
 _MINUS = re.compile("[(\u2013\u2212]")
 _LONGEST_ROW = 2000
 # How many further documents are searched for a print, beside those that hold a near-copy of the table.
@@ -64,20 +64,19 @@ def figures_of(row: str) -> tuple[str, ...]:
 @lru_cache(maxsize=4096)
 def _figures(cells: str) -> tuple[str, ...]:
     """A cell that spans columns is printed in each, so a figure counts once where it follows itself."""
-    plain = _NOISE.sub("", cells.replace(",", ""))
-    return tuple(
-        figure
-        for figure, _ in groupby(
-            _NUMBER.findall(plain if plain.isascii() and "(" not in plain else _MINUS.sub("-", plain))
-        )
-    )
+    plain = cells.replace(",", "")
+    if "." in plain or "$" in plain or "/" in plain:
+        plain = _NOISE.sub("", plain)
+    if "(" in plain or not plain.isascii():
+        plain = _MINUS.sub("-", plain)
+    return tuple(figure for figure, _ in groupby(_NUMBER.findall(plain)))
 
 
 class Prints:
     def __init__(self, index: Index, postings: Postings) -> None:
         self._index = index
         self._postings = postings
-        self.last = lru_cache(maxsize=4096)(self._follow)
+        self.last = lru_cache(maxsize=1 << 14)(self._follow)
 
     def row(self, passage: int, line: int) -> Row:
         starts = self._index.arrays.line_starts

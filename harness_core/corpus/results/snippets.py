@@ -15,9 +15,8 @@ _LINE_CHARACTERS = 240
 _SOURCE = re.compile(r"[.,;]? ?[(\[]?\bSources?:.*")
 _UNIT = re.compile(r" ?[(\[]in [^()\[\]]*[)\]]?$", re.IGNORECASE)
 _DOT_LEADER = re.compile(r"(?: ?\.){4,}")
-_EMPTY_CELL = re.compile(r"\| nan (?=\|)")
 # A cell that spans columns is repeated in each.
-_REPEATED_CELL = re.compile(r"(\| [^|0-9]{5}[^|]*)\1+(?=\|)")
+_REPEATED_CELL = re.compile(r"(\| [^|0-9]{5}[^|]*+)\1+(?=\|)")
 _WORD = re.compile(r"[^\W\d]|[0-9]{4}")
 
 
@@ -75,7 +74,8 @@ def short_line(line: str, column: int) -> str:
 
 
 def _tidy(row: str) -> str:
-    return _REPEATED_CELL.sub(r"\1", _EMPTY_CELL.sub("| ", _DOT_LEADER.sub("", row)))
+    row = (_DOT_LEADER.sub("", row) if ".." in row or ". ." in row else row).replace("| nan |", "| |")
+    return _REPEATED_CELL.sub(r"\1", row.replace("| nan |", "| |"))
 
 
 @lru_cache(maxsize=4096)

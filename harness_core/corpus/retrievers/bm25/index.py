@@ -119,7 +119,7 @@ class Index:
         return {series: document for document, series in enumerate(self.series)}
 
     def bounds(self, number: int) -> Bounds:
-        return Bounds(*self.arrays.passages[number].tolist())
+        return Bounds._make(self.arrays.passages[number].tolist())
 
     def reprints(self, passage: int) -> list[int]:
         """The near-copies of a table, oldest first."""

@@ -5,6 +5,9 @@ from functools import lru_cache
 
 import numpy as np
 
+# Private, but it adds into an array that exists, in half the time of `np.add.at` and without the GIL.
+from scipy.sparse._sparsetools import csc_matvec
+
 from harness_core.corpus.retrievers.bm25.index import Arrays, Numbers
 
 
@@ -29,8 +32,9 @@ class Postings:
 
     def add_scores(self, scores: Numbers, key: int, weight: float) -> None:
         place = self._place(key)
-        own = self._arrays.posting_scores[place]
-        np.add.at(scores, self._arrays.posting_passages[place], own if weight == 1 else own * weight)
+        holders, own = self._arrays.posting_passages[place], self._arrays.posting_scores[place]
+        column = np.array([0, len(holders)], holders.dtype)
+        csc_matvec(len(scores), 1, column, holders, own, np.array([weight], own.dtype), scores)
 
     def _find(self, key: int) -> slice:
         keys, starts = self._arrays.keys, self._arrays.posting_starts

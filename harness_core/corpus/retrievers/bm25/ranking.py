@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -44,6 +45,7 @@ class Ranker:
         self._subjects = Subjects(index, self._postings)
         # Each page's first passage.
         self._page_starts = arrays.passages[:, 0].searchsorted(arrays.pages[:, 0]).tolist()
+        self._timeliness = lru_cache(maxsize=256)(self._find_timeliness)
         self._table_factors = _table_factors(arrays)
         self._passage_counts = np.diff(arrays.document_passage_starts)
         self._documents = np.arange(len(index.names), dtype=np.int32).repeat(self._passage_counts)
@@ -54,7 +56,7 @@ class Ranker:
         """The best passages, of the named documents or of all. None has a score of 0."""
         if top < 1:
             return []
-        postings, scores = self._postings, np.zeros_like(self._documents, np.float32)
+        postings, scores = self._postings, np.zeros(len(self._documents), np.float32)
         focus = self._subjects.focus(query)
         naming = focus.keys if focus else frozenset()
         for key, count in Counter(query.keys).items():
@@ -82,10 +84,9 @@ class Ranker:
             count = top * _CANDIDATES_PER_HIT
             contenders = _contenders(scores, count, _TIMELY_FACTOR if query.periods else 1)
             ranked = iter(self._in_order(contenders, scores, query, count))
-        news_of = {passage: period for period, holders in enumerate(news) for passage in holders.tolist()}
         if not self._index.is_plain:
             ranked = self._repeats_last(ranked, query)
-        return self._grouped(ranked, news_of, top)
+        return self._grouped(ranked, news, top)
 
     def _passages_of_issue(self, issue: int) -> slice:
         first = issue - WHOLE_YEAR if issue % PER_YEAR == WHOLE_YEAR else issue
@@ -109,7 +110,7 @@ class Ranker:
         ranked: list[int] = passages[np.argsort(-own, kind="stable")[:count]].tolist()
         return ranked
 
-    def _timeliness(self, periods: Sequence[int]) -> Numbers:
+    def _find_timeliness(self, periods: Sequence[int]) -> Numbers:
         """A factor for each document: figures are published in and shortly after their period."""
         nearness = np.zeros_like(self._months)
         for period in periods:
@@ -142,7 +143,7 @@ class Ranker:
         document_end = self._index.first_passages[self._documents[passage] + 1]
         return range(self._page_starts[after - 1], min([*self._page_starts[after : after + 1], document_end]))
 
-    def _grouped(self, ranked: Iterator[int], news_of: dict[int, int], top: int) -> list[int]:
+    def _grouped(self, ranked: Iterator[int], news: list[Numbers], top: int) -> list[int]:
         """A near-copy of a hit, or another part of its page, waits ten places for one of its own.
 
         One that is the first to print a row of a period in the query does not wait: it may be the revision.
@@ -157,13 +158,16 @@ class Ranker:
                 waiting.remove(found)
             else:
                 for passage in ranked:
-                    turn = news_of.get(passage, -1), place // DEFAULT_HITS
-                    is_copy = free_from.get(passage, 0) > place
-                    if not is_copy or (passage in news_of and let_through[turn] < _MOST_NEWS):
-                        let_through[turn] += is_copy
-                        found = passage
-                        break
-                    waiting.append(passage)
+                    if free_from.get(passage, 0) > place:
+                        period = next(
+                            (at for at, holders in enumerate(news) if _is_among(holders, passage)), None
+                        )
+                        if period is None or let_through[period, place // DEFAULT_HITS] >= _MOST_NEWS:
+                            waiting.append(passage)
+                            continue
+                        let_through[period, place // DEFAULT_HITS] += 1
+                    found = passage
+                    break
             if found is not None:
                 chosen.append(found)
                 alike = [*self._index.reprints(found), *self._page_of(found)]
@@ -171,6 +175,11 @@ class Ranker:
             elif not waiting:
                 break
         return chosen
+
+
+def _is_among(passages: Numbers, passage: int) -> bool:
+    place = bisect_right(passages.data, passage)
+    return place > 0 and bool(passages.item(place - 1) == passage)
 
 
 def _table_factors(arrays: Arrays) -> Numbers | None:

@@ -110,8 +110,13 @@ def other_forms(word: str) -> Iterator[int]:
             yield from map(number_key, (f"{number}0", number.rstrip("0")))
 
 
-def spellings(word: str) -> Iterator[str]:
+@lru_cache(maxsize=4096)
+def spellings(word: str) -> tuple[str, ...]:
     """Case-folded substrings by which to spot a word's terms in a text."""
+    return tuple(_spellings(word))
+
+
+def _spellings(word: str) -> Iterator[str]:
     for piece in _PIECE.finditer(word.casefold()):
         text = piece[0]
         if piece.lastgroup == "number":
