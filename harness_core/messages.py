@@ -110,11 +110,11 @@ class Message:
         encoded = orjson.dumps([self.speaker, self.text, self.details], option=orjson.OPT_SORT_KEYS)
         return digest(encoded), len(encoded)
 
-    @property
+    @cached_property
     def id(self) -> str:
         return self._encoded[0]
 
-    @property
+    @cached_property
     def size_in_bytes(self) -> int:
         """Images aside."""
         return self._encoded[1]

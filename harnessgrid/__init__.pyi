@@ -17,7 +17,9 @@ from evaluators.scoring.officeqa_rules import score_answer as score_answer
 from evaluators.scoring.text import TextGrader as TextGrader
 from harness_core.backbones.backbone import Backbone as Backbone
 from harness_core.backbones.backbone import OpenAICompatible as OpenAICompatible
+from harness_core.backbones.failures import ProviderError as ProviderError
 from harness_core.budget import Budget as Budget
+from harness_core.conversation import start_anew as start_anew
 from harness_core.corpus.passages import Passage as Passage
 from harness_core.corpus.passages import Passages as Passages
 from harness_core.corpus.retrievers.bm25.retriever import BM25 as BM25

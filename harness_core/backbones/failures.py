@@ -57,7 +57,8 @@ _MALFORMED = re.compile(
     r"|(error parsing|failed to parse) (the )?tool[ _]call|tool call parsing failed"
     r"|failed to parse input at pos"
     r"|output that does not match the expected|invalid diff: |XML syntax error"
-    r"|unexpected tokens remaining in message header|invalid sequence as part of ToolUse",
+    r"|unexpected tokens remaining in message header|invalid sequence as part of ToolUse"
+    r"|InternalError.Algo.{0,20}Expecting",
     re.IGNORECASE,
 )
 # LiteLLM's own names for an error, which call even a missing package an APIConnectionError.

@@ -76,6 +76,8 @@ def read_completion(
         given_calls = [{"function": {"name": call[0], "arguments": call[1]}}]
         repaired.append("a call was filed as reasoning")
     calls = _tool_calls(given_calls, history, by_name, key, bool(cut_off), repaired)
+    if "tool_calls" in reasons and not (calls or text.strip()) and usage.output_tokens:
+        provider_fields[MALFORMED_CALL] = "the server announced a call and passed none on"
     message = Message("assistant", text, calls, reasoning=reasoning, provider_fields=provider_fields)
 
     if len(text) + len(reasoning) + sum(len(call.arguments) for call in calls) > LONGEST_REPLY_BYTES:
@@ -116,7 +118,7 @@ def read_usage(usage: Json) -> Usage:
         output_tokens += reasoning
     if not input_tokens and output_tokens:
         input_tokens = max(total - output_tokens, 0)
-    elif input_tokens and (unexplained := total - input_tokens - output_tokens) > 0:
+    elif (unexplained := total - input_tokens - output_tokens) > 0:
         reasoning = max(reasoning, unexplained) if output_tokens else reasoning
         output_tokens += unexplained
     return Usage(input_tokens, cached, output_tokens, written, reasoning)

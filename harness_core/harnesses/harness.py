@@ -35,7 +35,12 @@ ON_A_CORPUS = Uses({"searches", "read_tokens", "tokens_per_read", "retriever"})
 class Harness(Component):
     """A procedure around a backbone. Its fields are its settings, and `run` is its idea."""
 
-    hashed_modules = ("harness_core.harnesses", "harness_core.tools", "evaluators.benchmarks.harbor.oracle")
+    hashed_modules = (
+        "harness_core.conversation",
+        "harness_core.harnesses",
+        "harness_core.tools",
+        "evaluators.benchmarks.harbor.oracle",
+    )
     incidental_methods = frozenset(
         {"backbones", "check", "check_machine", "departures", "identity", "most_turns", "uses", "warnings"}
     )

@@ -8,27 +8,25 @@ import orjson
 from harness_core.backbones.failures import ProviderError
 from harness_core.backbones.transport.accommodations import ACCOMMODATIONS, Accommodation
 from harness_core.backbones.transport.exchange import Target, post
+from harness_core.backbones.transport.pool import connection_pool
 from harness_core.backbones.transport.streams import ChatStream, Stream
 from harness_core.backbones.wire import Json
 
-_REFUSES_USAGE = re.compile(r"stream_options|include_usage")
-_REFUSES_STREAMS = re.compile(r"(?<![a-z])stream", re.IGNORECASE)
+_ABOUT_STREAMS = re.compile(r"(?<![a-z])stream|include_usage", re.IGNORECASE)
+_UNSUPPORTED = re.compile(r"support|cannot use|not allowed|implement", re.IGNORECASE)
+_WITH_USAGE = {"stream_options": {"include_usage": True}}
 _REFUSALS = (400, 403, 405, 406, 415, 422, 500, 501)
 
 
 @dataclass
 class _Habits:
-    """What this process has learned about one model on one server."""
+    """What this run has learned about one model on one server."""
 
     streams: bool = True
-    takes_stream_options: bool = True
     # `None` until a streamed reply has shown it.
     streams_usage: bool | None = None
     whole_has_usage: bool = True
     accommodations: list[Accommodation] = field(default_factory=list)
-
-
-_habits: dict[tuple[str, object, bool], _Habits] = {}
 
 
 def bearer_target(url: str, key: str, silence_seconds: float, may_use_proxy: bool = True) -> Target:
@@ -38,7 +36,9 @@ def bearer_target(url: str, key: str, silence_seconds: float, may_use_proxy: boo
 
 async def ask(target: Target, body: Json, may_stream: bool, kind: type[Stream] = ChatStream) -> Json:
     """The whole reply. Sending a refused request again in another form costs nothing, and is not a retry."""
-    habits = _habits.setdefault((target.url, body.get("model"), "tools" in body), _Habits())
+    habits: _Habits = (await connection_pool()).habits.setdefault(
+        (target.url, body.get("model"), "tools" in body), _Habits()
+    )
     made = list(habits.accommodations)
     while True:
         try:
@@ -65,38 +65,31 @@ def _accommodated(body: Json, accommodations: list[Accommodation]) -> Json:
 
 async def _ask(target: Target, body: Json, may_stream: bool, kind: type[Stream], habits: _Habits) -> Json:
     # Exact costs matter more than streaming, so a server that counts tokens only in whole replies gets those.
-    if may_stream and habits.streams and (habits.streams_usage is not False or not habits.whole_has_usage):
-        try:
-            return await _ask_for_a_stream(target, body, kind, habits)
-        except ProviderError as error:
-            if not _is_refusal(error, _REFUSES_STREAMS):
-                raise
-        reply = await post(target, orjson.dumps(body), kind())
-        habits.streams = False
-        return reply
-    reply = await post(target, orjson.dumps(body), kind())
-    habits.whole_has_usage = bool(reply.get("usage"))
-    return reply
-
-
-async def _ask_for_a_stream(target: Target, body: Json, kind: type[Stream], habits: _Habits) -> Json:
-    has_options = kind is ChatStream and habits.takes_stream_options
-    options = {"stream_options": {"include_usage": True}} if has_options else {}
+    only_whole_has_usage = habits.streams_usage is False and habits.whole_has_usage
+    streamed = may_stream and habits.streams and not only_whole_has_usage
     try:
-        reply = await post(target, orjson.dumps(options | body | {"stream": True}), kind())
+        reply = await _post(target, body, kind, streamed)
     except ProviderError as error:
-        if not (has_options and _is_refusal(error, _REFUSES_USAGE)):
+        if not (may_stream and _refuses_the_form(error)):
             raise
-        habits.takes_stream_options = False
-        return await _ask_for_a_stream(target, body, kind, habits)
-    habits.streams_usage = habits.streams_usage or bool(reply.get("usage"))
+        streamed = not streamed
+        reply = await _post(target, body, kind, streamed)
+        habits.streams, habits.whole_has_usage = streamed, False
+    if streamed:
+        habits.streams_usage = habits.streams_usage or bool(reply.get("usage"))
+    else:
+        habits.whole_has_usage = bool(reply.get("usage"))
     return reply
 
 
-def _is_refusal(error: ProviderError, words: re.Pattern[str]) -> bool:
-    if error.has_begun or error.status not in _REFUSALS or not words.search(error.text):
+async def _post(target: Target, body: Json, kind: type[Stream], streamed: bool) -> Json:
+    if streamed:
+        body = (_WITH_USAGE if kind is ChatStream else {}) | body | {"stream": True}
+    return await post(target, orjson.dumps(body), kind())
+
+
+def _refuses_the_form(error: ProviderError) -> bool:
+    if error.has_begun or error.status not in _REFUSALS or not _ABOUT_STREAMS.search(error.text):
         return False
     # A server's own fault may mention the stream that it broke.
-    return error.status != 500 or bool(
-        re.search(r"support|cannot use|not allowed|implement", error.text, re.I)
-    )
+    return error.status != 500 or bool(_UNSUPPORTED.search(error.text))

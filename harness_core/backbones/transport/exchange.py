@@ -20,6 +20,7 @@ _LONGEST_JSON_BYTES = 6 * LONGEST_REPLY_BYTES
 _LONGEST_ERROR_BYTES = 100_000
 # How long a server has to end its response after the last event. Waiting lets us use the connection again.
 _CLOSING_SECONDS = 1
+_STATUSES = {"overloaded_error": 529, "rate_limit_error": 429, "rate_limit_exceeded": 429}
 _TOO_LONG = f"the reply is longer than the limit of {LONGEST_REPLY_BYTES:,} bytes"
 
 
@@ -178,6 +179,8 @@ def _raise_any_error(reply: Json, has_begun: bool) -> None:
     if error := reply.get("error") or (reply.get("object") == "error" and reply):
         codes = [error.get("code"), error.get("status_code")] if isinstance(error, dict) else []
         status = next((int(code) for code in map(str, codes) if code.isdigit() and len(code) == 3), None)
+        if isinstance(error, dict):
+            status = status or _STATUSES.get(str(error.get("code") or error.get("type")))
         raise ProviderError(_error_text(error), status, has_begun=has_begun or status is None)
 
 

@@ -5,7 +5,7 @@ import os
 import socket
 import ssl
 import urllib.request
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Hashable
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -29,6 +29,8 @@ class ConnectionPool:
             timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS),  # The client keeps the deadline.
             cookie_jar=aiohttp.DummyCookieJar(),
         )
+        # What the servers have shown about themselves, kept for whoever sends the requests.
+        self.habits: dict[Hashable, Any] = {}
         self._routes: dict[str, dict[str, Any]] = {}
 
     def route(self, address: str) -> dict[str, Any]:

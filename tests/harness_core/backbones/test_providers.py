@@ -14,18 +14,20 @@ from harness_core.harnesses.longhorizon.harness import LongHorizon
 from harness_core.harnesses.loop import run_tool_loop
 from harness_core.harnesses.react import React
 from harness_core.messages import Image, Message
+from harness_core.sandboxes.bubblewrap.backend import Bubblewrap
 from harness_core.sandboxes.sandbox import Environment
 from harness_core.task import Answer
 from harness_core.tools import Arguments, Shown, Tool
 from harness_core.tools.submit import Submit, submit
 from harness_core.trace.summary import spend
 from tests.support import longhorizon
+from tests.support.agent_clis import require_clis, shell_call
 from tests.support.corpora import corpus_of
 from tests.support.desktops import screen_backend
 from tests.support.endpoint import call, calls, say
 from tests.support.episodes import journal_events, open_episode
 from tests.support.longharness import shipped
-from tests.support.machine import ROOT
+from tests.support.machine import ROOT, require_program
 from tests.support.providers.chat import ChatCompletions
 from tests.support.providers.claude import AnthropicMessages, BedrockConverse
 from tests.support.providers.gemini import Gemini
@@ -147,6 +149,25 @@ async def test_a_desktop_episode_goes_on_through_dropped_screenshots(provider, t
     assert "no longer shown" in str(provider.requests[-1])
     # The chat endpoint refuses the first picture once, which teaches us its order of roles.
     assert len(provider.broken_rules) == isinstance(provider, ChatCompletions)
+
+
+@pytest.mark.parametrize("option", ["codex", "claude_code"])
+async def test_an_agent_cli_takes_ten_turns_with_all_its_reasoning(provider, corpus, tmp_path, option):
+    def model(prompt):
+        turn = len(provider.prompts)
+        return calls(shell_call(prompt.tool_names, f"echo {turn}")) if turn < 10 else DONE
+
+    require_clis()
+    require_program("bwrap")
+    harness, provider.script = shipped(option), model
+    with open_episode(
+        tmp_path, provider.backbone(context_window=128_000), corpus=corpus, budget=TEN_TURNS
+    ) as episode:
+        async with Bubblewrap(name="bubblewrap").open(
+            Environment(), harness.mounts(episode)
+        ) as episode.sandbox:
+            assert (await harness.run(episode)).text == "unknown"
+    assert provider.broken_rules == [] and thoughts_seen(provider) == list(range(10))
 
 
 class Look(Arguments):

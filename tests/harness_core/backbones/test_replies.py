@@ -201,6 +201,7 @@ GROQ = {"message": "Failed to call a function.", "code": "tool_use_failed", "fai
         (None, lambda: Error(500, "error parsing tool call: raw='prompt is too long', err=unexpected end")),
         (None, lambda: Error(500, "Failed to parse tool call arguments as JSON: [json.exception]")),
         (None, lambda: say("", finish_reason="function_call_filter: MALFORMED_FUNCTION_CALL")),
+        (None, lambda: say("", finish_reason="tool_calls")),
         ("gemini/gemini-3.8-flash", lambda: gemini("MALFORMED_FUNCTION_CALL")),
     ],
 )
@@ -248,6 +249,7 @@ async def test_an_empty_account_is_known_by_its_code_alone(tmp_path, endpoint):
     [
         (500, 20, 4500, {}, Usage(500, 0, 4000, 0, 3980)),
         (500, None, 4500, {}, Usage(500, 0, 4000)),
+        (None, None, 520, {}, Usage(0, 0, 520)),
         (None, 20, 520, {}, Usage(500, 0, 20)),
         (500, 20, 520, {"completion_tokens_details": {"reasoning_tokens": 900}}, Usage(500, 0, 920, 0, 900)),
         (500, 90, 590, {"completion_tokens_details": {"reasoning_tokens": 70}}, Usage(500, 0, 90, 0, 70)),

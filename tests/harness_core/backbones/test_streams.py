@@ -174,19 +174,33 @@ async def test_a_server_may_ignore_the_stream(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("field", "words", "streamed"),
+    ("field", "words"),
     [
-        ("stream", "Cannot use tools with stream", [True, False, False]),
-        ("stream_options", "Extra inputs are not permitted: stream_options", [True, True, False]),
+        ("stream", "Cannot use tools with stream"),
+        ("stream_options", "Extra inputs are not permitted: stream_options"),
     ],
 )
-async def test_a_refusal_to_stream_is_free_and_remembered(tmp_path, endpoint, field, words, streamed):
-    """Without stream_options this server streams no usage, so it is then asked for whole replies."""
+async def test_a_refusal_to_stream_is_free_and_remembered(tmp_path, endpoint, field, words):
     endpoint.script = lambda body: Error(400, words) if field in body else say("fine")
     reply = await ask(tmp_path, backbone_at(endpoint, tries=1), times=2)
-    assert [bool(body.get("stream")) for body in endpoint.requests] == streamed
+    assert [bool(body.get("stream")) for body in endpoint.requests] == [True, False, False]
     assert reply.usage.output_tokens == 20
     assert not [event for event in journal_events(tmp_path) if event.kind == "failure"]
+
+
+@pytest.mark.parametrize(("whole_usage", "streamed"), [({"prompt_tokens": 9}, False), (None, True)])
+async def test_a_server_that_counts_only_whole_replies_is_asked_for_those(
+    tmp_path, endpoint, whole_usage, streamed
+):
+    endpoint.script = lambda body: say("fine", usage=None if body.get("stream") else whole_usage)
+    await ask(tmp_path, backbone_at(endpoint), times=3)
+    assert [bool(body.get("stream")) for body in endpoint.requests] == [True, False, streamed]
+
+
+async def test_an_overload_before_any_output_is_free(tmp_path, endpoint):
+    endpoint.script = [event_stream({"error": {"type": "overloaded_error", "message": "Overloaded"}})]
+    await failure(tmp_path, backbone_at(endpoint, **ONCE))
+    assert episode_row(journal_events(tmp_path))["charged_usd"] == 0
 
 
 async def test_silence_ends_a_reply_that_has_begun_and_no_other(tmp_path):
