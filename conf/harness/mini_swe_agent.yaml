@@ -3,11 +3,14 @@ defaults:
   - command
   - _self_
 install: uv pip install mini-swe-agent==2.4.6
-# Its own limits and retries are off, since the gateway holds those. Only the answer file reaches standard output.
-command: >-
-  mini --model openai/$HARNESSGRID_MODEL --agent-class default --cost-limit 0 --output $HARNESSGRID_HOME/trajectory
-  --config mini.yaml --config model.model_kwargs.timeout=2000000 --task "$(cat)" >&2
-  && { cat /tmp/answer 2>/dev/null || true; }
+# Its own limits and retries are off, since the gateway holds those. The task goes in a file, as it may be too long
+# for an argument. The answer is the file that the model is asked for, or else what it submitted in mini's own way.
+command: |
+  set -e; rm -f /tmp/answer; task=$HARNESSGRID_HOME/task.yaml; trajectory=$HARNESSGRID_HOME/trajectory.json
+  python -Ic 'import sys, yaml; yaml.dump({"run": {"task": sys.stdin.read()}}, sys.stdout)' >$task
+  mini --model openai/$HARNESSGRID_MODEL --agent-class default --cost-limit 0 --output $trajectory \
+    --config mini.yaml --config $task --config model.model_kwargs.timeout=2000000 >&2
+  cat /tmp/answer || python -Ic 'import json, sys; print(json.load(sys.stdin)["info"]["submission"])' <$trajectory
 answer_instruction: Before you finish, write the bare answer to the file /tmp/answer.
 mcp: false
 variables:

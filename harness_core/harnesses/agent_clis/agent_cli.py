@@ -31,9 +31,6 @@ class AgentCli(OutsideAgent):
     # It exits at its next request, and only then prints its last event.
     exit_seconds = 30
 
-    # By default the installed one, fixed at launch: these programs update themselves.
-    cli_version: str | None = None
-
     @model_validator(mode="before")
     @classmethod
     def _fix_version(cls, given: Any) -> Any:

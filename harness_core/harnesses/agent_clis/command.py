@@ -5,7 +5,7 @@ import shlex
 from functools import cached_property
 from typing import Any, Literal, Self
 
-from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic import Field, model_validator
 
 from harness_core.backbones.backbone import Backbone
 from harness_core.episode import Episode
@@ -49,8 +49,6 @@ class Command(OutsideAgent):
     install: str | None = None
     # That environment's packages from conda-forge, beside Python and any Node.js that `install` calls for.
     needs: tuple[str, ...] = ()
-    # What `install` installs, fixed at launch.
-    cli_version: str | None = Field(None, validate_default=True)
     # Where the answer is if it does not call `submit`.
     answer: Literal["stdout", "last_reply"] = "stdout"
     # What the model is told about handing in the answer to a question.
@@ -67,17 +65,13 @@ class Command(OutsideAgent):
             return given | {"tools": "own" if given.get("mcp") is False else "both"}
         return given
 
-    @field_validator("cli_version")
-    @classmethod
-    def _fix_version(cls, given: str | None, info: ValidationInfo) -> str | None:
-        fields = info.data
-        if given or not fields.get("install") or not fields.keys() >= {"needs", "files"}:
-            return given
-        installation = Installation(fields["install"], fields["needs"], OwnFiles.of(fields["files"]))
-        try:
-            return installation.version(retry=True)
-        except InstallFailed:  # Its episodes will be missing data, and show why.
-            return _NOT_INSTALLED
+    def model_post_init(self, context: Any) -> None:
+        if self.cli_version is None and self._installation:
+            try:
+                version = self._installation.version(retry=True)
+            except InstallFailed:  # Its episodes will be missing data, and show why.
+                version = _NOT_INSTALLED
+            object.__setattr__(self, "cli_version", version)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -153,8 +147,8 @@ class Command(OutsideAgent):
         line = self.resume if session.continued and self.resume else self.command
         if not (session.continued and self.resume):
             prompt = f"{prompt}\n\n{session.instructions}"
-        script = [self._installation.shell_set_up] if self._installation else []
-        script += [f"export {name}={_with_variables(value)}" for name, value in self.variables.items()]
+        script = [f"export {name}={_with_variables(value)}" for name, value in self.variables.items()]
+        script += [self._installation.shell_set_up] if self._installation else []
         script += ["set -o pipefail", f"eval {shlex.quote(line)}"]
         variables = self._gateway_variables(episode, session)
         return await process.run_agent(

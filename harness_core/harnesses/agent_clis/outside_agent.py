@@ -15,7 +15,7 @@ from harness_core.episode import Episode
 from harness_core.harnesses.agent_clis import process
 from harness_core.harnesses.agent_clis.process import Exit
 from harness_core.harnesses.gateway.address import Address
-from harness_core.harnesses.gateway.work import MeteredWork
+from harness_core.harnesses.gateway.work import MeteredWork, Turn
 from harness_core.harnesses.harness import EVERYWHERE, ON_A_CORPUS, Agent, Uses
 from harness_core.harnesses.loop import REMINDER
 from harness_core.harnesses.mcp_harness import McpHarness
@@ -77,6 +77,8 @@ class OutsideAgent(McpHarness, Agent):
 
     # Its own tools, ours over MCP (those that `react` has), or both.
     tools: Literal["own", "ours", "both"] = "own"
+    # The program's version, fixed at launch, so that an update makes new cells.
+    cli_version: str | None = None
 
     @property
     @abstractmethod
@@ -171,12 +173,12 @@ class OutsideAgent(McpHarness, Agent):
             gateway = Gateway(
                 MeteredWork(episode, tools, finish=finish, own_tools=own_tools, most_calls=most_calls)
             )
-            await stack.enter_async_context(gateway.listening())
+            port = (await stack.enter_async_context(gateway.listening())).getsockname()[1]
             await stack.enter_async_context(process.fresh_home(sandbox))
             episode.note(
                 "agent_cli",
                 program=self.label,
-                version=getattr(self, "cli_version", None),
+                version=self.cli_version,
                 sandbox=type(sandbox).__name__,
                 network=await process.has_network(sandbox),
             )
@@ -184,7 +186,7 @@ class OutsideAgent(McpHarness, Agent):
             reminder, restarts = REMINDER.format(finish=finish), 0
             while True:
                 turns_before = episode.used.turns
-                async with tunnel_to_host(sandbox, gateway.port, self.spare_pythons) as tunnel:
+                async with tunnel_to_host(sandbox, port, self.spare_pythons) as tunnel:
                     address, continued = gateway.address(tunnel.port), prompt != task
                     session = Session(
                         address.url, address.token, episode.backbone, instructions, own_tools, continued
@@ -246,14 +248,16 @@ class OutsideAgent(McpHarness, Agent):
         latest = gateway.latest
         if isinstance(latest, Ended) and latest.outcome.is_final:
             raise latest
-        problem = self.problem(stopped, latest if isinstance(latest, Reply) else None)
+        problem = self.problem(stopped, latest.reply if isinstance(latest, Turn) else None)
         if latest:
             if not await process.home_is_whole(episode.sandbox):
                 raise Ended(Outcome.NO_ANSWER, "a command removed the agent's files or filled its disk")
             if was_cut_off or stopped.status in _KILLED or (problem and not problem.reason):
                 return None
-            if isinstance(latest, Reply) and problem is None:
-                return Stopped(latest, stopped.output)
+            if isinstance(latest, Turn) and problem is None:
+                return Stopped(latest.reply, stopped.output)
+            if isinstance(latest, Turn) and latest.mistake:
+                raise Ended(Outcome.NO_ANSWER, f"{latest.mistake}, and `{self.label}` gave up")
         if isinstance(latest, Ended):
             how, outcome = f"stopped after a failed request ({latest.reason})", latest.outcome
         else:

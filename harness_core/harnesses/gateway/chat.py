@@ -38,7 +38,7 @@ def completion(reply: Reply) -> dict[str, Any]:
 
 def chat_events(reply: Reply) -> bytes:
     """The reply is complete by now, since a call that fails half way must be retried unseen."""
-    whole = completion(reply) | {"object": "chat.completion.chunk"}
+    whole: dict[str, Any] = completion(reply) | {"object": "chat.completion.chunk"}
     (choice,), usage = whole.pop("choices"), whole.pop("usage")
     for index, call in enumerate(choice["message"].get("tool_calls", ())):
         call["index"] = index

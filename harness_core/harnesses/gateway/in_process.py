@@ -2,11 +2,12 @@
 
 import asyncio
 import inspect
+import socket
 import threading
 import weakref
 from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +23,11 @@ from harness_core.tools import Finish, Shown, Tool
 # A library that blocks holds a thread for a whole episode. With asyncio's few threads, the tools that it
 # waits for would get none.
 _MOST_THREADS = 4096
+BLOCKED_SECONDS = 60.0
+_BLOCKED = (
+    b"HTTP/1.0 400 Bad Request\r\n\r\n"
+    b"This call blocks the event loop on which the gateway runs. Make it with `await asyncio.to_thread(...)`."
+)
 _loops_with_threads: weakref.WeakSet[asyncio.AbstractEventLoop] = weakref.WeakSet()
 
 
@@ -54,14 +60,17 @@ async def local_gateway(episode: Episode, tools: Sequence[Tool[Any]] | None) -> 
         work = gateway.carry_out(ToolCall("local", name, orjson.dumps(arguments).decode()))
         return asyncio.run_coroutine_threadsafe(work, loop).result()
 
-    async with gateway.listening():
-        address, failure = gateway.address(), None
+    async with gateway.listening() as listener:
+        address, failure, is_over = gateway.address(listener.getsockname()[1]), None, threading.Event()
+        threading.Thread(target=_refuse_while_blocked, args=(loop, listener, is_over), daemon=True).start()
         try:
             yield LocalGateway(
                 address.url, address.token, {each.name: _function(each, call) for each in tools}
             )
         except Exception as error:
             failure = error
+        finally:
+            is_over.set()
         await gateway.let_calls_return()
         # A library wraps or swallows the error that it gets, so the true cause is raised in its place.
         ending = gateway.ending.result() if gateway.ending.done() else gateway.latest
@@ -71,8 +80,29 @@ async def local_gateway(episode: Episode, tools: Sequence[Tool[Any]] | None) -> 
             )
         if isinstance(ending, BaseException):
             raise ending from failure
+        if failure and ending and ending.mistake:
+            raise Ended(Outcome.NO_ANSWER, f"{ending.mistake}, and the agent gave up") from failure
         if failure:
             raise failure
+
+
+def _refuse_while_blocked(
+    loop: asyncio.AbstractEventLoop, listener: socket.socket, is_over: threading.Event
+) -> None:
+    """A blocking client on the event loop waits for a gateway that cannot run, and would hang the worker."""
+    while not is_over.wait(1):
+        has_run = threading.Event()
+        with suppress(RuntimeError):  # The loop has just been closed.
+            loop.call_soon_threadsafe(has_run.set)
+        patience = BLOCKED_SECONDS
+        while not has_run.wait(patience) and not is_over.is_set():
+            patience = 0.1
+            with suppress(OSError), listener.accept()[0] as client:
+                client.sendall(_BLOCKED)
+                client.shutdown(socket.SHUT_WR)
+                client.settimeout(5)
+                while client.recv(65536):  # Closing on an unread request would lose the reply.
+                    pass
 
 
 def _function(tool: Tool[Any], call: Callable[[str, dict[str, Any]], Shown]) -> Callable[..., str]:

@@ -4,6 +4,8 @@ import asyncio
 import hmac
 import json
 import secrets
+import socket
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -17,7 +19,7 @@ from harness_core.harnesses.gateway.address import Address
 from harness_core.harnesses.gateway.bridges import CHAT, MESSAGES, RESPONSES, Dialect, Json
 from harness_core.harnesses.gateway.chat import MODEL
 from harness_core.harnesses.gateway.demands import Demands
-from harness_core.harnesses.gateway.work import MeteredWork
+from harness_core.harnesses.gateway.work import MeteredWork, Turn
 from harness_core.messages import Message, Reply, ToolCall, Usage
 from harness_core.outcomes import Ended, Outcome
 from harness_core.tools import Finish, Shown
@@ -26,6 +28,10 @@ from harness_core.trace.replay import Diverged
 
 LARGEST_REQUEST_BYTES = 256 << 20
 _OVER = "The work is over."
+# A program that hangs up on a call sooner than this has lost interest in it, and has not timed out.
+SHORTEST_TIMEOUT_SECONDS = 10.0
+# Any other unknown address is taken for telemetry, whose failure does not matter.
+_MODEL_ROUTES = ("completions", "embeddings", "responses", "messages", "generateContent")
 _NEVER_SENT = Reply(Message("assistant", "never sent"), Usage(1, 0, 1))
 
 Handler = Callable[[web.Request], Awaitable[web.Response]]
@@ -36,29 +42,28 @@ class _Answer:
     status: int
     content: bytes
     # What `Gateway.latest` becomes when the program gets it.
-    result: Reply | Ended | None = None
+    result: Turn | Ended | None = None
 
 
 class Gateway:
     def __init__(self, work: MeteredWork) -> None:
         self.token = secrets.token_hex(16)
-        self.port = 0
         # Set by the first `Finish` or exception. From then on every request is refused.
         self.ending: asyncio.Future[Finish[Any] | BaseException] = asyncio.get_running_loop().create_future()
         # How the latest request for the model went. A failure here is no ending yet: the program may go on,
         # as it does after an overflow by compacting its history.
-        self.latest: Reply | Ended | None = None
+        self.latest: Turn | Ended | None = None
         self._work = work
         self._calls: set[asyncio.Task[_Answer]] = set()
         # By the hash of their request, the calls for which the program stopped waiting.
         self._abandoned: dict[str, asyncio.Task[_Answer]] = {}
 
-    def address(self, port: int | None = None) -> Address:
-        """`port` is that of a tunnel, for a program in a sandbox."""
-        return Address(f"http://127.0.0.1:{port or self.port}", self.token)
+    def address(self, port: int) -> Address:
+        """`port` is its own, or that of a tunnel for a program in a sandbox."""
+        return Address(f"http://127.0.0.1:{port}", self.token)
 
     @asynccontextmanager
-    async def listening(self) -> AsyncIterator[None]:
+    async def listening(self) -> AsyncIterator[socket.socket]:
         app = web.Application(client_max_size=LARGEST_REQUEST_BYTES)
         routes: list[tuple[str, str, Handler]] = [
             ("POST", "/v1/chat/completions", partial(self._model, CHAT)),
@@ -75,9 +80,9 @@ class Gateway:
         runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.01, handler_cancellation=True)
         await runner.setup()
         try:
-            await web.TCPSite(runner, "127.0.0.1", 0).start()
-            self.port = runner.addresses[0][1]
-            yield
+            listener = socket.create_server(("127.0.0.1", 0))
+            await web.SockSite(runner, listener).start()
+            yield listener
         finally:
             self._end(Ended(Outcome.INTERRUPTED, _OVER))
             for call in self._calls:
@@ -126,24 +131,26 @@ class Gateway:
             call = asyncio.create_task(self._answer(dialect, content))
             self._calls.add(call)
             call.add_done_callback(self._calls.discard)
+        before, started = self.latest, time.monotonic()
         try:
             answer = await asyncio.shield(call)
         except asyncio.CancelledError:
             self._abandoned[digest(content)] = call
-            self.latest = Ended(Outcome.PROVIDER_ERROR, "it stopped waiting for the model's reply")
+            if self.latest is before and time.monotonic() - started >= SHORTEST_TIMEOUT_SECONDS:
+                self.latest = Ended(Outcome.PROVIDER_ERROR, "it stopped waiting for the model's reply")
             raise
         self.latest = answer.result or self.latest
         return _response(answer)
 
     async def _answer(self, dialect: Dialect, content: bytes) -> _Answer:
-        result: Reply | Ended | None = None
+        result: Turn | Ended | None = None
 
         async def ask(chat: list[Json], tools: list[Json]) -> Reply:
             nonlocal result
             history, names = self._work.read(chat, tools)
             try:
                 result = await self._work.ask(history, names, demands)
-                return result
+                return result.shown
             except (Exception, Diverged) as error:  # Kept from LiteLLM, which would make it one of its own.
                 if isinstance(error, Ended) and error.outcome == Outcome.CONTEXT_OVERFLOW:
                     result = error
@@ -168,7 +175,8 @@ class Gateway:
     async def _unknown(self, request: web.Request) -> web.Response:
         served = "/v1/chat/completions, /v1/responses and /v1/messages"
         refusal = _refusal(404, f"The gateway does not serve {request.path[:100]}, only {served}.")
-        self.latest = refusal.result
+        if request.path.endswith(_MODEL_ROUTES):
+            self.latest = refusal.result
         return _response(refusal)
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from harness_core.conversation import add_notice, drop_old_images
@@ -10,13 +10,22 @@ from harness_core.episode import Episode
 from harness_core.harnesses.gateway.conversation import ProgramHistory, ToolNames
 from harness_core.harnesses.gateway.demands import Demands
 from harness_core.harnesses.loop import LAST_TURN, carry_out
-from harness_core.messages import Message, Reply, ToolCall
+from harness_core.messages import Message, Reply, ToolCall, ToolSchema
 from harness_core.outcomes import Ended, Outcome
 from harness_core.tools import Finish, Shown, Tool
 
 Json = dict[str, Any]
 
 _LAST_TURN_WITHOUT_A_TOOL = "This is your last turn. Give your answer now, with the best that you have."
+
+
+@dataclass(frozen=True)
+class Turn:
+    reply: Reply
+    # As the program gets it, with those of its calls that may be carried out.
+    shown: Reply
+    # What the model got wrong. A program that stops at that has not failed: the model has.
+    mistake: str | None
 
 
 class MeteredWork:
@@ -49,8 +58,7 @@ class MeteredWork:
             raise ValueError("it has no messages")
         return history, ToolNames(tools, self._by_name)
 
-    async def ask(self, history: list[Message], names: ToolNames, demands: Demands) -> Reply:
-        """The model's reply as the program gets it, with those of its calls that may be carried out."""
+    async def ask(self, history: list[Message], names: ToolNames, demands: Demands) -> Turn:
         tools = [tool for tool in names.schemas if self._own_tools or tool.name in names.served]
         reply = await self.episode.ask_model(self._request(history, names, demands), tools)
         calls = reply.message.tool_calls
@@ -60,7 +68,8 @@ class MeteredWork:
         allowed = [replace(call, name=names.shown(call.name)) for call in calls if self._spend(call)]
         if calls and not allowed:
             raise Ended(Outcome.BUDGET_EXHAUSTED, f"all {self._most_calls} tool calls were used")
-        return replace(reply, message=self._replies.show(history, demands.applied(reply.message), allowed))
+        shown = self._replies.show(history, demands.applied(reply.message), allowed)
+        return Turn(reply, replace(reply, message=shown), _mistake_in(reply, tools))
 
     async def carry_out(self, call: ToolCall) -> Shown | Finish[Any]:
         async with self._calling:
@@ -94,3 +103,12 @@ class MeteredWork:
             return False
         self._calls_left -= 1
         return True
+
+
+def _mistake_in(reply: Reply, tools: Sequence[ToolSchema]) -> str | None:
+    for call in () if reply.cut_off else reply.message.tool_calls:
+        if all(tool.name != call.name for tool in tools):
+            return f"the model called {call.name}, which is no tool"
+        if call.parsed_arguments is None:
+            return f"the model called {call.name} with arguments that are not JSON"
+    return None

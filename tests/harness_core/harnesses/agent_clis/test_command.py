@@ -92,6 +92,12 @@ async def test_how_a_program_ends(play, line, ending):
         await play(line, budget=Budget(turns=2))
 
 
+async def test_an_empty_last_reply_is_no_answer(play, endpoint):
+    endpoint.script = [say("")]
+    with pytest.raises(Ended, match="no_answer: the reply was empty"):
+        await play(Command(command=python(ASK), answer="last_reply"))
+
+
 async def test_an_overflow_is_final_whatever_the_program_prints(play, endpoint):
     endpoint.script = [Error(400, "This model's maximum context length is 128000 tokens.")]
     with pytest.raises(Ended, match="context_overflow"):

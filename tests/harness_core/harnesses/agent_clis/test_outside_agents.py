@@ -36,6 +36,8 @@ def run(request, tmp_path, endpoint, monkeypatch):
 
 
 def finish(offered, answer):
+    if offered == ["bash"] and answer == "Done.":
+        return call("bash", command="echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT; echo Done.")
     if offered == ["bash"]:
         return call("bash", command=f"echo {answer} >/tmp/answer; echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT")
     return call("submit", answer=answer) if "submit" in offered else say(answer)
@@ -65,7 +67,7 @@ def test_a_terminal_task(run, endpoint):
 
     endpoint.script = script
     row = run(*TERMINAL)
-    assert (row["outcome"], row["success"], row["turns"]) == ("answered", 1, 2), row["reason"]
+    assert (row["answer"], row["success"], row["turns"]) == ("Done.", 1, 2), row["reason"]
 
 
 def test_it_stops_at_its_turns(run, endpoint):

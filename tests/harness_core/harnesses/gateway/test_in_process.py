@@ -2,6 +2,7 @@
 
 import asyncio
 
+import openai
 import pytest
 
 from harness_core.harnesses.harness import play
@@ -81,3 +82,21 @@ async def test_a_spent_budget_is_the_ending_whatever_the_library_makes_of_it(tmp
         await episode_of(LangGraph(), tmp_path, endpoint, budget=Budget(turns=3, searches=1))
     _, refused = tool_results(endpoint.requests[-1])
     assert len(endpoint.requests) == 3 and "searches are used" in refused and "last turn" in refused
+
+
+async def test_a_library_that_gives_up_on_the_models_mistake_gets_no_second_attempt(tmp_path, endpoint):
+    endpoint.script = [call("made_up")]
+    with pytest.raises(Ended, match="no_answer: the model called made_up"):
+        await episode_of(AgentsOverMcp(), tmp_path, endpoint)
+
+
+async def test_a_blocking_client_is_told_so_and_hangs_nothing(tmp_path, endpoint, monkeypatch):
+    class Blocking(Harness):
+        async def run(self, episode):
+            async with episode.gateway() as gateway:
+                with openai.OpenAI(base_url=gateway.base_url, api_key=gateway.token) as client:
+                    client.chat.completions.create(model="", messages=[])
+
+    monkeypatch.setattr("harness_core.harnesses.gateway.in_process.BLOCKED_SECONDS", 0.1)
+    with pytest.raises(openai.BadRequestError, match=r"asyncio\.to_thread"):
+        await episode_of(Blocking(), tmp_path, endpoint)

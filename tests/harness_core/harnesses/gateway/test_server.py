@@ -28,7 +28,8 @@ async def serving(folder, endpoint, turns=None, **settings):
         folder, backbone_at(endpoint, stream=False, **settings), budget=Budget(turns=turns)
     ) as episode:
         gateway = Gateway(MeteredWork(episode, [Tool("submit", Submit, submit)], finish="submit"))
-        async with gateway.listening(), aiohttp.ClientSession() as client:
+        async with gateway.listening() as listener, aiohttp.ClientSession() as client:
+            gateway.port = listener.getsockname()[1]
 
             async def post(path, body, token=gateway.token):
                 async with client.post(
@@ -126,7 +127,9 @@ async def test_old_pictures_are_dropped_many_at_a_time(tmp_path, endpoint):
 
 
 def client_of(gateway, **options):
-    return AsyncOpenAI(base_url=gateway.address().base_url, api_key=gateway.token, max_retries=0, **options)
+    return AsyncOpenAI(
+        base_url=gateway.address(gateway.port).base_url, api_key=gateway.token, max_retries=0, **options
+    )
 
 
 @pytest.mark.parametrize("stream", [False, True])
@@ -176,7 +179,8 @@ async def test_parallel_conversations_overlap_and_keep_their_own_reasoning(tmp_p
     ]
 
 
-async def test_a_request_that_is_sent_again_after_a_timeout_is_paid_once(tmp_path, endpoint):
+async def test_a_request_that_is_sent_again_after_a_timeout_is_paid_once(tmp_path, endpoint, monkeypatch):
+    monkeypatch.setattr("harness_core.harnesses.gateway.server.SHORTEST_TIMEOUT_SECONDS", 0)
     gave_up = threading.Event()
 
     async def script(body):
