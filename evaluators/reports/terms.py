@@ -9,6 +9,7 @@ import numpy as np
 from evaluators.analysis.cells import StoredCell, shown
 from evaluators.analysis.results import Results
 from evaluators.reports import figures
+from evaluators.reports.agent_tools import OURS, denied_calls, tools_of
 from evaluators.reports.board import Board, Row, setting_values
 from evaluators.reports.leaderboard import Column, by_benchmark, count_columns, name_columns, tabulate
 from evaluators.reports.notes import corrections
@@ -25,7 +26,7 @@ _USES = {
     "task_seconds": ("seconds",),
 }
 # For `read_results`, beside those that it always reads.
-TERMS_COLUMNS = ("tool_calls", "searches", "read_tokens", "seconds")
+TERMS_COLUMNS = ("tool_calls", "denied_calls", "searches", "read_tokens", "seconds")
 _SURROUNDINGS = ("backbone.context_window", "retriever", "sandbox")
 TERMS_NOTES = (
     "Used is the median / the most of a scored episode, over all roles.",
@@ -62,6 +63,7 @@ def terms_records(board: Board) -> list[dict[str, Any]]:
         }
         | setting_values(row.cell, _SURROUNDINGS)
         | {"harness_limits": _harness_limits(row.cell)}
+        | {"tools": tools_of(row.cell), "denied_calls": denied_calls(row.standing.results)}
         for row in board.rows
     ]
 
@@ -74,6 +76,7 @@ def terms_tables(board: Board) -> list[Table]:
         rest = [
             _setting_column(key) for key in _SURROUNDINGS if any(key in row.cell.settings for row in rows)
         ]
+        rest += _tool_columns(rows)
         table = tabulate(
             f"Terms: {title}",
             [*names, *counts, *budgets, *rest],
@@ -84,6 +87,16 @@ def terms_tables(board: Board) -> list[Table]:
         groups = [""] * len(names + counts) + [key for key in _USES for _ in range(2)] + [""] * len(rest)
         tables.append(replace(table, groups=groups))
     return tables
+
+
+def _tool_columns(rows: Sequence[Row]) -> list[Column]:
+    """Only where an outside agent or an MCP server makes the rows differ in their tools."""
+    columns: list[Column] = []
+    if any(tools_of(row.cell) != OURS for row in rows):
+        columns.append(("tools", lambda row: tools_of(row.cell)))
+    if any(denied_calls(row.standing.results) is not None for row in rows):
+        columns.append(("denied calls", lambda row: figures.quantity(denied_calls(row.standing.results))))
+    return columns
 
 
 def _own_limits(rows: Sequence[Row]) -> list[str]:

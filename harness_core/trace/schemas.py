@@ -28,6 +28,8 @@ EPISODES = _schema(
     reason=_TEXT,
     turns=_COUNT,
     tool_calls=_COUNT,
+    # Calls that an outside agent's own permission checks refused.
+    denied_calls=_COUNT,
     searches=_COUNT,
     read_tokens=_COUNT,
     **_SPEND,

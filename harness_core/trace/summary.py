@@ -59,6 +59,7 @@ def episode_row(events: list[Event]) -> dict[str, Any]:
         "overflowed_window": windows[-1] if windows and end.name == Outcome.CONTEXT_OVERFLOW else None,
         "turns": len(replies),
         "tool_calls": sum(len(reply.data.get("tool_calls", ())) for reply in replies),
+        "denied_calls": sum(note.data["count"] for note in attempt if _is_denial(note)),
         "searches": sum(effect.name == "search" for effect in effects),
         "read_tokens": sum(effect.data.get("tokens", 0) for effect in effects if effect.name == "read"),
         **spend(events),
@@ -110,6 +111,10 @@ def event_rows(episode_id: str, events: list[Event]) -> list[dict[str, Any]]:
             }
         )
     return rows
+
+
+def _is_denial(event: Event) -> bool:
+    return event.kind == Kind.NOTE and event.name == "denied_calls" and "count" in event.data
 
 
 def _is_turn(event: Event) -> bool:

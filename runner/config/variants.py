@@ -15,6 +15,8 @@ from runner.config.overrides import Axis
 
 SettingsT = TypeVar("SettingsT", bound=Settings)
 _MISSING = "???"
+# Settings whose keys are the user's to choose.
+_OPEN_TABLES = ("extra_body", "mcp_servers", "variables")
 
 
 class Variants:
@@ -129,13 +131,13 @@ def _merged(base: Data, changes: Data) -> Data:
 
 
 def _has_key(data: Any, key: str) -> bool:
-    """Anything may be set below an empty value or inside `extra_body`; validation has the last word."""
+    """Anything may be set below an empty value or inside an open table; validation has the last word."""
     for part in key.split("."):
         if data in (None, {}):
             return True
         if not isinstance(data, dict) or part not in data:
             return False
-        data = {} if part == "extra_body" else data[part]
+        data = {} if part in _OPEN_TABLES else data[part]
     return True
 
 

@@ -24,9 +24,12 @@ from harness_core.tools import Finish, Shown, Tool
 # waits for would get none.
 _MOST_THREADS = 4096
 BLOCKED_SECONDS = 60.0
-_BLOCKED = (
-    b"HTTP/1.0 400 Bad Request\r\n\r\n"
-    b"This call blocks the event loop on which the gateway runs. Make it with `await asyncio.to_thread(...)`."
+_ADVICE = orjson.dumps(
+    {"error": {"message": "This call blocks the event loop that serves it. Make it with asyncio.to_thread."}}
+)
+_BLOCKED = b"HTTP/1.1 400 Bad Request\r\nConnection: close\r\nContent-Length: %d\r\n\r\n%b" % (
+    len(_ADVICE),
+    _ADVICE,
 )
 _loops_with_threads: weakref.WeakSet[asyncio.AbstractEventLoop] = weakref.WeakSet()
 

@@ -96,7 +96,7 @@ class Overseer(Role):
     @classmethod
     def _takes_tools(cls, given: Any) -> Agent:
         agent = Harness.model_validate(given)
-        if not isinstance(agent, Agent):
+        if not isinstance(agent, Agent) or not getattr(agent, "mcp", True):
             raise ValueError(f"{agent.name} can only be the executor. Use react, codex or claude_code here")
         return agent
 

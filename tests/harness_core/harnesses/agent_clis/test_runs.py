@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from tests.support.agent_clis import require_clis, shell_call
-from tests.support.cli import COMMAND, leaderboard, run
+from tests.support.cli import COMMAND, harnessgrid, leaderboard, run
 from tests.support.endpoint import Error, call, calls, say, tool_names, tool_results
 from tests.support.machine import ROOT, require_program
 
@@ -105,3 +105,22 @@ def _has_started(process, mark):
         each.pid in below and mark in (each.info["cmdline"] or ())
         for each in psutil.process_iter(["cmdline"])
     )
+
+
+def test_the_terms_say_whose_tools_an_agent_had_and_what_was_denied(tmp_path, endpoint, question):
+    def script(body):
+        if "Write" in tool_names(body) and not tool_results(body):
+            return call("Write", file_path="/app/.git/config", content="x")
+        return call("submit", answer="4400")
+
+    endpoint.script = script
+    settings = "harness.tools=own,ours", "harness.permission_mode=dontAsk", "limit=1"
+    run(tmp_path / "store", endpoint, "harness=react,claude_code", *settings, *question, here=True)
+    terms = leaderboard(tmp_path / "store", "--table", "terms")
+    assert {(row["harness"], row["tools"], row["denied_calls"]) for row in terms} == {
+        ("react", "ours", None),
+        ("claude_code", "its own", 1),
+        ("claude_code", "ours", 0),
+    }
+    table = harnessgrid("leaderboard", tmp_path / "store", "--table", "terms", here=True).stdout
+    assert "denied calls" in table and "its own" in table
