@@ -65,12 +65,12 @@ def hidden_namesakes(names: Iterable[str]) -> list[Path]:
 
 
 def statements_of(file: str) -> list[ast.stmt]:
-    return _parsed(_text(file)).body
+    return _parsed(text_of(file)).body
 
 
 def definitions_of(function: FunctionType) -> list[Function]:
     """Those that start on its line: several lambdas may. None if its source is not kept, as after `exec`."""
-    code, text = function.__code__, _text(function.__code__.co_filename)
+    code, text = function.__code__, text_of(function.__code__.co_filename)
     loader = function.__globals__.get("__loader__")
     is_imported = type(loader) is importlib.machinery.SourceFileLoader
     is_users = package_of(function.__module__) not in OUR_PACKAGES
@@ -124,7 +124,7 @@ def read(tree: ast.AST, with_signatures: bool) -> FlatTree:
     return flat
 
 
-def _text(file: str) -> str:
+def text_of(file: str) -> str:
     linecache.checkcache(file)
     return "".join(linecache.getlines(file))
 

@@ -22,6 +22,7 @@ from evaluators.reports.notes import board_notes
 from evaluators.reports.published import read_published
 from evaluators.reports.tables import as_html, as_text
 from evaluators.store import Store
+from harness_core.errors import BadInput
 
 Texts = str | Sequence[str]
 
@@ -113,6 +114,16 @@ class SweepResults:
     def events(self, where: Texts = (), *, episode_id: Texts = ()) -> pa.Table:
         """The traces of these cells or episodes, one row an event."""
         return event_frame(self._stores, self._read(where), _listed(episode_id))
+
+    def bundle(self, folder: str | os.PathLike[str], where: Texts = ()) -> list[str]:
+        """Writes a config folder from which anyone can run these cells. Returns what the command prints."""
+        from runner.bundling.bundle import (
+            write_bundle,
+        )  # It loads Hydra, which reading results does not need.
+
+        if len(self._stores) > 1:
+            raise BadInput("A bundle is of one store. Load that one alone.")
+        return write_bundle(self._stores[0], [each.cell for each in self._read(where)], Path(folder))
 
     def __repr__(self) -> str:
         board = self._board()

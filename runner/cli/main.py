@@ -26,6 +26,7 @@ COMMANDS = {
     "grade": "record a person's grade, beside the grader's",
     "report": "write one self-contained HTML report",
     "view": "serve the report's page live, on this machine only",
+    "bundle": "write a config folder from which anyone can run the same sweep",
     "export": "write ATIF trajectories",
 }
 BAD_INPUT = 2

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import orjson
-
 from evaluators.benchmarks.benchmark import Benchmark
 from evaluators.scoring.grading import Gradebook, Grading
 from evaluators.store import Store
@@ -21,7 +19,7 @@ from runner.execution.sweep import Resources, carry_out, store_grades
 from runner.planning.checks import backbone_checks, distinct
 from runner.planning.grid import open_library, run_settings
 from runner.planning.plan import gather
-from runner.storage.migration import current_config
+from runner.storage.migration import last_gradings
 from runner.storage.writer import writing
 
 _GROUPS = ("benchmark", "judge", "executor")
@@ -92,12 +90,7 @@ def _score(store: Store, source: ConfigSource, library: Library) -> list[Grading
 
 def _stored_gradings(store: Store) -> dict[str, tuple[Any, Any]]:
     """The benchmark's config and the judge's with which each data set was last graded."""
-    graders = store.table("graders").sort_by("used_at").to_pylist()
-    settings: dict[str, Any] = {}
-    for row in graders:  # They keep the order in which they were last used.
-        settings.pop(row["dataset_id"], None)
-        settings[row["dataset_id"]] = current_config(orjson.loads(row["settings"]))
     return {
         dataset_id: (restored(each["benchmark"]), restored(each["judge"]))
-        for dataset_id, each in settings.items()
+        for dataset_id, each in last_gradings(store).items()
     }

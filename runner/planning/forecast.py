@@ -123,7 +123,7 @@ def outlooks(plan: Plan, store: Store | None) -> list[Outlook]:
         window = min((backbone.window or 0 for backbone in cell.cell.backbones), default=0)
         outgrown = {each.id for each in cell.episodes if overflowed.get(each.id, math.inf) < window}
         new = [each for each in cell.episodes if each.id not in finished or each.id in outgrown]
-        changes = _changes(cell, left_behind) if new and not finished_in_cell[cell.id] else []
+        changes = changed_settings(cell, left_behind) if new and not finished_in_cell[cell.id] else []
         result.append(Outlook(cell, new, changes, finished_in_cell[cell.id], failed, outgrown=outgrown))
     return result
 
@@ -140,7 +140,7 @@ def _cost_now(cell: Cell, episode: dict[str, Any]) -> float | None:
     return turns * (rates.cost(usage) or 0.0)
 
 
-def _changes(cell: PlannedCell, stored: list[dict[str, Any]]) -> list[str]:
+def changed_settings(cell: PlannedCell, stored: list[dict[str, Any]]) -> list[str]:
     candidates = []
     for row in stored:
         if cell.cell.labels.items() <= row.items():

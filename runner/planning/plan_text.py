@@ -6,6 +6,7 @@ from typing import Any
 import yaml
 
 from harness_core.secrets import redact
+from runner.bundling.manifest import check_against_bundle
 from runner.cli.progress import figure
 from runner.config.dotted import get_at
 from runner.planning.forecast import Outlook, Range
@@ -44,7 +45,7 @@ def cell_table(outlooks: Sequence[Outlook]) -> str:
 
 def summary(plan: Plan, outlooks: Sequence[Outlook]) -> list[str]:
     new, reused = sum(len(each.new) for each in outlooks), sum(each.reused for each in outlooks)
-    lines = [f"Skipped {pair}." for pair in plan.grid.skipped]
+    lines = [*check_against_bundle(plan), *(f"Skipped {pair}." for pair in plan.grid.skipped)]
     lines += [
         f"{each.planned.cell.title}: {len(each.new)} episodes are new because of {'; '.join(each.changes)}."
         for each in outlooks

@@ -54,6 +54,15 @@ def current_config(config: Any) -> Any:
     return renamed(config, TARGET, OPTION, _OPTIONS_OF_FORMAT_1)
 
 
+def last_gradings(store: Store) -> dict[str, Any]:
+    """By data set, in the order of last use, the settings of the grader that its tables show."""
+    settings: dict[str, Any] = {}
+    for row in store.table("graders").sort_by("used_at").to_pylist():
+        settings.pop(row["dataset_id"], None)
+        settings[row["dataset_id"]] = current_config(orjson.loads(row["settings"]))
+    return settings
+
+
 def migrate(store: Store) -> None:
     """The format is raised last, so a migration that is cut short is done again."""
     if int((store.folder / FORMAT_FILE).read_text()) == FORMAT_VERSION:

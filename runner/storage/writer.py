@@ -4,7 +4,6 @@ import shutil
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +22,7 @@ from harness_core.errors import BadInput
 from harness_core.secrets import redact
 from harness_core.trace.events import FORMAT_VERSION
 from harness_core.trace.schemas import SCHEMAS
+from runner.bundling.recording import SourceKeeper, versions
 from runner.cli.progress import say
 from runner.config.stored import stored
 from runner.planning.plan import LoadedBenchmark, Plan, PlannedCell
@@ -31,7 +31,6 @@ from runner.storage.migration import migrate
 from runner.storage.recovery import Recovery
 from runner.storage.shelf import episode_shelf, grade_shelf
 
-_RECORDED_VERSIONS = ("harnessgrid", "litellm", "ray", "hydra-core", "bm25s", "pyarrow")
 _INSTANT = timedelta(microseconds=1)
 
 
@@ -40,6 +39,7 @@ class StoreWriter:
         self.store = store
         self.episodes = episode_shelf(store)
         self.grades = grade_shelf(store)
+        self._sources = SourceKeeper(store)
 
     def total_spend(self) -> float:
         """What counts against the cap, in USD."""
@@ -72,7 +72,9 @@ class StoreWriter:
             write_rows(folder, "planned", new_part(), new)
         if plan.grid.published:
             self._write_json(f"published/{plan.grid.experiment}.json", plan.grid.published)
-        self._write_json(f"runs/{datetime.now(UTC):%Y%m%dT%H%M%S.%f}.json", _run_record(plan))
+        self._write_json(
+            f"runs/{datetime.now(UTC):%Y%m%dT%H%M%S.%f}.json", _run_record(plan) | self._sources.of_plan(plan)
+        )
 
     def record_tasks(self, dataset_id: str, rows: list[dict[str, Any]]) -> None:
         loaded_at = self._next_time("tasks", "loaded_at")
@@ -88,7 +90,7 @@ class StoreWriter:
                 "grader_id": grading.grader_id,
                 "label": grading.label,
                 "metrics": grading.grader.metrics,
-                "settings": _json(grading.record()),
+                "settings": _json(grading.record() | self._sources.of_grading(grading)),
                 "used_at": used_at + place * _INSTANT,
             }
             for place, grading in enumerate(gradings)
@@ -217,7 +219,7 @@ def _run_record(plan: Plan) -> dict[str, Any]:
     ]
     return {
         "format": FORMAT_VERSION,
-        "versions": {name: version(name) for name in _RECORDED_VERSIONS},
+        "versions": versions(),
         "settings": plan.grid.settings.record(),
         "executor": plan.grid.executor.record(),
         "cells": {planned.id: planned.cell.config() for planned in plan.cells},

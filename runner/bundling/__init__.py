@@ -1,0 +1,1 @@
+"""Bundles: what a run records of where it came from, and the folder from which others run it again."""

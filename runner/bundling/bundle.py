@@ -1,0 +1,251 @@
+"""Writes a config folder from which anyone can run a store's sweep again."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import asdict
+from importlib.metadata import version
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import orjson
+from omegaconf import OmegaConf
+
+from evaluators.analysis.cells import LABELS, StoredCell, select
+from evaluators.reports.published import read_published
+from evaluators.store import Store
+from harness_core.errors import BadInput
+from harness_core.prompts import Prompt
+from harness_core.secrets import REDACTED
+from harness_core.source_code import OUR_PACKAGES, package_of
+from runner.bundling.manifest import MANIFEST
+from runner.bundling.origin import ABSOLUTE_PATH, is_our_path, module_for
+from runner.bundling.recording import SOURCES, versions
+from runner.bundling.sweeps import Sweep, stored_sweeps
+from runner.config.dotted import Data
+from runner.config.source import GROUPS
+from runner.config.stored import TARGET, restored
+from runner.storage.migration import last_gradings
+
+_README = Prompt(__file__, "readme.md")
+# A shorter question, such as "What year?", could stand in any text by chance.
+_SHORTEST_TELLING_QUESTION = 30
+
+
+def write_bundle(store: Store, cells: Sequence[StoredCell], folder: Path) -> list[str]:
+    """Of each harness's latest version among `cells`. Returns what the user should be told."""
+    folder = folder.expanduser()
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise BadInput(f"{folder} is in use. Name a folder that is new or empty.")
+    latest = select(cells, ["version=latest"]) if cells else []
+    if not (sweeps := stored_sweeps(store, latest)):
+        raise BadInput(f"{store.folder} has no record of a run of these cells.")
+    bundle = _Bundle(store, sweeps)
+    _refuse_gated_text(store, bundle.files)
+    try:
+        for name, content in bundle.files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(content)
+            if content.startswith(b"#!"):
+                (folder / name).chmod(0o755)
+    except OSError as error:
+        raise BadInput(f"The bundle cannot be written: {error}") from None
+    notes = [f"In {folder}: {command}" for command in bundle.commands]
+    if bundle.data:
+        notes.append(f"Data is not included. It goes in: {', '.join(bundle.data.values())}.")
+    if older := len(cells) - len(latest):
+        notes.append(f"Left out: {older} cells of a harness's older versions. --where can choose them.")
+    return notes + bundle.caveats
+
+
+class _Bundle:
+    def __init__(self, store: Store, sweeps: Sequence[Sweep]) -> None:
+        self.files: dict[str, bytes] = {}
+        self.caveats: list[str] = []
+        self.commands: list[str] = []
+        # Each path of the user's machine whose content is left out, and the place that stands for it.
+        self.data: dict[str, str] = {}
+        self._store = store
+        runs = (pair for sweep in sweeps for pair in sweep.runs.items())
+        # The oldest first, since of two versions of a file or a package the later holds.
+        self._runs = dict(sorted(runs, key=lambda pair: pair[1]["name"]))
+        self._option_names: dict[tuple[str, bytes], str] = {}
+        gradings = last_gradings(store)
+        origins = [run.get("origins", {}).get(cell.cell_id) for cell, run in self._runs.items()]
+        origins += [gradings[cell.dataset_id].get("origin") for cell in self._runs]
+        self._origins = list(filter(None, origins))
+        self._paths = {path: place for each in self._origins for path, place in each["paths"].items()}
+        self.caveats += [caveat for each in self._origins for caveat in each["caveats"]]
+
+        experiments = {f"bundle{f'_{n}' * (n > 1)}": sweep for n, sweep in enumerate(sweeps, 1)}
+        for name, sweep in experiments.items():
+            self._add_experiment(name, sweep)
+        self._add_sources()
+        self._add_manifest(experiments)
+        pins = self._add_requirements()
+        self.caveats = list(dict.fromkeys(self.caveats))
+        readme = _README.render(
+            version=pins["harnessgrid"],
+            python=pins.get("python"),
+            commands=self.commands,
+            data=list(self.data.values()),
+            caveats=self.caveats,
+        )
+        # The user's code may read a README of its own.
+        self.files["BUNDLE.md" if "README.md" in self.files else "README.md"] = f"{readme}\n".encode()
+
+    def _add_experiment(self, name: str, sweep: Sweep) -> None:
+        swept = {
+            group: ",".join(self._add_option(GROUPS[group], config) for config in configs)
+            for group, configs in sweep.options.items()
+            if configs
+        }
+        for cell, run in sweep.runs.items():
+            # A score is official under the budget of this name, so it must be what it was for the run.
+            if official := run.get("official_budgets", {}).get(cell.dataset_id):
+                self._add_yaml(
+                    f"budget/{cell.config['benchmark']['default_budget']}.yaml", restored(official)
+                )
+        settings = {
+            "repeats": sweep.repeats,
+            "limit": sweep.limit,
+            "tasks": sweep.tasks and list(sweep.tasks),
+        }
+        if sweep.latest["settings"].get("race"):
+            settings |= {
+                key: value for key, value in sweep.latest["settings"].items() if key.startswith("race")
+            }
+        published = [asdict(figure) for figure in read_published([self._store])]
+        content = settings | {"hydra": {"sweeper": {"params": swept}}, "published": published}
+        title = f"# @package _global_\n# {len(sweep.runs)} cells of a bundled sweep\n"
+        self._add_yaml(f"experiment/{name}.yaml", content, title)
+        self.commands.append(f"harnessgrid run --config-dir . +experiment={name}")
+
+    def _add_option(self, folder: str, text: bytes) -> str:
+        """Under a name that none of ours has, since a user's file takes the place of ours."""
+        if (folder, text) not in self._option_names:
+            config = orjson.loads(text)
+            label = re.sub(r"\W+", "_", config["name"], flags=re.ASCII).lower()[:60]
+            count = sum(own == folder for own, _ in self._option_names)
+            self._option_names[folder, text] = name = f"bundled_{count + 1}_{label}"
+            self._add_yaml(f"{folder}/{name}.yaml", self._portable(restored(config), f"{folder}/{name}.yaml"))
+        return self._option_names[folder, text]
+
+    def _add_yaml(self, name: str, content: Data, title: str = "") -> None:
+        self.files[name] = (title + OmegaConf.to_yaml(content)).encode()
+
+    def _portable(self, value: Any, file: str) -> Any:
+        """With no path of the user's machine."""
+        if isinstance(value, list):
+            return [self._portable(item, file) for item in value]
+        if isinstance(value, dict):
+            # A path into our own package is a default, and differs with each install.
+            kept = {k: v for k, v in value.items() if not (self._is_path(v) and is_our_path(v))}
+            return {k: self._target(v) if k == TARGET else self._portable(v, file) for k, v in kept.items()}
+        if self._is_path(value):
+            return self._place_of(value)
+        return self._scrubbed(value, file) if isinstance(value, str) else value
+
+    def _is_path(self, value: Any) -> bool:
+        # The runs of format 1 did not record which values are paths.
+        is_recorded = all("origins" in run for run in self._runs.values())
+        return isinstance(value, str) and (value in self._paths or (value[:1] == "/" and not is_recorded))
+
+    def _place_of(self, path: str) -> str:
+        if place := self._paths.get(path):
+            return str(place)
+        if path not in self.data:
+            name = PurePosixPath(path).name
+            is_taken = f"data/{name}" in self.data.values()
+            self.data[path] = f"data/{len(self.data) + 1}/{name}" if is_taken else f"data/{name}"
+        return self.data[path]
+
+    def _target(self, target: str) -> str:
+        module, _, name = target.partition(".")
+        if package_of(module) not in OUR_PACKAGES and not self._origins:
+            self.caveats.append(f"The store lacks the code of {target}. Copy it into the bundle.")
+        return f"{module_for(name)}.{name}" if module == "__main__" else target
+
+    def _scrubbed(self, text: str, file: str) -> str:
+        if (scrubbed := self._without_paths(text)) != text:
+            self.caveats.append(f"{file} named a path of your machine, which was replaced. Ids may differ.")
+        if REDACTED in text:
+            self.caveats.append(f"{file} held a key, which was taken out. Ids may differ.")
+        return scrubbed
+
+    def _without_paths(self, text: str) -> str:
+        return ABSOLUTE_PATH.sub(lambda at: self._place_of(at[0]) if at[0] in self._paths else at[0], text)
+
+    def _add_sources(self) -> None:
+        hashes: dict[str, str] = {}
+        for name, content_hash in (pair for each in self._origins for pair in each["files"].items()):
+            if hashes.get(name, content_hash) != content_hash:
+                self.caveats.append(
+                    f"{name} changed between runs, and this is its last version. Ids may differ."
+                )
+            hashes[name] = content_hash
+        for name, content_hash in hashes.items():
+            try:
+                content = (self._store.folder / SOURCES / Path(content_hash).name).read_bytes()
+            except OSError:
+                raise BadInput(
+                    f"The store has lost its copy of {name}. Run the sweep again to save it."
+                ) from None
+            text = self._scrubbed(content.decode(errors="surrogateescape"), name)
+            self.files.setdefault(name, text.encode(errors="surrogateescape"))
+
+    def _add_requirements(self) -> dict[str, str]:
+        pins = {name: each for run in self._runs.values() for name, each in run["versions"].items()}
+        if others := {run["versions"]["harnessgrid"] for run in self._runs.values()} - {
+            version("harnessgrid")
+        }:
+            pins = versions()
+            self.caveats.append(
+                f"It was run with harnessgrid {', '.join(sorted(others))}, but the bundle is for "
+                f"{pins['harnessgrid']}. Ids may differ."
+            )
+        pins |= {name: each for origin in self._origins for name, each in origin["packages"].items()}
+        lines = (f"{name}=={pins[name]}\n" for name in sorted(pins.keys() - {"python"}))
+        self.files["requirements.txt"] = "".join(lines).encode()
+        return pins
+
+    def _add_manifest(self, experiments: dict[str, Sweep]) -> None:
+        data = {
+            cell.dataset_id: {
+                "benchmark": cell.benchmark,
+                "checksums": run["checksums"][cell.dataset_id],
+                "corpora": run.get("corpora", {}).get(cell.dataset_id, []),
+            }
+            for cell, run in self._runs.items()
+        }
+        cells = {
+            name: {
+                cell.cell_id: {label: cell.value(label) for label in LABELS} | {"settings": cell.settings}
+                for cell in sweep.runs
+            }
+            for name, sweep in experiments.items()
+        }
+        text = orjson.dumps({"data": list(data.values()), "experiments": cells}, option=orjson.OPT_INDENT_2)
+        self.files[MANIFEST] = self._without_paths(text.decode()).encode()
+
+
+def _refuse_gated_text(store: Store, files: dict[str, bytes]) -> None:
+    """A prompt may quote a question as an example."""
+    gated = {
+        row["dataset_id"] for row in store.table("cells", ["dataset_id", "gated"]).to_pylist() if row["gated"]
+    }
+    texts = {name: _words(content.decode(errors="replace")) for name, content in files.items()}
+    for task in store.table("tasks", ["dataset_id", "benchmark", "task_id", "question"]).to_pylist():
+        if (
+            task["dataset_id"] in gated
+            and len(question := _words(task["question"])) >= _SHORTEST_TELLING_QUESTION
+        ):
+            for name in (name for name, text in texts.items() if question in text):
+                raise BadInput(
+                    f"{name} quotes task {task['task_id']} of {task['benchmark']}, which is gated, so nothing "
+                    "was written. Leave the cells that use it out with --where."
+                )
+
+
+def _words(text: str) -> str:
+    """Without the line breaks, quotes and escapes that source code puts into a text."""
+    return " ".join(re.findall(r"\w+", text.replace("\\n", " ")))

@@ -1,0 +1,72 @@
+"""What a run adds to the store for `bundle`: the user's sources, and versions."""
+
+import platform
+import re
+from collections.abc import Iterable
+from importlib import metadata
+from typing import Any
+
+from evaluators.scoring.grading import Grading
+from evaluators.store import Store
+from harness_core.digests import digest
+from harness_core.settings import Settings
+from runner.bundling.origin import Origin, origin_of
+from runner.planning.plan import Plan
+from runner.storage.files import replacing
+
+SOURCES = "sources"
+
+
+class SourceKeeper:
+    """Saves each of the user's files once, under the hash of its content."""
+
+    def __init__(self, store: Store) -> None:
+        self._folder = store.folder
+        # By `id`. The component is held, so that no other can take its id.
+        self._origins: dict[int, tuple[Settings, Origin]] = {}
+
+    def of_plan(self, plan: Plan) -> dict[str, Any]:
+        """For the run's record."""
+        cells = {planned.id: planned.cell for planned in plan.cells}
+        return {
+            "origins": {
+                cell_id: self._record(getattr(cell, group) for group in cell.config())
+                for cell_id, cell in cells.items()
+            },
+            "official_budgets": {each.data.id: each.cell.official_budget.record() for each in plan.cells},
+            "corpora": {
+                data.id: sorted({item.corpus.digest for item in data.dataset.items if item.corpus})
+                for data in plan.benchmarks
+            },
+        }
+
+    def of_grading(self, grading: Grading) -> dict[str, Any]:
+        """For the grader's settings, since `score` can bring code that no run has seen."""
+        return {"origin": self._record([grading.benchmark, grading.judge])}
+
+    def _record(self, components: Iterable[Settings | None]) -> dict[str, Any]:
+        """Their `Origin` as JSON data, with a hash in place of each file's content."""
+        origins = [self._origin(component) for component in components if component]
+        return {
+            "files": {name: digest(content) for each in origins for name, content in each.files.items()},
+            "paths": {path: place for each in origins for path, place in each.paths.items()},
+            "packages": {name: version for each in origins for name, version in each.packages.items()},
+            "caveats": [caveat for each in origins for caveat in each.caveats],
+        }
+
+    def _origin(self, component: Settings) -> Origin:
+        if id(component) not in self._origins:
+            origin = origin_of(component)
+            self._origins[id(component)] = component, origin
+            for content in origin.files.values():
+                if not (self._folder / SOURCES / digest(content)).exists():
+                    with replacing(self._folder, f"{SOURCES}/{digest(content)}") as file:
+                        file.write(content)
+        return self._origins[id(component)][1]
+
+
+def versions() -> dict[str, str]:
+    """Of Python, harnessgrid and the packages that it depends on."""
+    required = [line for line in metadata.requires("harnessgrid") or () if ";" not in line]
+    names = ["harnessgrid", *(re.split(r"[^\w.-]", line)[0] for line in required)]
+    return {"python": platform.python_version()} | {name: metadata.version(name) for name in names}

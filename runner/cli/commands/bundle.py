@@ -1,0 +1,24 @@
+"""`harnessgrid bundle`"""
+
+import argparse
+from pathlib import Path
+
+from runner.cli.commands.selection import add_where
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("store", type=Path, metavar="STORE")
+    parser.add_argument("folder", type=Path, metavar="FOLDER", help="a new or empty folder")
+    add_where(parser)
+
+
+def main(arguments: argparse.Namespace) -> int:
+    from evaluators.analysis.cells import read_cells, select
+    from evaluators.store import Store
+    from runner.bundling.bundle import write_bundle
+    from runner.cli.progress import printable
+
+    store = Store(arguments.store)
+    notes = write_bundle(store, select(read_cells(store), arguments.where), arguments.folder)
+    print(printable("\n".join(notes)))
+    return 0
