@@ -241,8 +241,8 @@ def _refuse_gated_text(store: Store, files: dict[str, bytes]) -> None:
         ):
             for name in (name for name, text in texts.items() if question in text):
                 raise BadInput(
-                    f"{name} quotes task {task['task_id']} of {task['benchmark']}, which is gated, so nothing "
-                    "was written. Leave the cells that use it out with --where."
+                    f"{name} quotes task {task['task_id']} of {task['benchmark']}, which is gated, so "
+                    "nothing was written. Leave the cells that use it out with --where."
                 )
 
 

@@ -67,9 +67,11 @@ def _statements(cell: str) -> Iterator[_Statement]:
             if isinstance(node, _Definition):
                 first = min(each.lineno for each in (node, *node.decorator_list))
                 text = "\n".join(cell.split("\n")[first - 1 : node.end_lineno])
-            elif (text := ast.unparse(node)).startswith("if __name__ ==") or any(isinstance(each, ast.Await) for each in ast.walk(node)):
-                continue
-            yield _described(node, text)
+                yield _described(node, text)
+            # A module can neither await nor run what only the main program should.
+            elif not any(isinstance(each, ast.Await) for each in ast.walk(node)):
+                if not (text := ast.unparse(node)).startswith("if __name__ =="):
+                    yield _described(node, text)
 
 
 def _described(node: ast.stmt, text: str) -> _Statement:

@@ -87,7 +87,7 @@ class _Finder:
             folder = Path(script).absolute().parent if script else Path.cwd()
             self._add_source(f"{module_for(kind.__qualname__)}.py", text.encode(), folder)
         else:
-            self.origin.caveats.append(f"The code of {kind.__name__} was typed at a prompt, and is lacking.")
+            self.origin.caveats.append(f"The code of {kind.__name__} was not found. Move it into a file.")
 
     def add_path(self, path: Path, setting: str, is_in_id: bool) -> None:
         if is_in_id:
