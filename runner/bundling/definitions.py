@@ -68,10 +68,13 @@ def _statements(cell: str) -> Iterator[_Statement]:
                 first = min(each.lineno for each in (node, *node.decorator_list))
                 text = "\n".join(cell.split("\n")[first - 1 : node.end_lineno])
                 yield _described(node, text)
-            # A module can neither await nor run what only the main program should.
-            elif not any(isinstance(each, ast.Await) for each in ast.walk(node)):
-                if not (text := ast.unparse(node)).startswith("if __name__ =="):
-                    yield _described(node, text)
+            elif _can_stand_in_a_module(node):
+                yield _described(node, ast.unparse(node))
+
+
+def _can_stand_in_a_module(node: ast.stmt) -> bool:
+    is_main_block = isinstance(node, ast.If) and "__name__" in ast.unparse(node.test)
+    return not is_main_block and not any(isinstance(each, ast.Await) for each in ast.walk(node))
 
 
 def _described(node: ast.stmt, text: str) -> _Statement:
