@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations
 
 import numpy as np
@@ -109,11 +110,14 @@ def _add_verdicts(
 ) -> None:
     place, score = ["episode_id", "task_id", "repeat", "cluster"], f"metric:{grader.metric}"
     for row in results.rows.select([*place, score, GRADE_REASON, "outcome", "collected"]).to_pylist():
-        episode_id, where = row["episode_id"], [row[name] for name in place]
+        episode_id, verdict = (
+            row["episode_id"],
+            partial(Verdict, cell=results.cell, **{name: row[name] for name in place}),
+        )
         given = [each for each in person_grades.get(episode_id, ()) if each.metric in (None, grader.metric)]
         if given:
-            people.verdicts[episode_id] = Verdict(results.cell, *where, given[-1].score, given[-1].reason)
+            people.verdicts[episode_id] = verdict(score=given[-1].score, reason=given[-1].reason)
         # Every grader fails an episode that left nothing to grade, which is no sign that they agree.
         left_nothing = row["outcome"] != Outcome.ANSWERED and row["collected"] == "{}"
         if row[score] is not None and (given or not left_nothing):
-            grader.verdicts[episode_id] = Verdict(results.cell, *where, row[score], row[GRADE_REASON])
+            grader.verdicts[episode_id] = verdict(score=row[score], reason=row[GRADE_REASON])

@@ -5,14 +5,13 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from itertools import combinations
 from typing import Any
 
 import numpy as np
 
 from evaluators.analysis.results import Results, read_tasks
 from evaluators.analysis.standing import standing, task_scores
-from evaluators.analysis.statistics import detectable_difference, equal_clusters
+from evaluators.analysis.statistics import Scores, detectable_difference, equal_clusters
 from evaluators.store import Store
 from harness_core.errors import BadInput
 
@@ -53,30 +52,40 @@ class Need:
 
 def measure_spread(results: Sequence[Results]) -> Spread:
     """Pooled over all pairs of these cells, which are of one data set, in their first metric."""
-    cells = []
-    for each in results:
-        if each.metrics and each.scored:
-            scores = each.scores(each.metrics[0])
-            by_task = task_scores(each, scores)
-            cells.append((by_task, np.nansum(scores**2) - by_task.episodes @ by_task.means**2))
-    squares = freedom = runs = 0.0
-    pilot_tasks = 0
-    for (a, _), (b, _) in combinations(cells, 2):
-        shared, in_a, in_b = np.intersect1d(a.tasks, b.tasks, True, return_indices=True)
-        if len(shared) >= _FEWEST_PILOT_TASKS:
-            squares += (len(shared) - 1) * float((a.means[in_a] - b.means[in_b]).var(ddof=1))
-            runs += (len(shared) - 1) * float((1 / a.episodes[in_a] + 1 / b.episodes[in_b]).mean()) / 2
-            freedom += len(shared) - 1
-            pilot_tasks = max(pilot_tasks, len(shared))
-    if not pilot_tasks:
+    scored = [each for each in results if each.metrics and each.scored]
+    tasks = np.unique([task for each in scored for task in each.column("task")])
+    # By cell and task.
+    means, repeats = np.zeros((2, len(scored), len(tasks)))
+    within = 0.0
+    for index, each in enumerate(scored):
+        scores = each.scores(each.metrics[0])
+        by_task = task_scores(each, scores)
+        places = np.searchsorted(tasks, by_task.tasks)
+        means[index, places], repeats[index, places] = by_task.means, by_task.episodes
+        within += float(np.nansum(scores**2) - by_task.episodes @ by_task.means**2)
+    known = (repeats > 0) * 1.0
+
+    # By pair of cells, and over the tasks that both have.
+    shared = known @ known.T
+    pairs = np.triu(shared >= _FEWEST_PILOT_TASKS, 1)
+    if not pairs.any():
         return Spread()
+
+    def summed(values: Scores, sign: int = 1) -> Scores:
+        own = values @ known.T
+        both: Scores = (own + sign * own.T)[pairs]
+        return both
+
+    count, pilot_tasks = shared[pairs], int(shared[pairs].max())
+    squares = summed(means**2) - 2 * (means @ means.T)[pairs] - summed(means, -1) ** 2 / count
+    total = float(squares.sum() / (count - 1).sum())
     # A small pilot may show no disagreement by luck, so count one more task on which both are coin flips.
     doubt = _COIN_FLIPS / (pilot_tasks + 1)
-    total, repeated = squares / freedom, sum(int((each.episodes - 1).sum()) for each, _ in cells)
-    if not repeated:
+    if not (repeated := float((repeats - known).sum())):
         return Spread(0.0, total + doubt, pilot_tasks)
-    noise = 2 * sum(float(within) for _, within in cells) / repeated
-    return Spread(max(total - noise * runs / freedom, 0.0), noise + doubt, pilot_tasks, has_repeats=True)
+    noise = 2 * within / repeated
+    noise_left = float(summed(known / np.maximum(repeats, 1)).sum() / count.sum()) * noise / 2
+    return Spread(max(total - noise_left, 0.0), noise + doubt, pilot_tasks, has_repeats=True)
 
 
 def need(points: float, cluster_sizes: Sequence[int], spread: Spread) -> Need:

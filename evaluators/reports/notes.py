@@ -101,7 +101,7 @@ def _unevenness(row: Row) -> Iterator[str]:
     if own.repeats < own.most_repeats:
         yield f"Tasks{place} have {own.repeats} to {own.most_repeats} repeats, and each task weighs the same"
     for attempts in list(row.attempts.values())[:1]:
-        if attempts.tasks < own.tasks:
+        if attempts.tasks < own.tasks and not own.eliminated:
             yield f"Only {attempts.tasks:,} of {own.tasks:,} tasks{place} have the scored repeats for pass@k"
     for metric, comparison in row.against_baseline.items():
         if metric != SUPERSEDED and comparison.tasks < own.tasks:

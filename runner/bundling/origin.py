@@ -194,7 +194,7 @@ def is_our_path(path: str) -> bool:
 def _roots_of(package: str) -> list[Path]:
     """The folders from which a package is imported."""
     spec = sys.modules[package].__spec__ if package in sys.modules else importlib.util.find_spec(package)
-    places = (spec.submodule_search_locations or [spec.origin]) if spec else []
+    places = (spec.submodule_search_locations or [spec.origin or ""]) if spec else []
     return [Path(place).parent for place in places if place]
 
 

@@ -92,7 +92,7 @@ class Heat:
         test = self._test
         stopped = test.end_round()
         leader = int(np.where(test.running, test.lowest, -1).argmax())
-        for index in np.flatnonzero(stopped):
+        for index in np.flatnonzero(stopped).tolist():
             self.eliminated[self.cells[index].id] = Elimination(
                 round=self._rounds_decided,
                 tasks=test.tasks_seen,

@@ -43,6 +43,10 @@ def _chosen_table(arguments: argparse.Namespace) -> str:
     for name, tables in owners.items():
         if getattr(arguments, name) and (table := table or tables[0]) not in tables:
             raise BadInput(f"--{name.replace('_', '-')} goes with --table {' or '.join(tables)}.")
+    if arguments.baseline and table in ("curves", "budget", "agreement"):
+        raise BadInput(f"--table {table} has no differences, so it takes no --baseline.")
+    if arguments.by and table == "agreement":
+        raise BadInput("--table agreement takes no --by.")
     return table or "cells"
 
 

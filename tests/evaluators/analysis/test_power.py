@@ -43,3 +43,16 @@ def test_the_repeats_from_a_pilot_detect_the_difference_as_often_as_promised(tmp
     differences = (np.subtract(*sweep(200, found["repeats"]).mean(1)) for _ in range(500))
     detected = [paired_difference(d, np.arange(200), single_binary=False).p_value < 0.05 for d in differences]
     assert 0.72 <= np.mean(detected) <= 0.92
+
+
+def test_the_two_parts_of_the_spread_are_those_of_an_analysis_of_variance(tmp_path):
+    random = np.random.default_rng(1)
+    scores = (random.random((3, 4, 50)) < random.random((3, 1, 50))) * 1.0
+    store = StoreBuilder(tmp_path).benchmark("quiz", 50)
+    for name, repeats in zip("abc", scores.tolist(), strict=True):
+        store.cell(name, *repeats)
+    (found,) = harnessgrid.load(store.write().folder).repeats_to_detect(20).to_pylist()
+    means, within = scores.mean(1), scores.var(1, ddof=1).mean()
+    interaction = ((means - means.mean(0) - means.mean(1)[:, None] + means.mean()) ** 2).sum() / (2 * 49)
+    assert found["lasting"] == pytest.approx(2 * (interaction - within / 4))
+    assert found["noise"] == pytest.approx(2 * within + 0.5 / 51)

@@ -109,6 +109,36 @@ def test_failures_never_eliminate_a_cell(sweep, cli, store, endpoint):
     assert [row["status"] for row in board(cli, store).values()] == ["complete", "eliminated", "eliminated"]
 
 
+def test_a_round_waits_for_its_verdicts(sweep, endpoint):
+    def answer_or_judge(body):
+        if body["model"] != "judge":
+            return say("wrong-answer") if answer(body)["content"] == "7" else answer(body)
+        return say("INCORRECT" if "wrong-answer" in str(body["messages"]) else "CORRECT")
+
+    endpoint.script = answer_or_judge
+    judge = [
+        override.replace("backbone", "judge").replace("scripted", "judge") for override in endpoint.overrides
+    ]
+    sweep("race=true", "benchmark.grader=judge", *judge)
+    assert {model: calls(endpoint)[model] for model in MODELS} == SIMULATED
+
+
+def test_a_race_that_met_its_cap_goes_on_to_the_same_end(sweep, endpoint):
+    prices = ["backbone.price.input=1", "backbone.price.output=1", "backbone.max_output_tokens=100"]
+    sweep("race=true", *prices, "max_cost_usd=0.008", status=1)
+    assert 0 < len(endpoint.requests) < sum(SIMULATED.values())
+    sweep("race=true", *prices)
+    assert calls(endpoint) == SIMULATED
+
+
+def test_clusters_are_raced_whole(sweep, tmp_path, endpoint):
+    lines = "".join(f"q{n},What is figure {n}?,{100 + n},c{n % 12}\n" for n in range(TASKS))
+    (tmp_path / "questions.csv").write_text(f"id,question,answer,cluster\n{lines}")
+    sweep("race=true")
+    asked = [question_number(body) for body in endpoint.requests if body["model"] == "poor"]
+    assert len(asked) < TASKS and set(Counter(number % 12 for number in asked).values()) == {2}
+
+
 def test_cells_of_other_backbones_can_be_kept_apart(sweep, endpoint):
     sweep("race=true", "race_within=backbone", "limit=9")
     assert calls(endpoint) == dict.fromkeys(MODELS, 9)
