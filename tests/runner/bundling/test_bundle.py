@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from runner.bundling.definitions import needed_statements
 from runner.config.source import ConfigSource
 from runner.planning.grid import compose_grid
 from runner.planning.plan import make_plan
+from runner.storage.writer import writing
 from tests.support.endpoint import say
 from tests.support.sweeps import rows
 
@@ -185,3 +187,30 @@ def test_only_the_last_definition_of_each_name_is_kept():
         "a += 1\ndef f(): return a\nprint(f())",
     ]
     assert needed_statements(cells, ["f"]).split("\n\n") == ["a = 1", "a += 1", "def f(): return a\n"]
+
+
+@pytest.mark.parametrize(
+    "grid",
+    [
+        ["backbone=glm_5_3_flash,qwen3_8_flash", "harness=glob(longharness*)", "retriever=bm25,bm25_plain"],
+        ["backbone=qwen3_7_plus", "harness=longhorizon,react,oracle", "benchmark=terminal_mini,revisions"],
+        ["backbone=glm_5_3_flash", "harness=react", "harness.mcp_servers={own:{command:python server.py}}"],
+    ],
+)
+def test_our_own_options_come_through_a_bundle_unchanged(grid, store, tmp_path, monkeypatch):
+    def episodes(*overrides, folder=None):
+        plan = make_plan(compose_grid(ConfigSource((*overrides, f"output_dir={store}"), folder)))
+        return plan, {(episode.id, *cell.unofficial) for cell in plan.cells for episode in cell.episodes}
+
+    monkeypatch.chdir(tmp_path)
+    Path("server.py").write_text("print()")
+    plan, expected = episodes(*grid)
+    with writing(store) as writer:
+        writer.record_plan(plan)
+    assert not any("differ" in note for note in harnessgrid.load(store).bundle("bundle"))
+    monkeypatch.chdir("bundle")
+    experiments = [f"+experiment={path.stem}" for path in Path("experiment").iterdir()]
+    assert set().union(*(episodes(each, folder=Path.cwd())[1] for each in experiments)) == expected
+    assert not any(
+        re.search(r"(?m)[ '\"]/(tmp|home|root)/", file.read_text()) for file in Path().rglob("*.*")
+    )
