@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor, Future
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
 
 import orjson
 from tqdm import tqdm
@@ -13,6 +14,8 @@ from harness_core.corpus.documents.converted import Converted, Unreadable
 from harness_core.corpus.documents.formats import READERS_VERSION, SLOW_FORMATS, convert
 from harness_core.corpus.source import CorpusSource, refuse_unreadable
 from harness_core.digests import digest
+
+Each = TypeVar("Each")
 
 _QUIET_SECONDS = 1.5
 _MOST_NAMED = 20
@@ -27,9 +30,7 @@ def read_documents(source: CorpusSource, names: Sequence[str]) -> Iterator[bytes
     """
     paths, problems, notes = dict(source.files), [], {}
     with _converting_ahead([paths[name] for name in names]) as ahead:
-        for name in tqdm(
-            names, "Reading", unit=" documents", delay=_QUIET_SECONDS, leave=False, disable=None
-        ):
+        for name in _progress(names):
             path = paths[name]
             try:
                 if path in ahead:
@@ -47,6 +48,20 @@ def read_documents(source: CorpusSource, names: Sequence[str]) -> Iterator[bytes
     refuse_unreadable(problems)
     if notes:
         cached(_notes_name(source), lambda folder: (folder / "notes.json").write_bytes(orjson.dumps(notes)))
+
+
+def convert_together(sources: Iterable[CorpusSource]) -> None:
+    """Fills the cache on all cores, where each of many corpora has too few files to keep them busy."""
+    distinct = {source.digest: source for source in sources}.values()
+    paths = {path: None for source in distinct for _, path in source.files} if len(distinct) > 1 else {}
+    with _converting_ahead(list(paths)) as ahead:
+        # A file that fails is reported when its corpus is read.
+        for conversion in _progress(list(ahead.values())):
+            conversion.exception()
+
+
+def _progress(documents: Sequence[Each]) -> Iterable[Each]:
+    return tqdm(documents, "Reading", unit=" documents", delay=_QUIET_SECONDS, leave=False, disable=None)
 
 
 def reading_report(sources: Iterable[CorpusSource]) -> list[str]:

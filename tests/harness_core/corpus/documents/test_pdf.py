@@ -135,6 +135,19 @@ def test_pdfs_convert_in_other_processes_and_each_bad_one_is_named(tmp_path, mon
         next(texts)
 
 
+def test_corpora_of_one_pdf_each_convert_together(tmp_path, monkeypatch):
+    monkeypatch.setattr(conversion, "_WORTH_PROCESSES_BYTES", 0)
+    monkeypatch.setattr(conversion, "convert", None)
+    monkeypatch.setenv("HARNESSGRID_CACHE", str(tmp_path / "cache"))
+    files = write_files(tmp_path, {name: pdf_of(drawn(name)) for name in ("a.pdf", "b.pdf")})
+    sources = [CorpusSource.of_files({name: path}) for name, path in files.items()]
+    conversion.convert_together(sources)
+    assert [next(conversion.read_documents(each, each.names)).split()[4] for each in sources] == [
+        b"a.pdf",
+        b"b.pdf",
+    ]
+
+
 PLACE = st.integers(0, 300)
 WORDS = st.sampled_from(["12", "(3.5)", "$", "%", "2021", "Total", "•", "and so on it goes here", "7 $ 8"])
 
