@@ -21,12 +21,14 @@ _STRICT = (
 # A second letter makes it no choice, unless that letter begins a remark: "B, and A is wrong".
 _OTHER = rf"(?i:option )?\(?[{LETTERS}]\b\)?+"
 _HEDGE = rf",? or {_OTHER}|(?:,? and |, ?| ?/ ?){_OTHER}(?!'| (?!or |and )\w)"
+# The words that announce a choice, such as "the answer is" or "I would pick".
 _LEAD = (
     r"(?:answer|(?:correct|best|right|final|my) (?:option|choice|one|statement))"
     r"(?: to (?:the|this) question)?(?: (?:is|would be|should be|must be|seems to be)|(?= ?[:=]| - |\n))"
     r"|\b(?:I|we)(?:'ll|'d| will| would)? (?:choose|pick|select|go with|say)|答案[是为]?"
     r"|^(?:option|choice)(?=:)"
 )
+# "The answer is B", and "Option B is correct". In "the answer is A refund", the letter is an article.
 _STATEMENTS = (
     re.compile(
         rf"(?i:(?:{_LEAD})[\s:=,-]*"
@@ -43,9 +45,11 @@ _STATEMENTS = (
     ),
 )
 _ALONE = re.compile(rf"(?:option |choice )?[(\[\"']?{_LETTER}[)\]\"']?[.!]?", re.IGNORECASE)
+# As in "(B) Nitrogen".
 _WITH_ITS_TEXT = re.compile(
     rf"(?i:option |choice )?\(?{_LETTER}(?:[).:]|,(?= \w{{4}})| [-\u2013\u2014]|(?= \()) .+"
 )
+# As in "Therefore, B." at the very end.
 _CONCLUSION = re.compile(rf"(?i:\b(?:therefore|thus|hence|so|it's|it is)),? \(?{_LETTER}\)?[.!]?$")
 _MARKED_LETTER = re.compile(
     rf"(?<!\w)(?:\(?{_LETTER}\)|(?i:option|choice) {_LETTER}\b|^{_LETTER}[.:] )", re.MULTILINE
@@ -54,6 +58,7 @@ _DENIAL = re.compile(
     r"\b(?:not|no|none|neither|wrong|incorrect|cannot|tempting|rul\w+ out|eliminat\w+|exclud\w+)\b|n't\b",
     re.IGNORECASE,
 )
+# How a question lists its options.
 _OPTION_LINE = re.compile(rf"^\(?{_LETTER}[).] (.+)$", re.MULTILINE)
 
 

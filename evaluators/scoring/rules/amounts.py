@@ -27,6 +27,7 @@ _DIGITS = "|".join(
         r"(?P<plain>\d{1,300}(?:\.\d{1,300}|,\d{1,99}(?![.,]\d))?|\.\d{1,300})",
     ]
 )
+# A sign, a currency, the digits, an exponent, a scale and a unit. Digits within a name, as in Q3, are none.
 _AMOUNT = re.compile(
     rf"(?<![a-z\d_.^])(?<![a-z^]-)(?P<sign>(?<![%)])-|\+|minus |negative )?"
     rf"(?:(?P<currency>{_CURRENCY}) ?)?(?P<late_sign>-)?"

@@ -12,6 +12,7 @@ _MONTH = (
 )
 _DAY = r"[0-3]?\d(?:st|nd|rd|th)?(?!\d)"
 _YEAR = r"[12]\d{3}(?!\d)"
+# In order: the year first, all digits with the year last, the day first, the month's name first, no day.
 _DATE = "|".join(
     [
         rf"{_YEAR}(?:-\d\d?-|/\d\d?/|\.\d\d?\.|-{_MONTH}-)\d\d?|{_YEAR}年\d\d?月(?:\d\d?日)?",
@@ -25,6 +26,7 @@ _TIME = r"\d\d?(?::[0-5]\d){1,2}(?: ?[ap]\.?m\b\.?)?|\d\d? ?[ap]\.?m\b\.?"
 MOMENT = re.compile(
     rf"(?<![\w.:/])(?:(?:{_DATE})(?:(?:T|,? | at )(?:{_TIME})Z?)?|{_TIME})(?![\d/]|[.,]\d)", re.IGNORECASE
 )
+# A date such as 01/02/2024, which can be read in two ways.
 DAY_OR_MONTH_FIRST = re.compile(r"^0?([1-9]|1[0-2])[/-](?!0?\1[/-])0?(?:[1-9]|1[0-2])[/-](?:\d\d){1,2}$")
 _WITHOUT_DASHES = re.compile(r"^((?:19|20)\d\d)([01]\d)([0-3]\d)$")
 _MIDNIGHT = re.compile(r"(?<=\d)[T ]00:00(?::00)?Z?$")

@@ -17,18 +17,22 @@ _MONEY_IN_BRACKETS = re.compile(r"([$€£¥₹]) ?\(([\d.,]+)\)")
 _SIGN_APART = re.compile(r"^- (?=[$€£¥₹]?[\d.]\S*(?: \w+)?$)|^([\d.,]+)-$")
 _RANGE_JOINT = re.compile(r" ?- ?| (?:to|and|through) ")
 _ASIDE = re.compile(r"(?<!\^)\([^()]*\)|\[[^\[\]]*\]")
+# Numbers that are no answer: "page 60", a file's name, the start in "from 30 to 42", "2 decimal places".
 _REFERENCE = re.compile(
     r"\b(?:pages?|pp?\.|lines?|section|table|note|item|figure|step|exhibit|clause|fy) ?\d+(?:[-.]\d+)*"
     r"|(?<!\S)\S+\.(?:pdf|txt|md|html?|csv|docx|xlsx|pptx|json)\b"
     r"|\bfrom (?!\d{4} )\S*\d\S*(?: [a-z]+)?(?: in \d+)? (?=to )"
     r"|\d+ (?:decimal|significant)\b"
 )
+# What stands after these is the result, and what stands before is the working.
 _TURN = re.compile(r"[=≈→]|\b(?:but|so|therefore|thus|hence|actually|gives|giving|equals|for a total of)\b")
+# A number in a later clause, as in "42, up from 30", is a remark and no second answer.
 _CLAUSE_END = re.compile(
     r"[,;] (?=[a-z])|: | - (?=[a-z])"
     r"| (?=(?:compared|versus|vs|up from|down from|out of|because|which|while|per)\b)"
 )
 _OR = re.compile(r"\b(?:or|maybe|possibly|perhaps)\b")
+# Before a number, these deny it, make it a bound, or make it part of a formula.
 _NOT_A_VALUE = re.compile(
     rf"\bwhether[^,;]*$|(?:\b(?:not|than|at least|at most|up to|over|under|above|below)"
     rf"|n't|[<>≤≥*\u00d7÷]|\\sqrt|√) ?(?:{_ROUGHLY} ?)?$"
@@ -51,8 +55,10 @@ _BEFORE_A_YEAR = re.compile(
 )
 _BARE_LENGTH = 20
 _DIGIT = re.compile(r"\d")
+# What parts the entries of a list. A comma before three digits groups thousands instead.
 _ENTRY_END = re.compile(r"[;,\n]\s+(?:and )?|[;\n]| and |,(?!\d{3}(?!\d))| \((?=[^()]*\)$)")
 _ENCLOSED = re.compile(r"[\[({](.*)[\])}]\.?", re.DOTALL)
+# Words before a list, as in "The totals are".
 _LIST_LEAD = re.compile(r"[^\n\[]*?(?:\b(?:are|were|is|was):?\s+|:\s*\n|: (?=\[))")
 
 

@@ -11,9 +11,11 @@ _LONGEST_REPLY = 20_000
 
 _ANSWER_TAGS = re.compile(r"<(answer|result|solution)>((?:(?!<\1>).)*?)</\1>", re.IGNORECASE | re.DOTALL)
 _FENCE = re.compile(r"```(?:[a-z]+\n)?")
+# A box may hold braces two levels deep.
 _BOX = re.compile(r"\\(?:boxed|fbox)\s*\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*+\})*+\})*+)\}")
 _BETWEEN_BOXES = re.compile(r"(?:[\s,;$]|\\[(),]|\\q?quad|\\text|[{}]|and|or)*")
 _FRACTION_PART = r"\s*(?:\{([^{}]*)\}|(\w))"
+# Applied in order, they leave the text that the formula prints.
 _LATEX = [
     (re.compile(pattern), plain)
     for pattern, plain in [
@@ -37,6 +39,7 @@ _CITATION = re.compile(
     r"(?<=\S) ?(?:\[(?:[ES^]?\d{1,2}(?:, ?[ES]\d+)*|(?i:source|see)[^\[\]]*)\]|【[^【】]*】)"
 )
 _SPACES = re.compile(r"[^\S\n]+")
+# "Here is the answer:" introduces a whole reply, and so announces no value.
 _ANNOUNCEMENT = re.compile(
     r"(?<!here is the )(?<!here's the )(?<!\ban )"
     r"\banswer(?: to (?:the|this|your) question)?"

@@ -25,12 +25,14 @@ _RATIO = re.compile(r"(?<=\d) (?::|to) (?=\d)")
 _FILLERS = frozenset({"and", "of"})
 _ASIDE = re.compile(r" \((?!or\b)[^()]*\)")
 _REASON = re.compile(r",? (?:because|since)\b|, (?:which|who|as|not|with|according)\b| - ")
+# "No, it ends" is a no. "No idea" and "Yes, no" are not.
 _YES_OR_NO = re.compile(
     r"(yes|no|true|false)(?:[.,;:!\n]| - | (?=(?:it|they|he|she|there)\b))"
     r"(?!\W*(?:(?:and|or) )?(?:yes|no|true|false)\W*$)"
 )
 _SAME_VERDICT = {"true": "yes", "false": "no"}
 _VERBS = r"is|was|are|were"
+# The words around an answer in "The capital is Paris" and in "Paris is the capital".
 _BEFORE_THE_ANSWER = re.compile(rf"(?:\b(?:{_VERBS}|be|by|in|on|at|called|named)|:|'s) ")
 _AFTER_THE_ANSWER = re.compile(rf" (?:{_VERBS}|has|had|wrote|won|[a-z]{{3,}}ed) ")
 _DOUBT = re.compile(
