@@ -19,6 +19,7 @@ def result_facts(episode: FoundEpisode, trace: Trace) -> dict[str, str]:
     by_person = row["person_reason"] is not None
     facts = {
         "Outcome": ": ".join(filter(None, [row["outcome"], row["reason"]])),
+        "Remedy": row["remedy"],
         "Traceback": trace.events[-1].data.get("traceback") if trace.events else None,
         "Answer": row["answer"],
         "Cites": "\n".join(map(_citation, orjson.loads(row["citations"] or "[]"))),

@@ -11,6 +11,7 @@ from evaluators.store import Store
 from harness_core.corpus.documents.conversion import reading_report
 from harness_core.corpus.retrievers.retriever import IndexedCorpus
 from harness_core.errors import BadInput
+from runner.cli.cell_lines import cell_lines
 from runner.cli.progress import say
 from runner.execution.pool.jobs import EpisodeJob
 from runner.execution.racing import Referee, record_eliminations
@@ -67,7 +68,8 @@ def run_plan(plan: Plan, may_ask: bool) -> Store:
             resources = Resources(
                 grid.executor, settings.concurrency, settings.max_cost_usd, grid.source.import_paths
             )
-            carry_out(jobs, backbones, writer, gradebook, resources, supervisors)
+            with cell_lines(writer.store, ahead) as lines:
+                carry_out(jobs, backbones, writer, gradebook, resources, [*supervisors, lines])
         return writer.store
 
 

@@ -260,21 +260,21 @@ class Content:
             },
         }
 
-    def plot_files(self, title: str, name: str, metric: str, forms: Sequence[str]) -> dict[str, bytes]:
-        """By form. There are none if there is nothing to draw."""
+    def plot_file(self, title: str, name: str, metric: str, form: str) -> bytes | None:
+        """None if there is nothing to draw."""
         from evaluators.reports.plots.charts import Charts
 
         rows = [row for row in self.benchmarks[title] if row.standing.scored]
         kinds = self._kinds(title, metric) if name == "failure-kinds" else None
         budgets = [key for key in self._swept_budgets(title) if key != "budget"]
         if not rows or (name == "score-against-budget" and not budgets):
-            return {}
-        return Charts(title, rows, metric, self.board.keys, kinds, next(iter(budgets), "")).saved(name, forms)
-
-    def _plot(self, title: str, name: str, metric: str) -> Json | None:
-        if not (files := self.plot_files(title, name, metric, ["svg", "pdf"])):
             return None
-        return {"svg": files["svg"].decode(), "pdf": base64.b64encode(files["pdf"]).decode()}
+        return Charts(title, rows, metric, self.board.keys, kinds, next(iter(budgets), "")).saved(name, form)
+
+    def _plot(self, title: str, name: str, metric: str, form: str = "svg") -> str | None:
+        """In base64."""
+        file = self.plot_file(title, name, metric, form)
+        return None if file is None else base64.b64encode(file).decode()
 
     def _find(self, episode_id: str) -> tuple[str, Results, Json]:
         for title, rows in self.benchmarks.items():

@@ -3,7 +3,6 @@
 import base64
 import gzip
 import re
-import warnings
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -49,11 +48,7 @@ def write_page(content: Content, page: Path) -> list[Path]:
                 # A script, since a page that is opened from disk may not fetch files.
                 own, packed = inline.popitem()
                 (side_folder / f"traces-{own}.js").write_text(f'addBatch({own}, "{packed}");\n')
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        answers = {
-            orjson.dumps(each).decode(): _packed(content.answer(*each)) for each in content.questions()
-        }
+    answers = {orjson.dumps(each).decode(): _packed(content.answer(*each)) for each in content.questions()}
     answers['["batches"]'] = _packed(places)
     packed_page = {"answers": answers, "batches": inline, "folder": quote(side_folder.name)}
     plain_tables = as_html(cell_tables(content.board), board_notes(content.board))
@@ -66,9 +61,7 @@ def write_plots(content: Content, folder: Path, form: str) -> None:
     for benchmark in content.overview()["benchmarks"]:
         stem = re.sub(r"\W+", "_", benchmark["title"])[:150]
         for name in PLOTS if benchmark["metrics"] else ():
-            for file in content.plot_files(
-                benchmark["title"], name, benchmark["metrics"][0], [form]
-            ).values():
+            if file := content.plot_file(benchmark["title"], name, benchmark["metrics"][0], form):
                 (folder / f"{stem}-{name}.{form}").write_bytes(file)
 
 

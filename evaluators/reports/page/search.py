@@ -18,7 +18,7 @@ from harness_core.trace.events import Kind
 from harness_core.trace.schemas import EVENTS
 from harness_core.trace.summary import event_rows
 
-_EPISODE_TEXTS = ("outcome", "answer", "reason", "withdrawal", "person_reason", GRADE_REASON)
+_EPISODE_TEXTS = ("outcome", "answer", "reason", "remedy", "withdrawal", "person_reason", GRADE_REASON)
 _TASK_TEXTS = ("question", "answer", "superseded_answer")
 # An event's `data` is JSON, mostly of ids and counts. This matches from the start of a text that readers see.
 _INSIDE_A_SHOWN_TEXT = r'"(?:reasoning|name|arguments|traceback)":"(?:[^"\\]|\\.)*\\?'
@@ -27,7 +27,7 @@ _MOST_THREADS = 8
 
 def search(stores: Sequence[Store], results: Sequence[Results], tasks: pa.Table, phrase: str) -> list[str]:
     """Case is ignored. Of a trace, only the last attempt is searched, since only that one is shown."""
-    files = [path for store in stores for path in (store.folder / "events").glob("[!.]*.parquet")]
+    files = [path for store in stores for path in store.files("events")]
     with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as threads:
         found = list(threads.map(partial(_in_file, phrase), files))
     in_traces = pa.chunked_array([*found, *(_in_journals(phrase, store) for store in stores)], pa.string())

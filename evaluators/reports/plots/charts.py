@@ -76,16 +76,15 @@ class Charts:
     # The budget key that was swept, if any.
     budget: str = ""
 
-    def saved(self, name: str, forms: Sequence[str]) -> dict[str, bytes]:
+    def saved(self, name: str, form: str) -> bytes:
+        output = io.BytesIO()
         with warnings.catch_warnings():
-            if "pdf" not in forms:
+            if form == "svg":
                 # An SVG's text is drawn by its viewer, with the viewer's fonts.
                 warnings.filterwarnings("ignore", "Glyph .* missing")
-            outputs = {form: io.BytesIO() for form in forms}
             with self.drawn(name) as figure:
-                for form, output in outputs.items():
-                    figure.savefig(output, format=form, metadata=_NO_DATE[form])
-        return {form: output.getvalue() for form, output in outputs.items()}
+                figure.savefig(output, format=form, metadata=_NO_DATE[form])
+        return output.getvalue()
 
     @contextmanager
     def drawn(self, name: str) -> Iterator[Figure]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -84,6 +85,8 @@ def read_content(
     arguments: argparse.Namespace, *, with_gated: bool, known_kinds: KnownKinds | None = None
 ) -> Content:
     """What the page shows."""
+    # Traces make many objects and little garbage, so collecting less often saves time.
+    gc.set_threshold(100_000)
     from evaluators.reports.board import make_board
     from evaluators.reports.page.content import PAGE_COLUMNS, Content
     from evaluators.reports.published import read_published

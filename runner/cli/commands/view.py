@@ -1,7 +1,6 @@
 """`harnessgrid view`"""
 
 import argparse
-import gc
 from functools import partial
 
 from harness_core.errors import BadInput
@@ -14,8 +13,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    # Imports and large answers make many objects and no garbage, so collecting less often saves time.
-    gc.set_threshold(200_000)
     import asyncio
 
     from evaluators.store import Store

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Iterable
 from contextlib import suppress
 from typing import Literal
@@ -39,8 +39,14 @@ class Scheduler:
         self._stopping: list[Entry] = []
         # Set while no job runs and none can start.
         self.idle = asyncio.Event()
+        # What this run has spent on each kind of job. For episodes, the kind is the cell.
+        self.spent_by_kind: defaultdict[object, float] = defaultdict(float)
         # Why the run cannot go on.
         self.fatal: BaseException | None = None
+
+    @property
+    def running(self) -> list[Job]:
+        return [entry.job for entry in self._backlog.running.values()]
 
     def open(self) -> None:
         self._keepers = [asyncio.create_task(self._keep_a_worker()) for _ in range(self._pool.size)]
@@ -126,6 +132,7 @@ class Scheduler:
             elif isinstance(news, CallReport):
                 if spender := self._backlog.running.get(self._permits.report(link, news, now)):
                     spender.spent += news.cost_usd
+                    self.spent_by_kind[spender.kind] += news.cost_usd
             elif isinstance(news, Withdraw):
                 self._permits.withdraw(link, news.ticket)
             else:

@@ -1,4 +1,4 @@
-// Plots come drawn, as SVG and PDF. The browser makes the PNG.
+// Plots come drawn as SVG. The browser makes the PNG, and the server of a live page the PDF.
 
 const PIXELS_PER_POINT = 3;
 
@@ -10,7 +10,8 @@ async function asPng(svg, { width, height }) {
   return new Promise((resolve) => canvas.toBlob(resolve));
 }
 
-function plotView(name, { svg, pdf }) {
+function plotView(name, question, encoded) {
+  const svg = new TextDecoder().decode(fromBase64(encoded));
   const drawing = new DOMParser().parseFromString(svg, "image/svg+xml").documentElement;
   const size = drawing.viewBox.baseVal;
   // A plot's own style would apply to the whole page.
@@ -18,7 +19,7 @@ function plotView(name, { svg, pdf }) {
   drawing.style.maxWidth = `${1.5 * size.width}px`;
   const copy = copyButton("PNG", () => navigator.clipboard.write([new ClipboardItem({ "image/png": asPng(svg, size) })]));
   const saves = [
-    saveButton("PDF", () => save(`${name}.pdf`, fromBase64(pdf))),
+    isLive && saveButton("PDF", async () => save(`${name}.pdf`, fromBase64(await ask(...question, "pdf")))),
     saveButton("SVG", () => save(`${name}.svg`, svg)),
     saveButton("PNG", async () => save(`${name}.png`, await asPng(svg, size))),
   ];
@@ -31,11 +32,12 @@ async function drawPlots(place, { title, metric, plots }, isCurrent) {
   if (place.shown !== key) Object.assign(place, { shown: key }).replaceChildren();
   let count = 0;
   for (const [name, byMetric] of metric ? Object.entries(plots) : []) {
-    const plot = await ask("plot", title, name, byMetric ? metric : "");
+    const question = ["plot", title, name, byMetric ? metric : ""];
+    const plot = await ask(...question);
     if (!isCurrent()) return;
     if (!plot) continue;
     if (!place.querySelector(".plots")) place.replaceChildren(element("div", { className: "plots" }));
-    const [old, figure] = [place.firstChild.children[count++], plotView(`${title}-${name}`, plot)];
+    const [old, figure] = [place.firstChild.children[count++], plotView(`${title}-${name}`, question, plot)];
     if (old) old.replaceWith(figure);
     else place.firstChild.append(figure);
   }

@@ -31,7 +31,7 @@ async function readBatch(number) {
   return unpack(packed.batches[number]);
 }
 
-const SEARCHED_FACTS = ["Question", "Outcome", "Traceback", "Answer", "Key", "Superseded", "Person says", "Grader says", "Withdrawn"];
+const SEARCHED_FACTS = ["Question", "Outcome", "Remedy", "Traceback", "Answer", "Key", "Superseded", "Person says", "Grader says", "Withdrawn"];
 
 function holdsPhrase({ facts, rounds, blocks }, phrase) {
   const parts = blocks.flatMap((block) => block.parts);
