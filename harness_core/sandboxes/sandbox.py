@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import asyncio
+import os
+import platform
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
@@ -13,6 +15,7 @@ from typing import Literal, Self
 from harness_core.outcomes import Ended, Outcome
 from harness_core.sandboxes.screen.desktop import Screen
 from harness_core.sandboxes.tunnel.pipes import attach_through_pipes
+from harness_core.secrets import keep_secret
 from harness_core.settings import Component, UserPath
 
 # The most that is brought from a sandbox into memory, as one file or one folder.
@@ -20,6 +23,7 @@ MOST_BYTES = 256 * 2**20
 # How long a step of our own may take, such as copying a folder.
 STEP_SECONDS = 600
 DEFAULT_WORKDIR = "/app"
+SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 # Users for `Sandbox.run`, where `None` is the environment's.
 ROOT = "0"
 IMAGE_USER = ""
@@ -27,6 +31,11 @@ IMAGE_USER = ""
 _PROBE = "printf %65536s >/tmp/.probe && rm /tmp/.probe"
 
 Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
+
+
+def architecture_name(name: str) -> str:
+    """Images say amd64 and arm64 where kernels say x86_64 and aarch64."""
+    return {"x86_64": "amd64", "aarch64": "arm64"}.get(name.lower(), name.lower())
 
 
 @dataclass(frozen=True)
@@ -71,17 +80,28 @@ class Environment:
     image: str | None = None
     # A folder with a Dockerfile.
     build_context: Path | None = None
+    # Adds further containers, and the variables that it may refer to.
+    compose_file: Path | None = None
+    compose_variables: Mapping[str, str] = field(default_factory=dict)
     # `None` is the image's own.
     workdir: str | None = None
     user: str | None = None
     build_seconds: float = 600
     variables: Mapping[str, str] = field(default_factory=dict)
     network: bool = False
-    cpus: float = 1
-    memory_mb: int = 1024
+    # `None` sets no limit.
+    cpus: float | None = 1
+    memory_mb: int | None = 1024
     gpus: int = 0
     desktop: bool = False
     machine: Machine | None = None
+    # The folders of which `Sandbox.private_view` has its own, each with the absolute path.
+    private_folders: tuple[str, ...] = ()
+
+    @property
+    def expected_use(self) -> tuple[float, int]:
+        """The CPUs and megabytes to set aside for it. Most tasks that name a limit name these."""
+        return self.cpus or 1, self.memory_mb or 2048
 
 
 @dataclass(frozen=True)
@@ -92,16 +112,19 @@ class Completed:
     output: str
 
 
-@dataclass
+@dataclass(frozen=True)
 class Inspection:
-    """A sandbox in which an auditor can run anything without changing the task's own."""
+    """Where an auditor works.
+
+    A "copy" has the task's files in a sandbox of its own, and shares the original's network, whose
+    services answer in it. Where no copy can be had, the auditor gets the real machine, "watched".
+    """
 
     sandbox: Sandbox
-    isolation: Literal["copy", "read_only", "watched"]
-    # With "watched", what was changed all the same; filled in when the inspection closes.
-    changes: list[str] = field(default_factory=list)
-    # What the auditor should be told: a copy has the files but not the processes, which this lists.
-    note: str = ""
+    isolation: Literal["copy", "watched"]
+    # Where to look for changes that the auditor made.
+    folders: tuple[str, ...] = ("/",)
+    unwatched: tuple[str, ...] = ()
 
 
 class TooLarge(Exception):
@@ -116,6 +139,10 @@ class Sandbox(ABC):
     opened_by: SandboxBackend
     # A `Desktop` if the environment asks for one. In an inspection it takes no input.
     desktop: Screen | None = None
+    # That of its programs, as images name it.
+    architecture: str = architecture_name(platform.machine())
+    # How it differs from what the task asked for, where that showed only when it started.
+    remarks: tuple[str, ...] = ()
     # Set by a benchmark whose task brings MCP servers.
     mcp_servers: tuple[TaskServer, ...] = ()
 
@@ -149,6 +176,13 @@ class Sandbox(ABC):
     @abstractmethod
     def inspection(self) -> AbstractAsyncContextManager[Inspection]: ...
 
+    async def private_view(self) -> Sandbox | None:
+        """The same machine with other `Environment.private_folders`, which no process here can reach.
+
+        `None` if the back end cannot give that.
+        """
+        return None
+
     async def is_running(self) -> bool:
         """Whether its back end still holds it, whatever became of its files. False if that is not known."""
         return False
@@ -175,6 +209,8 @@ class SandboxBackend(Component):
 
     # The host variables that a task file may ask for.
     pass_env: tuple[str, ...] = ()
+    # The private addresses, ranges or host names that a sandbox with a network may reach, or "all".
+    allow_hosts: tuple[str, ...] = ()
     # Host folders that stay out of sight even if they lie among the system's, such as the store.
     hidden: tuple[UserPath, ...] = ()
 
@@ -190,9 +226,28 @@ class SandboxBackend(Component):
     def hiding(self, *folders: Path) -> Self:
         return self.model_copy(update={"hidden": (*self.hidden, *folders)})
 
-    def shortfall(self, environment: Environment) -> str | None:
-        """What the task asks for that this back end cannot give, such as its image."""
+    def capacity(self) -> tuple[float, float] | None:
+        """The CPUs and megabytes that its sandboxes share, if they may be fewer than the host's."""
         return None
+
+    def departures(self) -> list[str]:
+        """Its settings that make any score unofficial."""
+        return []
+
+    def shortfall(self, environment: Environment) -> str | None:
+        """What the task asks for that this back end cannot give, such as its image. It can still be tried."""
+        return None
+
+    def obstacle(self, environment: Environment) -> str | None:
+        """A sentence on why the task cannot run here at all."""
+        return "it needs Docker Compose's services. Use sandbox=docker." if environment.compose_file else None
+
+    def proxy_variables(self) -> dict[str, str]:
+        """The host's proxies may hold passwords, so a sandbox gets only those that `pass_env` names."""
+        passed = {name: os.environ.get(name, "") for name in self.pass_env if name.lower().endswith("_proxy")}
+        for value in passed.values():
+            keep_secret(value)
+        return {name: value for name, value in passed.items() if value}
 
     @abstractmethod
     def open(

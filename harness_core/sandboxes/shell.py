@@ -32,20 +32,15 @@ from harness_core.sandboxes.sandbox import (
 
 # What a back end gives to `bash -c`. Scripts arrive on the socket: they may be long, or hold secrets.
 BOOTSTRAP = 'printf "%010d" $$; IFS= read -rd "" script && eval "$script"'
+# What a container's process 1 runs. It collects orphans, and outlasts a model's `pkill sleep`.
+IDLE = "while :; do sleep 86400; done"
 _PID_DIGITS = 10
 # The end is told by a mark, since a background process may hold the output open. The second `cat` goes on
 # reading for such a process, which would otherwise die of a broken pipe.
 _WRAPPER = '{{ ( {script}\n) 2>&1; printf "{mark}%03d" $?; }} | {{ cat; exec cat >/dev/null; }}'
 _STATUS_DIGITS = 3
-_RUN = quote('eval "$(command -p cat)" </dev/null')
+RUN_INPUT = 'eval "$(command -p cat)" </dev/null'
 _END_TREE = Path(__file__).with_name("end_tree.sh").read_text(encoding="utf-8")
-_LIST_PROCESSES = r"""
-for process in /proc/[0-9]*; do
-    grep -qsF "HARNESSGRID_COMMAND=" $process/environ && tr '\0\n' '  ' <$process/cmdline | cut -c-200
-done 2>/dev/null | head -40
-echo Listening TCP ports: $(cat /proc/net/tcp* | while read -r _ address _ state _; do
-    [ "$state" = 0A ] && echo $((16#${address##*:})); done | sort -nu)
-"""
 
 _OUTPUT_BYTES = 2**20
 _CHUNK_BYTES = 2**18
@@ -115,7 +110,7 @@ class ShellSandbox(Sandbox):
         enter = f"cd {quote(self._absolute(cwd))} || exit" if cwd else f"cd {quote(self.workdir)}"
         script = f"""{enter}
             export {join(f"{key}={value}" for key, value in exported.items())}
-            exec -a bash "$BASH" -c {_RUN}"""
+            exec -a bash "$BASH" -c {quote(RUN_INPUT)}"""
         output = Ends(_OUTPUT_BYTES)
         async with self._channel(script, self.environment.user if user is None else user) as channel:
             status = None
@@ -195,14 +190,6 @@ class ShellSandbox(Sandbox):
             # Status 1 means that a file changed while it was read, as a live service's log does.
             if await source.finish(sink.send) not in (0, 1) or await sink.finish(problems.add) != 0:
                 raise Ended(Outcome.SANDBOX_ERROR, f"the sandbox could not be copied: {problems.text}")
-
-    async def note_for_copy(self) -> str:
-        processes = Ends(4000)
-        processes.add(await self.housekeep(_LIST_PROCESSES))
-        return (
-            "This is a throwaway copy of the task's files. No process was copied: start a service here to "
-            f"test it. Running in the original when the copy was made:\n{processes.text.strip()}"
-        )
 
     def _absolute(self, path: str) -> str:
         return posixpath.join(self.workdir, path)

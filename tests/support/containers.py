@@ -1,8 +1,8 @@
 """A Docker engine for tests: rootless podman behind the real `docker` client, with no registry.
 
-It needs the packages podman, runc, python3 and ripgrep, and a `docker` client. The fixture `docker` is the
-back end; subprocesses reach the same engine with `sandbox=docker sandbox.image=BASE_IMAGE`. When the tests
-run as root the engine runs as nobody, so what is mounted must be open to others: see `open_folder`.
+It needs the packages podman, runc, nftables, python3 and ripgrep, and a `docker` client. The fixture `docker`
+is the back end; subprocesses reach the same engine with `sandbox=docker sandbox.image=BASE_IMAGE`. When the
+tests run as root the engine runs as nobody, so what is mounted must be open to others: see `open_folder`.
 """
 
 import os
@@ -56,6 +56,13 @@ def docker():
         patch.setenv("DOCKER_BUILDKIT", "0")
         import_image(BASE_IMAGE)
         yield Docker(name="docker", image=BASE_IMAGE)
+
+
+def in_engines_network():
+    """The words that run a command in the engine's own network, which has no route out."""
+    if os.geteuid() != 0:
+        pytest.skip("needs root, to give the engine a network of its own")
+    return ["nsenter", "--net", f"--target={Path(os.environ['DOCKER_CONFIG'], 'pid').read_text()}"]
 
 
 def import_image(name, programs=(), folders=()):
@@ -113,6 +120,7 @@ def _engine(folder):
             if engine.poll() is not None:
                 lacking(f"needs rootless podman to start: {log.read_text()}")
             time.sleep(0.02)
+        (folder / "pid").write_text(str(engine.pid))
         yield f"unix://{address}"
     finally:
         engine.kill()

@@ -161,7 +161,7 @@ def fake_docker(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{folder}:{os.environ['PATH']}")
 
     def install(branches):
-        note = f'printf "%s\\t" "$@" >>{folder}/log; echo >>{folder}/log'
+        note = f'printf "%s\\t" "$@" | tr "\\n" " " >>{folder}/log; echo >>{folder}/log'
         (folder / "docker").write_text(f"#!/bin/sh\n{note}\ncase $1 in {branches} esac\n")
         (folder / "docker").chmod(0o755)
         return lambda: [line.split("\t")[:-1] for line in (folder / "log").read_text().splitlines()]

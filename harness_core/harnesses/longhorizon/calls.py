@@ -30,6 +30,11 @@ class StatusChange(Arguments):
     audit: int | None = Field(None, description="For completed: the audit that last verified the record")
 
 
+class Amendment(Arguments):
+    record: Id
+    text: Line = Field(description="What the task really asks for")
+
+
 class Contract(Arguments):
     """One bounded piece of work for the executor."""
 
@@ -50,7 +55,13 @@ class Decide(Arguments):
 
     add: list[NewRecord] = Field(default_factory=list, description="New records, which start as pending")
     update: list[StatusChange] = Field(default_factory=list)
-    drop: list[Id] = Field(default_factory=list, description="Artifacts and facts that no longer matter")
+    amend: list[Amendment] = Field(
+        default_factory=list,
+        description="New wording for requirements that the last audit found not asked for",
+    )
+    drop: list[Id] = Field(
+        default_factory=list, description="Such requirements, and artifacts and facts that no longer matter"
+    )
     decision: Decision
     contract: Contract | None = None
     message: Text | None = Field(None, description="For ask, the question. For blocked, the reason")
@@ -75,12 +86,21 @@ class ReadAudit(Arguments):
     audit: int
 
 
+class ReadLive(Arguments):
+    """Read the end of a file, or list a folder, on the real machine as it is now: a service's log, say."""
+
+    path: str
+
+
 class HandInAudit(Arguments):
     """Hand in your audit, and stop."""
 
     findings: Text = Field(description="What you checked, what you saw, and what is still wrong or missing")
     verified: list[Id] = Field(description="Ids of the records that you saw to hold now")
     refuted: list[Id] = Field(default_factory=list, description="Ids of the records that you saw not to hold")
+    not_asked: list[Id] = Field(
+        default_factory=list, description="Ids of requirements that, as worded, the task does not ask for"
+    )
     facts: list[Line] = Field(
         default_factory=list, max_length=8, description="New facts that you saw and that later rounds need"
     )

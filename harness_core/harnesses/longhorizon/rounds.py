@@ -3,11 +3,12 @@
 The notes that it puts into the trace. All but the last have `round`, from 1.
 
 - `decision`: `decision` (execute, done, blocked, ask, or null if the manager failed) and `message`.
-- `state`: `records`, each with `id`, `kind`, `text`, `status` and `audits`; after each change.
+- `state`: `records`, each with `id`, `kind`, `text`, `status`, `audits` and `amended_after`, after a change.
 - `contract`: `goal`, `criteria`, `boundaries`, `audits` and, on a desktop, `work`.
 - `claim`: the executor's `text`, or the `failure` that stopped it.
-- `audit`: `isolation`, `changes`, `void` (the reason, or null) and, unless the auditor failed, its report:
-  `findings`, `verified`, `refuted`, `facts`, `contract_met`, `task_complete` and `answer`.
+- `audit`: `isolation`, the auditor's `changes`, the services' `side_effects`, `void` (the reason, or null)
+  and, unless the auditor failed, its report: `findings`, `verified`, `refuted`, `not_asked`,
+  `facts`, `contract_met`, `task_complete` and `answer`.
 - `user`: the manager's `question` and the user's `answer`.
 - `out_of_time`: the role reached its time limit.
 """
@@ -15,13 +16,15 @@ The notes that it puts into the trace. All but the last have `round`, from 1.
 from __future__ import annotations
 
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import asdict, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from harness_core.episode import Episode
 from harness_core.harnesses.longhorizon import calls
 from harness_core.harnesses.longhorizon.roles import Role
+from harness_core.harnesses.longhorizon.site import Site, listed
 from harness_core.harnesses.longhorizon.state import Audit, State
 from harness_core.outcomes import Ended, Outcome
 from harness_core.prompts import Prompt
@@ -33,13 +36,13 @@ from harness_core.tools import Finish, Refused, Tool
 if TYPE_CHECKING:
     from harness_core.harnesses.longhorizon.harness import LongHorizon
 
-PROMPTS = _MANAGER, _EXECUTOR, _AUDITOR, _BRIEF, _AUDIT = tuple(
-    Prompt(__file__, f"{name}.md") for name in ("manager", "executor", "auditor", "brief", "audit")
+PROMPTS = _MANAGER, _EXECUTOR, _AUDITOR, _BRIEF, _AUDIT, _TIME = tuple(
+    Prompt(__file__, f"{name}.md") for name in ("manager", "executor", "auditor", "brief", "audit", "time")
 )
 _CLAIM_BYTES = 24_000
 _AUDITS_IN_FULL = 2
 _AUDITS_IN_BRIEF = 20
-_LISTED_CHANGES = 10
+_MOST_NOTED_CHANGES = 100
 
 ResultT = TypeVar("ResultT")
 
@@ -72,7 +75,7 @@ class Rounds:
             self.idle_rounds = 0 if len(self._achieved) > achieved else self.idle_rounds + 1
 
         # No manager is left to say so, but work that passed its last audit is done.
-        self.state.complete_verified_requirements()
+        self.state.settle_requirements()
         self._note_state()
         if self.state.obstacle_to_done():
             raise ending
@@ -140,7 +143,7 @@ class Rounds:
         self._note("manager", "contract", **contract.model_dump())
         brief = self._brief("executor", contract.audits, contract=contract)
         sandbox = self.episode.sandbox if self._needs_sandbox(role) else None
-        request = _EXECUTOR.render(on_a_corpus=self.episode.corpus is not None, seconds=role.budget.seconds)
+        request = _EXECUTOR.render(on_a_corpus=self.episode.corpus is not None)
         self._claim = claim = await self._play(
             "executor", role, f"{brief}\n\n{request}", sandbox, role.agent.run
         )
@@ -153,18 +156,33 @@ class Rounds:
     async def _audit(self, contract: calls.Contract, claim: Answer | Ended) -> None:
         """An executor that was stopped may have changed anything, so its round is audited too."""
         role = self.settings.auditor
+        site: Site | None = None
+        changes: list[str] = []
+        was_cautioned = False
 
         async def report(call: calls.HandInAudit) -> Finish[calls.HandInAudit]:
+            nonlocal was_cautioned
+            if changes:
+                return Finish(call)
             self.state.check_report(call)
+            repairs, cautions = await site.review() if site else ([], [])
+            changes.extend(repairs)
+            if changes:
+                raise Refused(
+                    f"Your audit is void, since you changed the task's files: {listed(changes)}. Call report "
+                    "once more, with findings that say what the executor left wrong."
+                )
+            if cautions and not was_cautioned and (call.verified or call.contract_met):
+                was_cautioned = True
+                raise Refused(f"{' '.join(cautions)} Call report again, the same if none of this matters.")
             return Finish(call)
 
         async def work(episode: Episode) -> calls.HandInAudit:
-            instructions = _AUDITOR.render(
-                episode=episode, inspection=inspection, seconds=role.budget.seconds
-            )
-            tools = [Tool("report", calls.HandInAudit, report)]
+            tools: list[Tool[Any]] = [Tool("report", calls.HandInAudit, report)]
+            if site and site.running:
+                tools.append(Tool("read_live", calls.ReadLive, partial(site.read_live, episode)))
             result: calls.HandInAudit = await role.agent.work(
-                episode, instructions, tools, "report", world_tools=True
+                episode, _AUDITOR.render(episode=episode, site=site), tools, "report", world_tools=True
             )
             return result
 
@@ -172,32 +190,46 @@ class Rounds:
         shown = None if isinstance(claim, Ended) else replace(claim, text=shortened(claim.text, _CLAIM_BYTES))
         brief = self._brief("auditor", contract.audits, contract=contract, claim=shown, failure=failure)
         async with self._inspection(self._needs_sandbox(role)) as inspection:
+            if inspection and self.episode.sandbox and not self.episode.corpus:
+                demands = [self.episode.task.question, *(record.text for record in self.state.requirements)]
+                site = await Site.open(self.episode.sandbox, inspection, "\n".join(demands))
             result = await self._play(
                 "auditor", role, brief, inspection.sandbox if inspection else None, work
             )
+            if site and isinstance(result, Ended) and not changes:
+                with suppress(Ended):  # It may have wrecked its copy.
+                    changes = (await site.review())[0]
+        side_effects = await site.side_effects() if site else []
 
-        changes = inspection.changes if inspection else []
-        if isinstance(result, Ended):
-            audit = Audit(self.round, contract, failure, None, f"the auditor gave no report: {result.reason}")
-        elif changes:
-            listed = ", ".join(changes[:_LISTED_CHANGES])
-            audit = Audit(self.round, contract, failure, None, f"files changed during the audit: {listed}")
+        audit = Audit(self.round, contract, failure, None, side_effects=listed(side_effects) or None)
+        if changes:
+            remarks = None if isinstance(result, Ended) else result.findings
+            audit = replace(
+                audit, void_reason=f"files changed during the audit: {listed(changes)}", remarks=remarks
+            )
+        elif isinstance(result, Ended):
+            audit = replace(audit, void_reason=f"the auditor gave no report: {result.reason}")
         else:
-            audit = Audit(self.round, contract, failure, result)
+            audit = replace(audit, report=result)
             self._count_progress(contract, result)
         self.state.enter(audit)
-        isolation = inspection.isolation if inspection else "read_only"
-        reported = {} if isinstance(result, Ended) else result.model_dump()
         self._note(
-            "auditor", "audit", isolation=isolation, changes=changes, void=audit.void_reason, **reported
+            "auditor",
+            "audit",
+            isolation=inspection.isolation if inspection else "read_only",
+            changes=changes[:_MOST_NOTED_CHANGES],
+            side_effects=side_effects[:_MOST_NOTED_CHANGES],
+            void=audit.void_reason,
+            **({} if isinstance(result, Ended) else result.model_dump()),
         )
         self._note_state()
 
     def _count_progress(self, contract: calls.Contract, report: calls.HandInAudit) -> None:
-        """Progress is a record verified, or a goal met, for the first time."""
+        """Progress is a record verified, a requirement found wrong, or a goal met, for the first time."""
         self._achieved.update(
             f"verified {each}" for each in report.verified if each not in self.state.verified_by
         )
+        self._achieved.update(f"doubted {each}" for each in report.not_asked)
         if report.contract_met:
             self._achieved.add(f"met {contract.goal}")
 
@@ -218,7 +250,10 @@ class Rounds:
         work: Callable[[Episode], Awaitable[ResultT]],
     ) -> ResultT | Ended:
         """A role's own failure costs its turn. Any other leaves the episode without a result."""
-        task = replace(self.episode.task, question=brief, answer_format="", direct_prompt=None)
+        time = _TIME.render(role_seconds=role.budget.seconds, task_seconds=await self._seconds_left(name))
+        task = replace(
+            self.episode.task, question=f"{brief}\n\n{time}".strip(), answer_format="", direct_prompt=None
+        )
         episode = role.view(self.episode, name, task=task, sandbox=sandbox)
         try:
             async with role.time_limit(episode):
@@ -227,6 +262,16 @@ class Rounds:
             if not (ending := await attributed(ended, sandbox)).outcome.is_final:
                 raise
             return ending
+
+    async def _seconds_left(self, role: str) -> int | None:
+        """It is recorded, since a replay must put the same number into the prompt."""
+        if (seconds := self.episode.clock.seconds_left) is None:
+            return None
+
+        async def read_clock() -> tuple[str, dict[str, Any]]:
+            return str(int(seconds)), {}
+
+        return int((await self.episode.for_role(role).effect("seconds_left", {}, read_clock))[0])
 
     def _brief(self, role: str, in_full: list[int], in_brief: list[int] | None = None, **values: Any) -> str:
         audits = [

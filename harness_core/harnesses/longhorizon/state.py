@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 
 from harness_core.harnesses.longhorizon.calls import (
+    Amendment,
     Contract,
     Decide,
     HandInAudit,
@@ -16,6 +17,7 @@ from harness_core.tools import Refused
 # These bound the manager's context.
 MOST_REQUIREMENTS = 40
 MOST_OTHER_RECORDS = 40
+_UNLESS = "unless the last audit lists it as not asked for. A contract can have the auditor check that"
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,8 @@ class Record:
     status: Status = "pending"
     # The audits that its status rests on.
     audits: tuple[int, ...] = ()
+    # For a requirement that was reworded, the audit that allowed it.
+    amended_after: int | None = None
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,10 @@ class Audit:
     # `None` if the audit is void.
     report: HandInAudit | None
     void_reason: str | None = None
+    # What the auditor of a void audit had to say. It is a lead for the manager, and no evidence.
+    remarks: str | None = None
+    # What changed on the real machine while it was audited.
+    side_effects: str | None = None
 
 
 @dataclass
@@ -58,11 +66,21 @@ class State:
     def last_report(self) -> HandInAudit | None:
         return self.audits[max(self.audits)].report if self.audits else None
 
+    @property
+    def not_asked(self) -> list[str]:
+        """The requirements that the last audit listed as not asked for, unless they were amended since."""
+        flagged = self.last_report.not_asked if self.last_report else []
+        return [
+            record.id for record in self.requirements if record.id in flagged and not self._is_amended(record)
+        ]
+
     def after(self, call: Decide) -> "State":
         """The state that a decision leads to. Raises `Refused`, and changes nothing, if it breaks a rule."""
         new = State(dict(self.records), dict(self.audits), dict(self.verified_by), self._added.copy())
         for added in call.add:
             new._add(added.kind, added.text)
+        for amendment in call.amend:
+            new._amend(amendment)
         for change in call.update:
             new._change(change)
         for record_id in dict.fromkeys(call.drop):
@@ -87,7 +105,12 @@ class State:
         if not report.task_complete:
             return f"Audit {max(self.audits)} did not find the whole task complete. Execute what is missing."
         if still_open := [record.id for record in self.requirements if record.status != "completed"]:
-            return f"done needs every requirement completed, and these are not: {', '.join(still_open)}."
+            advice = f" The task does not ask for {', '.join(self.not_asked)}: drop it." * bool(
+                self.not_asked
+            )
+            return (
+                f"done needs every requirement completed, and these are not: {', '.join(still_open)}.{advice}"
+            )
         return None
 
     def check_report(self, report: HandInAudit) -> None:
@@ -95,12 +118,19 @@ class State:
             self._record(record_id)
         if both := sorted(set(report.verified) & set(report.refuted)):
             raise Refused(f"{', '.join(both)} cannot be both verified and refuted.")
+        for record_id in report.not_asked:
+            if self._record(record_id).kind != "requirement" or record_id in report.verified:
+                raise Refused(
+                    f"not_asked takes only requirements that you do not verify, so not {record_id}."
+                )
         if not report.task_complete:
             return
-        if unseen := [record.id for record in self.requirements if record.id not in report.verified]:
+        settled = {*report.verified, *report.not_asked}
+        if unseen := [record.id for record in self.requirements if record.id not in settled]:
             raise Refused(
                 f"task_complete needs every requirement verified in this audit, and these are not: "
-                f"{', '.join(unseen)}. Check them, or set task_complete to false."
+                f"{', '.join(unseen)}. Check them, or set task_complete to false. One that misstates "
+                "the task belongs in not_asked."
             )
         if not report.answer:
             raise Refused("task_complete needs the answer.")
@@ -121,7 +151,10 @@ class State:
             self.verified_by[fact.id] = audit.number
             self._change(StatusChange(record=fact.id, status="completed", audit=audit.number))
 
-    def complete_verified_requirements(self) -> None:
+    def settle_requirements(self) -> None:
+        """Does for the last audit what a manager would, had there been another round."""
+        for record_id in self.not_asked:
+            self._drop(record_id)
         for record in self.requirements:
             if audit := self.verified_by.get(record.id):
                 self._change(StatusChange(record=record.id, status="completed", audit=audit))
@@ -160,9 +193,22 @@ class State:
             raise Refused(f"To complete {record.id}, cite the audit that last verified it: audit {latest}.")
 
     def _drop(self, record_id: str) -> None:
-        if self._record(record_id).kind == "requirement":
-            raise Refused(f"{record_id} is a requirement, and a requirement cannot be dropped.")
+        if self._record(record_id).kind == "requirement" and record_id not in self.not_asked:
+            raise Refused(f"{record_id} is a requirement, and a requirement cannot be dropped {_UNLESS}.")
         del self.records[record_id]
+
+    def _amend(self, amendment: Amendment) -> None:
+        record = self._record(amendment.record)
+        if record.id not in self.not_asked:
+            raise Refused(f"{record.id} cannot be amended {_UNLESS}.")
+        # No audit has seen the new wording.
+        self.verified_by.pop(record.id, None)
+        self.records[record.id] = Record(
+            record.id, record.kind, amendment.text, amended_after=max(self.audits)
+        )
+
+    def _is_amended(self, record: Record) -> bool:
+        return record.amended_after == max(self.audits)
 
     def _check_contract(self, contract: Contract | None) -> None:
         if contract is None:

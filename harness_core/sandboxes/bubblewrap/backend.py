@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import copy
 import glob
 import os
 import shutil
@@ -13,7 +14,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from shlex import quote
+from shlex import join, quote
 from subprocess import DEVNULL, PIPE
 
 import psutil
@@ -21,15 +22,15 @@ import psutil
 from harness_core.cache import cache_folder
 from harness_core.errors import BadInput
 from harness_core.outcomes import Ended, Outcome
+from harness_core.sandboxes import firewall
 from harness_core.sandboxes.bubblewrap import slirp
 from harness_core.sandboxes.bubblewrap.dockerfile import imitate_build
-from harness_core.sandboxes.sandbox import Environment, Inspection, Mount, SandboxBackend
+from harness_core.sandboxes.sandbox import SYSTEM_PATH, Environment, Inspection, Mount, SandboxBackend
 from harness_core.sandboxes.screen.desktop import view_of
 from harness_core.sandboxes.screen.xvfb import start_screen
 from harness_core.sandboxes.shell import BOOTSTRAP, ShellSandbox
 
 _INIT = Path(__file__).with_name("init.py")
-_SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 # All that is seen of the host. /usr/local, /usr/src and most of /etc hold a machine's own files.
 _SYSTEM = """
     /bin /sbin /lib /lib32 /lib64
@@ -39,7 +40,14 @@ _SYSTEM = """
     /etc/terminfo /etc/fonts /etc/X11 /etc/chromium.d /etc/texmf /etc/java-* /etc/ImageMagick-*
     /etc/libreoffice /etc/papersize /var/cache/fontconfig /var/lib/texmf /var/lib/ghostscript
 """
-_VARIABLES = {"PATH": f"/usr/local/sbin:/usr/local/bin:{_SYSTEM_PATH}", "HOME": "/root", "LANG": "C.UTF-8"}
+_VARIABLES = {
+    "PATH": f"/usr/local/sbin:/usr/local/bin:{SYSTEM_PATH}",
+    "HOME": "/root",
+    "LANG": "C.UTF-8",
+    # The host's Python forbids installs (PEP 668). Here they go to the sandbox's own /usr/local.
+    "PIP_BREAK_SYSTEM_PACKAGES": "1",
+    "UV_BREAK_SYSTEM_PACKAGES": "1",
+}
 _FURNISH = f"""
 mkdir -p /root /home /opt /run /srv /usr/local/bin /var/log && mkdir -p -m 1777 /tmp /var/tmp
 printf '%s\\n' root:x:0:0::/root:/bin/bash nobody:x:65534:65534::/:/bin/false >/etc/passwd
@@ -55,10 +63,8 @@ class Bubblewrap(SandboxBackend):
         if sys.platform != "linux":
             raise BadInput("sandbox=bubblewrap needs Linux. Install Docker and use sandbox=docker.")
         missing = [] if shutil.which("bwrap") else ["bubblewrap"]
-        programs = {"python3": "python3", "rg": "ripgrep", "tar": "tar"}
-        missing += [
-            package for name, package in programs.items() if not shutil.which(name, path=_SYSTEM_PATH)
-        ]
+        programs = {"python3": "python3", "rg": "ripgrep", "tar": "tar", "nsenter": "util-linux"}
+        missing += [package for name, package in programs.items() if not shutil.which(name, path=SYSTEM_PATH)]
         if missing:
             raise BadInput(
                 f"sandbox=bubblewrap needs system packages: `sudo apt install {' '.join(missing)}`, or the "
@@ -80,14 +86,15 @@ class Bubblewrap(SandboxBackend):
             return f"its image ({environment.image or 'from a Dockerfile'})"
         if environment.user not in (None, "root", "0"):
             return f"the user '{environment.user}'"
-        if environment.network and not slirp.can_connect():
-            return "a network, which takes the package slirp4netns and /dev/net/tun"
+        if environment.network and not self._can_connect():
+            return "a network, which takes the packages slirp4netns and nftables, and /dev/net/tun"
         return "a GPU" if environment.gpus else None
 
     @asynccontextmanager
     async def open(
         self, environment: Environment, mounts: Sequence[Mount] = ()
     ) -> AsyncIterator[BubblewrapSandbox]:
+        environment = replace(environment, variables={**self.proxy_variables(), **environment.variables})
         async with self.start(environment, mounts) as sandbox:
             await sandbox.housekeep(f"{_FURNISH}mkdir -p {quote(sandbox.workdir)}")
             if environment.build_context:
@@ -98,15 +105,25 @@ class Bubblewrap(SandboxBackend):
 
     @asynccontextmanager
     async def start(
-        self, environment: Environment, mounts: Sequence[Mount]
+        self, environment: Environment, mounts: Sequence[Mount], network_of: int | None = None
     ) -> AsyncIterator[BubblewrapSandbox]:
-        """A sandbox whose root holds mount points and nothing else."""
+        """A sandbox whose root holds mount points and nothing else. It may join another process's network."""
+        command, rules = self._command(environment, mounts), ""
+        connects = environment.network and network_of is None and self._can_connect()
+        if network_of is not None:
+            enter = [f"--target={network_of}", "--user", "--net", "--preserve-credentials"]
+            command = [shutil.which("nsenter") or "nsenter", *enter, *command, "--share-net"]
+        elif connects and firewall.EVERYTHING not in self.allow_hosts:
+            rules = await asyncio.to_thread(
+                firewall.rules, self.allow_hosts, name_servers=[slirp.NAME_SERVER]
+            )
         control, theirs = socket.socketpair()
         control.setblocking(False)
         with control, theirs, _INIT.open("rb") as init:
             process = await asyncio.create_subprocess_exec(
-                *self._command(environment, mounts),
-                *["python3", "-I", "-S", "-", str(theirs.fileno()), str(environment.memory_mb), BOOTSTRAP],
+                *command,
+                *["python3", "-I", "-S", "-", str(theirs.fileno()), str(_memory_mb(environment))],
+                *[BOOTSTRAP, rules, *environment.private_folders],
                 stdin=init,
                 stdout=DEVNULL,
                 stderr=PIPE,
@@ -120,21 +137,25 @@ class Bubblewrap(SandboxBackend):
                     problem = (await process.communicate())[1].decode(errors="replace").strip()
                     raise Ended(Outcome.SANDBOX_ERROR, f"bubblewrap did not start: {problem}")
                 async with AsyncExitStack() as network:
-                    if environment.network and slirp.can_connect():
-                        inside = psutil.Process(process.pid).children()[0]
-                        await network.enter_async_context(slirp.connected(inside.pid))
-                    yield BubblewrapSandbox(self, environment, mounts, control)
+                    if connects:
+                        await network.enter_async_context(slirp.connected(_first_process(process.pid)))
+                    yield BubblewrapSandbox(self, environment, mounts, control, process.pid)
             finally:
                 control.close()
                 await process.communicate()
 
+    def _can_connect(self) -> bool:
+        is_guarded = firewall.EVERYTHING in self.allow_hosts or bool(shutil.which("nft", path=SYSTEM_PATH))
+        return is_guarded and slirp.can_connect()
+
     def _command(self, environment: Environment, mounts: Sequence[Mount]) -> list[str]:
-        size = ["--size", str(environment.memory_mb * 2**20)]
+        size = ["--size", str(_memory_mb(environment) * 2**20)]
         command = [shutil.which("bwrap") or "bwrap", "--unshare-all", "--unshare-user", "--as-pid-1"]
         command += ["--die-with-parent", "--new-session", "--hostname", "sandbox", "--uid", "0", "--gid", "0"]
         # The first lets root read its own files whatever their modes. Process 1 uses and drops the others.
-        command += ["--cap-drop", "ALL", "--cap-add", "CAP_DAC_OVERRIDE"]
-        command += ["--cap-add", "CAP_SYS_ADMIN", "--cap-add", "CAP_SETPCAP", "--chdir", "/"]
+        command += ["--cap-drop", "ALL", "--chdir", "/"]
+        for capability in ("DAC_OVERRIDE", "SYS_ADMIN", "NET_ADMIN", "SETPCAP", "LEASE"):
+            command += ["--cap-add", f"CAP_{capability}"]
         command += [*size, "--tmpfs", "/", "--proc", "/proc"]
         command += ["--dev", "/dev", *size, "--tmpfs", "/dev/shm", "--remount-ro", "/dev"]
         shared = []
@@ -149,6 +170,15 @@ class Bubblewrap(SandboxBackend):
         for mount in mounts:
             command += ["--bind" if mount.writable else "--ro-bind", str(mount.source), mount.target]
         return command
+
+
+def _memory_mb(environment: Environment) -> int:
+    """The root lies in memory, so even a task that names no limit must leave the host some."""
+    return environment.memory_mb or psutil.virtual_memory().total // 2**21
+
+
+def _first_process(bwrap: int) -> int:
+    return psutil.Process(bwrap).children()[0].pid
 
 
 def _system_paths() -> list[Path]:
@@ -177,18 +207,34 @@ def _covers(shared: Sequence[Path], private: Sequence[Path]) -> list[Path]:
 
 class BubblewrapSandbox(ShellSandbox):
     def __init__(
-        self, backend: Bubblewrap, environment: Environment, mounts: Sequence[Mount], control: socket.socket
+        self,
+        backend: Bubblewrap,
+        environment: Environment,
+        mounts: Sequence[Mount],
+        control: socket.socket,
+        pid: int,
     ) -> None:
         super().__init__(environment)
         self._backend = backend
         self._mounts = mounts
         self._control = control
+        self._pid = pid
+        self._is_private = False
 
     @asynccontextmanager
     async def start_shell(self, connection: socket.socket, user: str | None) -> AsyncIterator[None]:
         with suppress(OSError):  # The sandbox is gone, which the silent connection tells.
-            socket.send_fds(self._control, [b"+"], [connection.fileno()])
+            socket.send_fds(self._control, [b"p" if self._is_private else b"+"], [connection.fileno()])
         yield
+
+    async def private_view(self) -> BubblewrapSandbox | None:
+        if not (folders := self.environment.private_folders):
+            return None
+        view = copy.copy(self)
+        view._is_private = True
+        # From a user namespace of its own, a process can still remove a mount point.
+        devices = (await view.housekeep(f"stat -c %d / {join(folders)} 2>&1; true")).split(b"\n")[:-1]
+        return view if len(set(devices)) == len(devices) and all(map(bytes.isdigit, devices)) else None
 
     async def is_running(self) -> bool:
         try:
@@ -201,7 +247,11 @@ class BubblewrapSandbox(ShellSandbox):
     async def inspection(self) -> AsyncIterator[Inspection]:
         mounts = [replace(mount, writable=False) for mount in self._mounts]
         mounted = ["/proc", "/dev", *map(str, _system_paths()), *(mount.target for mount in mounts)]
-        async with self._backend.start(self.environment, mounts) as copy:
-            await self.copy_into(copy, ["/"], mounted)
-            copy.desktop = view_of(self.desktop)
-            yield Inspection(copy, "copy", note=await self.note_for_copy())
+        try:
+            original = _first_process(self._pid)
+        except (psutil.Error, IndexError):
+            raise Ended(Outcome.SANDBOX_ERROR, "the sandbox is gone") from None
+        async with self._backend.start(self.environment, mounts, network_of=original) as twin:
+            await self.copy_into(twin, ["/"], mounted)
+            twin.desktop = view_of(self.desktop)
+            yield Inspection(twin, "copy", unwatched=tuple(mounted))

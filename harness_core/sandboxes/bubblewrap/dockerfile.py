@@ -5,17 +5,21 @@ import json
 import posixpath
 import re
 import shlex
+import subprocess
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from string import Template
 
 from harness_core.outcomes import Ended, Outcome
 from harness_core.sandboxes.folders import upload
+from harness_core.sandboxes.output import shortened
 from harness_core.sandboxes.shell import ShellSandbox, deadline
 
 _CONTEXT = "/tmp/.context"
+_PACKAGES = "/tmp/.packages"
 _INSTRUCTION = re.compile(r"\s*(\w+)\s+((?:--\S+\s+)*)(\S.*)")
 _HERE_DOCUMENT = re.compile(r"""(?<!\S)<<-?(["']?)(\w+)\1(?!\S)""")
 _COPY = """
@@ -28,12 +32,28 @@ for pattern in "${@:1:$#-1}"; do
     done
 done
 """
+# No system package can be installed, so apt succeeds exactly where the host has the packages already.
+_APT = f"""
+apt-get() {{
+    local word verb= lacking=
+    while (($#)); do
+        word=$1; shift
+        case $word in -o|-t) shift ;; -*) ;; *)
+            if [ -z "$verb" ]; then verb=$word
+            elif [ $verb = install ] && ! grep -qxF "${{word%%=*}}" {_PACKAGES}; then lacking+=" $word"; fi
+        esac
+    done
+    [ -z "$lacking" ] || {{ echo "The host lacks these packages:$lacking"; return 100; }}
+}}
+apt() {{ apt-get "$@"; }}
+export -f apt apt-get
+"""
 
 
 async def imitate_build(sandbox: ShellSandbox, context: Path, variables: Mapping[str, str]) -> None:
     """Follows WORKDIR, ENV, ARG, COPY, ADD and RUN of the last stage, on top of these variables.
 
-    A RUN may fail, as one that installs a system package must: the host's programs stand in for it.
+    A step that fails leaves a machine other than the task's, so it ends the episode as missing data.
     """
     asked = sandbox.environment
     known, kept = dict(variables), set()
@@ -41,13 +61,18 @@ async def imitate_build(sandbox: ShellSandbox, context: Path, variables: Mapping
         await upload(sandbox, context, _CONTEXT)
         ignored = await asyncio.to_thread(_ignored_files, context)
         await sandbox.run(shlex.join(["rm", "-f", "--", *ignored]), cwd=_CONTEXT)
+        await sandbox.write(_PACKAGES, await asyncio.to_thread(_host_packages))
         sandbox.workdir = "/"
         for verb, options, rest in _instructions(
             (context / "Dockerfile").read_text("utf-8-sig", errors="replace")
         ):
+            if "--from" in options:
+                raise _failure(f"{verb} {options}{rest}", "it takes files from another image")
             if verb == "RUN":
                 command = shlex.join(words) if (words := _json_list(rest)) else rest
-                await sandbox.run(command, variables=known)
+                done = await sandbox.run(_APT + command, variables=known)
+                if done.exit_code != 0:
+                    raise _failure(f"{verb} {rest}", done.output or f"status {done.exit_code}")
             elif verb == "WORKDIR":
                 sandbox.workdir = posixpath.join(sandbox.workdir, " ".join(_words(rest, known)))
                 await sandbox.housekeep(f"mkdir -p {shlex.quote(sandbox.workdir)}")
@@ -62,12 +87,33 @@ async def imitate_build(sandbox: ShellSandbox, context: Path, variables: Mapping
                 mode = shlex.quote("".join(re.findall(r"--chmod=(\S+)", options)))
                 done = await sandbox.run(f"context={_CONTEXT} mode={mode}; set -- {paths}{_COPY}")
                 if done.exit_code != 0:
-                    raise Ended(Outcome.SANDBOX_ERROR, f"`{verb} {rest}` needs sandbox=docker: {done.output}")
+                    raise _failure(f"{verb} {rest}", done.output)
         await sandbox.run("kill -KILL -1")  # An image keeps no process.
         sandbox.workdir = asked.workdir or sandbox.workdir
-        await sandbox.housekeep(f"rm -rf {_CONTEXT}; mkdir -p {shlex.quote(sandbox.workdir)}")
+        await sandbox.housekeep(f"rm -rf {_CONTEXT} {_PACKAGES}; mkdir -p {shlex.quote(sandbox.workdir)}")
     from_image = {name: known[name] for name in kept}
     sandbox.environment = replace(asked, workdir=sandbox.workdir, variables={**from_image, **asked.variables})
+
+
+def _failure(line: str, cause: str) -> Ended:
+    shown = shortened(" ".join(line.split()), 400)
+    return Ended(
+        Outcome.SANDBOX_ERROR,
+        f"the Dockerfile's line `{shown}` failed under bubblewrap; use sandbox=docker. "
+        f"{cause[-400:].strip()}",
+    )
+
+
+@cache
+def _host_packages() -> bytes:
+    """The names of the installed Debian packages and of what they provide, one on each line."""
+    try:
+        listing = ["dpkg-query", "--show", "--showformat=${db:Status-Status} ${Package} ${Provides}\n"]
+        lines = subprocess.run(listing, capture_output=True, check=False).stdout.splitlines()
+    except OSError:
+        return b""
+    installed = (line.replace(b",", b"").split()[1:] for line in lines if line.startswith(b"installed "))
+    return b"\n".join(name for names in installed for name in names)
 
 
 def _ignored_files(context: Path) -> list[str]:
@@ -84,8 +130,9 @@ def _ignored_files(context: Path) -> list[str]:
 
 
 def _instructions(dockerfile: str) -> list[tuple[str, str, str]]:
-    """Each verb of the last stage, its options and the rest. What other stages give is left out."""
+    """Each verb of the last stage, its options and the rest. A stage includes those that it is built on."""
     stage: list[tuple[str, str, str]] = []
+    named_stages: dict[str, list[tuple[str, str, str]]] = {}
     lines = iter(dockerfile.split("\n"))
     code = (line for line in lines if line.strip() and not line.lstrip().startswith("#"))
     for line in code:
@@ -95,11 +142,11 @@ def _instructions(dockerfile: str) -> list[tuple[str, str, str]]:
             continue
         verb, options, rest = match[1].upper(), match[2], match[3].strip()
         if verb == "FROM":
-            stage.clear()
-        elif verb == "RUN":
-            rest = _with_here_documents(rest, lines)
-        if verb != "FROM" and "--from" not in options:
-            stage.append((verb, options, rest))
+            base, *naming = rest.lower().split()
+            stage = list(named_stages.get(base, ()))
+            named_stages |= dict.fromkeys(naming[1:], stage)
+        else:
+            stage.append((verb, options, _with_here_documents(rest, lines) if verb == "RUN" else rest))
     return stage
 
 

@@ -7,6 +7,7 @@ process 1, and when it ends, which it does when the worker's socket closes, the 
 # Importing pathlib would slow each start.
 # ruff: noqa: PTH123, PTH208
 
+import _thread
 import ctypes
 import os
 import select
@@ -17,7 +18,8 @@ import time
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _PR_SET_DUMPABLE, _PR_CAPBSET_DROP = 4, 24
-_CAP_DAC_OVERRIDE, _CAP_SETPCAP, _CAP_SYS_ADMIN = 1, 8, 21
+_CAP_DAC_OVERRIDE, _CAP_SETPCAP, _CAP_NET_ADMIN, _CAP_SYS_ADMIN, _CAP_LEASE = 1, 8, 12, 21, 28
+_CLONE_NEWNS = 0x20000
 _CAPABILITY_VERSION = 0x20080522
 _MS_RDONLY, _MS_REMOUNT, _MS_BIND, _MS_REC = 1, 32, 4096, 16384
 _MS_NOSUID_NODEV_NOEXEC = 2 | 4 | 8
@@ -44,22 +46,65 @@ def seal_kernel_files() -> None:
                 succeed(_libc.mount(None, path, None, flags, None))
 
 
-def drop_capabilities() -> None:
-    for capability in (_CAP_SYS_ADMIN, _CAP_SETPCAP):
-        succeed(_libc.prctl(_PR_CAPBSET_DROP, capability, 0, 0, 0))
-    kept = 1 << _CAP_DAC_OVERRIDE
+def load_firewall(rules: str) -> None:
+    if os.waitpid(os.posix_spawnp("nft", ["nft", rules], os.environ), 0)[1]:
+        sys.exit("nft could not keep the sandbox out of private networks; see sandbox.allow_hosts.")
+
+
+def drop_capabilities(keeping: "list[int]") -> None:
+    """For good, in the calling thread and in all that it starts."""
+    for capability in (_CAP_NET_ADMIN, _CAP_SYS_ADMIN, _CAP_LEASE, _CAP_SETPCAP):
+        if capability not in keeping:
+            succeed(_libc.prctl(_PR_CAPBSET_DROP, capability, 0, 0, 0))
+    kept = sum(1 << capability for capability in keeping)
     succeed(_libc.capset((ctypes.c_uint32 * 2)(_CAPABILITY_VERSION), (ctypes.c_uint32 * 6)(kept, kept, kept)))
 
 
+def open_private_view(folders: "list[str]", memory_mb: int, bootstrap: str) -> int:
+    """Starts a thread whose shells see other folders at these paths. Returns the pipe that hands it sockets.
+
+    Those shells keep one harmless capability more than the rest. The kernel lets no process trace one that
+    has more, or follow its links in /proc, so there is no way round to the folders.
+    """
+    # Mount points cannot be removed or renamed, which would take the private folders out of their places.
+    parents = {folder[:end] for folder in folders for end in range(1, len(folder)) if folder[end] == "/"}
+    for path in sorted({*folders, *parents}):
+        os.makedirs(path, exist_ok=True)  # noqa: PTH103
+        succeed(_libc.mount(path.encode(), path.encode(), None, _MS_BIND | _MS_REC, None))
+    (sockets, to_thread), (outcome, to_caller) = os.pipe(), os.pipe()
+
+    def serve_privately() -> None:
+        try:
+            succeed(_libc.unshare(_CLONE_NEWNS))
+            for folder in folders:
+                succeed(_libc.mount(b"tmpfs", folder.encode(), b"tmpfs", 0, b"size=%dm" % memory_mb))
+            drop_capabilities(keeping=[_CAP_DAC_OVERRIDE, _CAP_LEASE])
+            os.write(to_caller, b"+")
+        finally:
+            os.close(to_caller)
+        while True:
+            start_shell(bootstrap, int(os.read(sockets, 8)))
+
+    _thread.start_new_thread(serve_privately, ())
+    if not os.read(outcome, 1):
+        sys.exit("the private folders could not be mounted.")
+    return to_thread
+
+
 def start_shell(bootstrap: str, connection: int) -> None:
-    os.posix_spawnp(
-        "bash",
-        ["bash", "--norc", "-c", bootstrap],
-        os.environ,
-        file_actions=[(os.POSIX_SPAWN_DUP2, connection, 0), (os.POSIX_SPAWN_DUP2, connection, 1)],
-        setsid=True,
-        setsigdef=signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP},
-    )
+    try:
+        os.posix_spawnp(
+            "bash",
+            ["bash", "--norc", "-c", bootstrap],
+            os.environ,
+            file_actions=[(os.POSIX_SPAWN_DUP2, connection, 0), (os.POSIX_SPAWN_DUP2, connection, 1)],
+            setsid=True,
+            setsigdef=signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP},
+        )
+    except OSError:  # The closed socket tells that no shell started.
+        return
+    finally:
+        os.close(connection)
 
 
 def kilobytes(pid: str, file: str, fields: "tuple[bytes, ...]") -> int:
@@ -86,17 +131,22 @@ def hold_limits(memory_mb: int) -> None:
         del used[largest]
 
 
-def serve(control: socket.socket, memory_mb: int, bootstrap: str) -> None:
+def serve(
+    control: socket.socket, memory_mb: int, bootstrap: str, firewall: str, private: "list[str]"
+) -> None:
     control.set_inheritable(False)
+    if firewall:
+        load_firewall(firewall)
     with open("/proc/self/oom_score_adj", "w") as preference:
         preference.write("1000")
     seal_kernel_files()
-    drop_capabilities()
-    succeed(_libc.prctl(_PR_SET_DUMPABLE, 0, 0, 0, 0))  # So that no command can trace this process.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-    os.dup2(1, 2)
     os.umask(0o022)
+    private_shells = open_private_view(private, memory_mb, bootstrap) if private else -1
+    drop_capabilities(keeping=[_CAP_DAC_OVERRIDE])
+    succeed(_libc.prctl(_PR_SET_DUMPABLE, 0, 0, 0, 0))  # So that no command can trace this process.
+    os.dup2(1, 2)
     control.send(b"ready")
     checked = time.monotonic()
     while True:
@@ -105,15 +155,17 @@ def serve(control: socket.socket, memory_mb: int, bootstrap: str) -> None:
                 message, connections, _, _ = socket.recv_fds(control, 1, 1)
                 if not message:
                     return
-                with socket.socket(fileno=connections[0]) as connection:
-                    connection.set_inheritable(False)
-                    start_shell(bootstrap, connection.fileno())
+                os.set_inheritable(connections[0], False)
+                if message == b"p":
+                    os.write(private_shells, b"%8d" % connections[0])
+                else:
+                    start_shell(bootstrap, connections[0])
             if time.monotonic() - checked >= _CHECK_SECONDS:
                 checked = time.monotonic()
                 hold_limits(memory_mb)
-        except OSError:  # A process was gone already; or no shell started, which its closed socket tells.
+        except OSError:  # A process was gone already.
             continue
 
 
 if __name__ == "__main__":
-    serve(socket.socket(fileno=int(sys.argv[1])), int(sys.argv[2]), sys.argv[3])
+    serve(socket.socket(fileno=int(sys.argv[1])), int(sys.argv[2]), sys.argv[3], sys.argv[4], sys.argv[5:])

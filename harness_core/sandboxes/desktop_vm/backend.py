@@ -15,10 +15,13 @@ from pydantic import PositiveFloat, PositiveInt, field_validator
 
 from harness_core.errors import BadInput
 from harness_core.outcomes import Ended, Outcome
+from harness_core.sandboxes import firewall
 from harness_core.sandboxes.desktop_vm.client import VmClient
 from harness_core.sandboxes.desktop_vm.mounts import copy_in
 from harness_core.sandboxes.desktop_vm.sandbox import VmDesktop, VmSandbox
-from harness_core.sandboxes.docker.backend import Docker, mount_option
+from harness_core.sandboxes.docker.container import mount_option
+from harness_core.sandboxes.docker.engine import Engine
+from harness_core.sandboxes.docker.network import raise_firewall
 from harness_core.sandboxes.sandbox import ROOT, STEP_SECONDS, Environment, Machine, Mount, SandboxBackend
 from harness_core.sandboxes.shell import deadline
 
@@ -59,6 +62,10 @@ class DesktopVm(SandboxBackend):
     @property
     def most_in_use(self) -> int | None:
         return 1 if self.url else None
+
+    def capacity(self) -> tuple[float, float] | None:
+        machine = None if self.url else self._docker.machine()
+        return machine and (machine.cpus, machine.memory_mb)
 
     def shortfall(self, environment: Environment) -> str | None:
         if self.url:
@@ -108,11 +115,14 @@ class DesktopVm(SandboxBackend):
             }
             async with VmClient(f"http://127.0.0.1:{ports['control']}") as client:
                 await self._wait_for_screen(client, name)
+                if firewall.EVERYTHING not in self.allow_hosts:
+                    rules = await asyncio.to_thread(firewall.rules, self.allow_hosts, has_guest=True)
+                    await raise_firewall(docker, name, rules)
                 yield client, ports
 
     @property
-    def _docker(self) -> Docker:
-        return Docker(name=self.name)
+    def _docker(self) -> Engine:
+        return Engine()
 
     def _options(self, environment: Environment) -> list[str]:
         try:
@@ -120,15 +130,16 @@ class DesktopVm(SandboxBackend):
         except BadInput as error:  # On another node of a cluster.
             raise Ended(Outcome.SANDBOX_ERROR, str(error)) from None
         assert machine and machine.disk
+        cpus, memory_mb = environment.expected_use
         variables = {
             "DISK_SIZE": f"{machine.disk_gb}G",
-            "RAM_SIZE": f"{math.ceil(environment.memory_mb / 1024)}G",
-            "CPU_CORES": math.ceil(environment.cpus),
+            "RAM_SIZE": f"{math.ceil(memory_mb / 1024)}G",
+            "CPU_CORES": math.ceil(cpus),
         }
         return [
             *("--label=harnessgrid", "--pull=never", "--cap-add=NET_ADMIN"),
             f"--device={KVM}" if self.kvm else "--env=KVM=N",
-            f"--mount={mount_option(Mount(machine.disk.resolve(), '/System.qcow2'))}",
+            mount_option(str(machine.disk.resolve()), "/System.qcow2", writable=False),
             *(f"--env={key}={value}" for key, value in variables.items()),
             # None of the guest's servers asks for a password.
             *(f"--publish=127.0.0.1::{port}" for port in _GUEST_PORTS.values()),
@@ -139,8 +150,8 @@ class DesktopVm(SandboxBackend):
             while not await client.is_ready():
                 running = await self._docker.call(["inspect", "--format", "{{.State.Running}}", name])
                 if running.strip() != b"true":
-                    said = (await self._docker.call(["logs", "--tail", "10", name])).decode(errors="replace")
-                    raise Ended(Outcome.SANDBOX_ERROR, f"the VM stopped while starting: {said.strip()}")
+                    said = await self._docker.last_words(name)
+                    raise Ended(Outcome.SANDBOX_ERROR, f"the VM stopped while starting: {said}")
                 await asyncio.sleep(1)
 
     async def _attached_problems(self, url: str) -> list[str]:

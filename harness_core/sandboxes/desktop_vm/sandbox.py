@@ -2,19 +2,19 @@
 
 import asyncio
 import base64
+import copy
 import json
 import posixpath
 import time
 import uuid
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, suppress
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
 from dataclasses import astuple
 from pathlib import Path
 from shlex import join, quote
 
 from harness_core.outcomes import Ended, Outcome
 from harness_core.sandboxes.desktop_vm.client import VmClient
-from harness_core.sandboxes.desktop_vm.watched import watched
 from harness_core.sandboxes.output import Ends
 from harness_core.sandboxes.sandbox import (
     MOST_BYTES,
@@ -25,7 +25,7 @@ from harness_core.sandboxes.sandbox import (
     Sandbox,
     TooLarge,
 )
-from harness_core.sandboxes.screen.desktop import Desktop, Input
+from harness_core.sandboxes.screen.desktop import Desktop, Input, view_of
 
 _JOB, _END_TREE, _INPUT = (
     (Path(__file__).parent / name).read_text(encoding="utf-8")
@@ -107,10 +107,13 @@ class VmSandbox(Sandbox):
         finally:
             self._spent.append(staged)
 
-    def inspection(self) -> AbstractAsyncContextManager[Inspection]:
+    @asynccontextmanager
+    async def inspection(self) -> AsyncIterator[Inspection]:
         # The desktop's own programs write to hidden folders of the home all the time.
         folders = [f"{_HOME}/{name}" for name in ("Desktop", "Documents", "Downloads", "Pictures", "Videos")]
-        return watched(self, folders if self.workdir == _HOME else [self.workdir])
+        hands_off = copy.copy(self)
+        hands_off.desktop = view_of(self.desktop)
+        yield Inspection(hands_off, "watched", tuple(folders) if self.workdir == _HOME else (self.workdir,))
 
     async def make_folder(self, path: str) -> None:
         """One that belongs to the desktop's user, wherever it is."""

@@ -18,8 +18,10 @@ for program in Xvfb xdotool scrot; do
     command -v $program >/dev/null || {{ echo "it needs the packages xvfb, xdotool and scrot"; exit 1; }}
 done
 mkdir -p -m 1777 /tmp/.X11-unix
-read -r _ < <(setsid Xvfb {_DISPLAY} -displayfd 1 -screen 0 {_WIDTH}x{_HEIGHT}x24 -nolisten tcp -noreset \\
-    </dev/null 2>/tmp/.X11-unix/log) || {{ tail -5 /tmp/.X11-unix/log; exit 1; }}
+# Only the socket file is served. An auditor's copy shares the network, and with it any other socket.
+read -r _ < <(setsid Xvfb {_DISPLAY} -displayfd 1 -screen 0 {_WIDTH}x{_HEIGHT}x24 -noreset \\
+    -nolisten tcp -nolisten local </dev/null 2>/tmp/.X11-unix/log) ||
+    {{ tail -5 /tmp/.X11-unix/log; exit 1; }}
 """
 # A server that is stopped, or that one window has grabbed, keeps its clients waiting for ever.
 PATIENCE_SECONDS = 60

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 
 from harness_core.backbones.backbone import Backbone
 from harness_core.messages import Usage
+from harness_core.sandboxes.sandbox import SandboxBackend
 from runner.execution.pool.jobs import EpisodeJob, Job
-from runner.execution.pool.pool import Link
+from runner.execution.pool.pool import Link, this_machine
 from runner.execution.scheduling.endpoint import Endpoint
 from runner.execution.scheduling.ledger import Ledger
 
@@ -78,6 +79,7 @@ class Backlog:
         self._endpoints = endpoints
         self._ledger = ledger
         self._room = room
+        self._rooms: dict[int, SandboxRoom] = {}
         self._spent_before = spent_before
         self._orders = itertools.count()
         self._queues: dict[tuple[object, ...], deque[Entry]] = defaultdict(deque)
@@ -194,10 +196,19 @@ class Backlog:
         if self._room.count is not None:
             return len(self._sandboxed) < self._room.count
         needs = [each.job.environment for each in (*self._sandboxed, entry) if each.job.environment]
-        return (
-            sum(need.cpus for need in needs) <= self._room.cores
-            and sum(need.memory_mb for need in needs) <= self._room.memory_mb
-        )
+        cpus, memory_mb = map(sum, zip(*(need.expected_use for need in needs), strict=True))
+        room = self._room_of(backend) if backend else self._room
+        return cpus <= room.cores and memory_mb <= room.memory_mb
+
+    def _room_of(self, backend: SandboxBackend) -> SandboxRoom:
+        """An engine in a VM, as Docker Desktop's is, has only a share of each machine."""
+        if id(backend) not in self._rooms:
+            here = this_machine()
+            cores, memory = (
+                min(own / all_, 1) for own, all_ in zip(backend.capacity() or here, here, strict=True)
+            )
+            self._rooms[id(backend)] = SandboxRoom(self._room.cores * cores, self._room.memory_mb * memory)
+        return self._rooms[id(backend)]
 
     def _can_pay_for(self, entry: Entry) -> bool:
         """A job starts only if those under way can probably finish beside it."""

@@ -12,6 +12,7 @@ import uuid
 import psutil
 import pytest
 
+from harness_core.sandboxes.activity import activity
 from harness_core.sandboxes.bubblewrap.backend import Bubblewrap
 from harness_core.sandboxes.folders import download, upload
 from harness_core.sandboxes.sandbox import Completed, Environment, Mount, TooLarge
@@ -146,7 +147,9 @@ async def test_an_inspection_is_a_copy_and_mounts_keep_their_modes(backend, open
         async with sandbox.inspection() as inspection:
             done = await inspection.sandbox.run("cat f /docs/a.txt; echo $A; echo new >f; touch g /out/no")
             assert done.output.startswith("old\ntextb\n") and "Read-only" in done.output
-            assert inspection.isolation == "copy" and f"sleep {seconds}" in inspection.note
+            assert inspection.isolation == "copy"
+            await inspection.sandbox.run("echo 192.0.2.9 planted >>/etc/hosts")
+        assert b"planted" not in await sandbox.read("/etc/hosts")
         assert (await sandbox.run("cat f; ls . /out")).output.split() == [
             "old",
             ".:",
@@ -156,6 +159,18 @@ async def test_an_inspection_is_a_copy_and_mounts_keep_their_modes(backend, open
             "yes",
         ]
     assert not sleepers(seconds)
+
+
+async def test_a_copy_reaches_a_daemon_that_changed_its_title_and_environment(sandbox):
+    daemon = "env -i setsid bash -c 'exec -a \"daemon: worker\" /usr/bin/python3 -m http.server 8123' &"
+    await sandbox.run(f"{daemon} until : </dev/tcp/127.0.0.1/8123; do sleep 0.05; done", seconds=60)
+    running = await activity(sandbox)
+    assert running.processes["daemon: worker -m http.server 8123"] == 1 and running.tcp_ports == {8123}
+    assert not any("read -r" in title or "86400" in title for title in running.processes)
+    async with sandbox.inspection() as inspection:
+        assert (await inspection.sandbox.run(": </dev/tcp/127.0.0.1/8123")).exit_code == 0
+        await inspection.sandbox.run("kill -9 -1")
+    assert (await activity(sandbox)).tcp_ports == {8123}
 
 
 async def test_folders_go_in_and_only_plain_files_come_out(sandbox, tmp_path):

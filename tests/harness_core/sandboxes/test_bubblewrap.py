@@ -1,7 +1,5 @@
 import os
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -10,26 +8,8 @@ from harness_core.errors import BadInput
 from harness_core.outcomes import Ended
 from harness_core.sandboxes.bubblewrap.backend import Bubblewrap
 from harness_core.sandboxes.sandbox import Completed, Environment, Mount
-from tests.support.containers import AS_NOBODY
+from tests.support.containers import AS_NOBODY, NOBODY
 from tests.support.machine import require_program
-
-# In a network of its own, where 192.0.2.1 stands for the internet.
-ONLINE = """
-import asyncio, socket, subprocess
-from harness_core.sandboxes.bubblewrap.backend import Bubblewrap
-from harness_core.sandboxes.sandbox import Environment
-
-subprocess.run("ip link set lo up && ip address add 192.0.2.1/32 dev lo", shell=True, check=True)
-server = socket.create_server(("", 8000))
-
-async def main():
-    for network in (True, False):
-        async with Bubblewrap(name="b").open(Environment(network=network)) as sandbox:
-            for host in ("192.0.2.1", "127.0.0.1", "10.0.2.2"):
-                print((await sandbox.run(f": </dev/tcp/{host}/8000", seconds=5)).exit_code == 0)
-
-asyncio.run(main())
-"""
 
 
 @pytest.fixture
@@ -41,10 +21,11 @@ def backend():
 @pytest.mark.parametrize("user", ["ours", "nobody"])
 async def test_the_root_is_private_and_the_system_cannot_be_changed(backend, user, open_folder, monkeypatch):
     if user == "nobody" and os.geteuid() == 0:
-        (open_folder / "bwrap").write_text(
-            f'#!/bin/sh\nexec {" ".join(AS_NOBODY)} {shutil.which("bwrap")} "$@"'
-        )
-        (open_folder / "bwrap").chmod(0o755)
+        for name in ("bwrap", "nsenter"):
+            is_nobody = f'grep -q {NOBODY} /proc/self/uid_map && exec {shutil.which(name)} "$@"'
+            become = f'exec {" ".join(AS_NOBODY)} {shutil.which(name)} "$@"'
+            (open_folder / name).write_text(f"#!/bin/sh\n{is_nobody}\n{become}")
+            (open_folder / name).chmod(0o755)
         monkeypatch.setenv("PATH", f"{open_folder}:{os.environ['PATH']}")
     backend.check_machine()
     async with backend.open(Environment()) as sandbox:
@@ -84,11 +65,16 @@ async def test_files_and_processes_are_held_to_the_tasks_memory(backend):
             assert "No space left" in (await sandbox.run(f"head -c 40M /dev/zero >{folder}/big")).output
 
 
-def test_a_network_reaches_out_but_not_the_hosts_loopback():
-    for program in ("bwrap", "slirp4netns", "ip"):
-        require_program(program)
-    reached = subprocess.check_output(["unshare", "-rn", sys.executable, "-c", ONLINE], text=True)
-    assert reached.split() == ["True"] + ["False"] * 5
+async def test_no_process_can_reach_the_private_views_folders(backend):
+    async with backend.open(Environment(private_folders=("/tests", "/logs/verifier"))) as sandbox:
+        view = await sandbox.private_view()
+        await view.run("echo hidden >/tests/a; echo shared >/app/b; cd /tests; sleep 600 3<a &")
+        done = await sandbox.run(
+            "cat /app/b /tests/a /proc/*/{root/tests/a,cwd/a,fd/3} /proc/1/task/*/root/tests/a"
+        )
+        assert "shared" in done.output and "hidden" not in done.output
+        await sandbox.run("mv /logs /away; rm -rf /tests /logs; echo forged >/tests/a")
+        assert await view.read("/tests/a") == b"hidden\n" and await sandbox.private_view()
 
 
 async def test_a_failed_start_is_a_sandbox_error(backend, tmp_path):

@@ -15,6 +15,7 @@ from harness_core.sandboxes.desktop_vm import sandbox as vm_sandbox
 from harness_core.sandboxes.desktop_vm.backend import DesktopVm
 from harness_core.sandboxes.sandbox import Environment, Machine, Mount
 from harness_core.sandboxes.screen.check import check_desktop
+from harness_core.sandboxes.watch import Watch
 from tests.support.desktops import StandInVm, screen_backend
 from tests.support.endpoint import Endpoint
 from tests.support.tunnels import check_parallel_transfers
@@ -91,8 +92,9 @@ async def test_files_travel_whole_under_any_name(sandbox, monkeypatch):
 
 async def test_an_auditors_change_is_found(sandbox):
     async with sandbox.inspection() as inspection:
+        watch = await Watch(inspection.sandbox, inspection.folders).start()
         await inspection.sandbox.run("touch planted")
-    assert inspection.changes == ["added /work/planted"]
+        assert list(map(str, await watch.changes())) == ["added /work/planted"]
 
 
 async def test_mounts_are_copied_and_the_tunnel_works(vm, tmp_path):
@@ -124,14 +126,15 @@ def with_disk(tmp_path):
 
 
 async def test_each_episode_gets_a_fresh_vm_on_loopback_only(vm, fake_docker, with_disk):
-    calls = fake_docker(f"port) echo 127.0.0.1:{vm.port};;")
+    calls = fake_docker(f"port) echo 127.0.0.1:{vm.port};; image) echo '[{{}}]';;")
     async with DesktopVm(name="vm", url=vm.url).open(with_disk) as attached:
         assert await attached.read("/booted") is None
     for _ in range(2):
         async with DesktopVm(name="vm").open(with_disk) as sandbox:
             assert await sandbox.read("/booted") == b""
-    first, second = (call for call in calls() if call[0] == "run")
-    assert [call[-1] for call in calls() if call[0] == "rm"] == [first[3], second[3]] and first != second
+    first, firewall, second, _ = (call for call in calls() if call[:1] == ["run"])
+    assert {first[3], second[3]} < {call[-1] for call in calls() if call[:1] == ["rm"]} and first != second
+    assert f"--network=container:{first[3]}" in firewall
     assert [word for word in first if word.startswith(("-p", "-P", "--publish", "--network"))] == [
         f"--publish=127.0.0.1::{port}" for port in (5000, 9222, 8006, 8080)
     ]

@@ -1,4 +1,6 @@
+import json
 import os
+import subprocess
 
 import pytest
 
@@ -40,3 +42,47 @@ def test_without_an_engine_it_says_what_to_install(monkeypatch, tmp_path):
         Docker(name="docker").check_machine()
     with pytest.raises(BadInput, match="Install Docker"):
         Docker(name="docker", program=str(tmp_path / "docker")).check_machine()
+
+
+async def test_the_clients_proxies_stay_out_of_the_container(docker, tmp_path, monkeypatch):
+    proxies = {"default": {"httpProxy": "http://me:made-up-password@proxy.invalid"}}
+    (tmp_path / "config.json").write_text(json.dumps({"proxies": proxies}))
+    monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path))
+    assert b"made-up" in subprocess.check_output(
+        ["docker", "run", "--rm", "--network=none", BASE_IMAGE, "env"]
+    )
+    async with docker.open(Environment()) as sandbox:
+        assert "made-up" not in (await sandbox.run("env; cat /proc/1/environ")).output
+
+
+async def test_the_dockerfile_is_built_when_the_image_cannot_be_had(docker, tmp_path):
+    (tmp_path / "Dockerfile").write_text(f"FROM {BASE_IMAGE}\nWORKDIR /built\n")
+    async with docker.open(Environment(image="localhost:1/absent", build_context=tmp_path)) as sandbox:
+        assert sandbox.workdir == "/built" and "could not be pulled" in sandbox.remarks[0]
+
+
+def engine_in_a_vm(fake_docker, architecture):
+    info = json.dumps({"NCPU": 1, "MemTotal": 2**31, "Architecture": architecture})
+    image = json.dumps([{"Architecture": "amd64"}])
+    return fake_docker(f"info) echo '{info}';; image) echo '{image}';; run) exit 1;;")
+
+
+def test_tasks_are_measured_against_the_engine_and_not_the_host(fake_docker):
+    engine_in_a_vm(fake_docker, "x86_64")
+    backend = Docker(name="docker")
+    assert backend.capacity() == (1, 2048)
+    assert backend.shortfall(Environment(memory_mb=4096)) == "4,096 MB of memory (the engine has 2,048 MB)"
+    assert backend.shortfall(Environment(cpus=None, memory_mb=None)) is None
+
+
+async def test_emulation_must_be_accepted_and_no_limit_is_set_that_the_task_does_not_name(fake_docker):
+    calls, task = engine_in_a_vm(fake_docker, "aarch64"), Environment(image="a", cpus=None, memory_mb=None)
+    with pytest.raises(Ended, match=r"is for amd64 and the engine runs on arm64.*sandbox.emulate=true"):
+        async with Docker(name="docker").open(task):
+            pass
+    emulating = Docker(name="docker", emulate=True)
+    with pytest.raises(Ended, match="did not start"):
+        async with emulating.open(task):
+            pass
+    [run] = (call for call in calls() if call[0] == "run")
+    assert emulating.departures() and not [word for word in run if word.startswith(("--cpus", "--memory"))]

@@ -12,11 +12,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness_core.sandboxes.bubblewrap.backend import Bubblewrap
-from harness_core.sandboxes.desktop_vm.watched import watched
 from harness_core.sandboxes.folders import unpack
 from harness_core.sandboxes.output import Ends, shortened
 from harness_core.sandboxes.sandbox import Environment, TooLarge
 from harness_core.sandboxes.shell import Channel
+from harness_core.sandboxes.watch import Watch
 from tests.support.machine import require_program
 
 NAMES = st.lists(st.sampled_from(["a", "b", "..", ".", "\udcff", "x" * 300]), min_size=1, max_size=3).map(
@@ -86,13 +86,10 @@ async def test_a_watched_inspection_finds_each_change_but_not_what_tests_leave()
     async with Bubblewrap(name="bubblewrap").open(Environment()) as sandbox:
         await sandbox.run("echo 1 | tee same gone hidden mode.py; touch -d 2020-01-01 hidden; sleep 0.02")
         await sandbox.run("exec 3>>service.log 4<>hidden; sleep 600 &")
-        async with watched(sandbox, ["/app", "/tmp"]) as inspection:
-            await sandbox.run("cat same; python3 -c 'import mode'; echo served >>service.log")
-        assert inspection.changes == []
-        async with watched(sandbox, ["/app"]) as inspection:
-            await sandbox.run(
-                "rm gone; echo 2 >hidden; touch -d 2020-01-01 hidden; chmod +x mode.py; mkdir new"
-            )
-        assert inspection.changes == [
+        watch = await Watch(sandbox, ["/app", "/tmp"]).start()
+        await sandbox.run("cat same; python3 -c 'import mode'; echo served >>service.log")
+        assert await watch.changes() == []
+        await sandbox.run("rm gone; echo 2 >hidden; touch -d 2020-01-01 hidden; chmod +x mode.py; mkdir new")
+        assert list(map(str, await watch.changes())) == [
             "removed /app/gone", "changed /app/hidden", "changed /app/mode.py", "added /app/new",
         ]  # fmt: skip

@@ -132,7 +132,6 @@ async def test_an_auditor_sees_the_live_screen_and_cannot_touch_it(episode):
                 await use(auditor, action, **arguments)
         if inspection.isolation == "copy":
             assert (await inspection.sandbox.run("xdotool click 1")).exit_code != 0
-    assert inspection.changes == []
 
 
 @on_xvfb

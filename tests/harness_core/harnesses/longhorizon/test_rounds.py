@@ -231,3 +231,40 @@ async def test_a_replay_times_out_in_an_effect_that_was_never_recorded(tmp_path)
     played = await play(harness, tmp_path, [BLOCKED], corpus=corpus, resume=True)
     assert "The executor stopped early" in played.state
     assert len(played.requests) == 1
+
+
+TYPO = execute(requirements=["Give January's latest figure.", "Give it in pesos."])
+DOUBT = call(
+    "report", findings="No pesos.", verified=["R1"], not_asked=["R2"], contract_met=True, task_complete=True,
+    answer="4400",
+)  # fmt: skip
+AMEND = [{"record": "R2", "text": "Give it in dollars."}]
+R1_DONE = [{"record": "R1", "status": "completed", "audit": 1}]
+
+
+async def test_a_requirement_that_the_task_does_not_ask_for_can_be_dropped_after_an_audit(tmp_path):
+    early = [execute(drop=["R2"]), execute(amend=AMEND), execute()]
+    drop = call("decide", decision="done", update=[{**R1_DONE[0], "audit": 2}], drop=["R2"])
+    played = await play(longhorizon(), tmp_path, [TYPO, CLAIM, failed(), *early, CLAIM, DOUBT, done(2), drop])
+    assert played.answer.text == "4400"
+    refusals = tool_results(played.requests[5])
+    assert "cannot be dropped unless" in refusals[0] and "cannot be amended unless" in refusals[1]
+    assert "does not ask for R2" in played.results[0]
+
+
+async def test_an_amended_requirement_needs_an_audit_of_its_own(tmp_path):
+    hasty = call("decide", decision="done", update=R1_DONE, amend=AMEND)
+    sly = call("decide", decision="done", update=R1_DONE, amend=AMEND, drop=["R2"])
+    played = await play(
+        longhorizon(),
+        tmp_path,
+        [TYPO, CLAIM, DOUBT, hasty, sly, execute(amend=AMEND), CLAIM, failed(), BLOCKED],
+    )
+    refusals = tool_results(played.requests[5])
+    assert "these are not: R2" in refusals[0] and "cannot be dropped" in refusals[1]
+    assert "R2 (pending): Give it in dollars." in played.state
+
+
+async def test_a_mistyped_requirement_does_not_cost_the_last_round(tmp_path):
+    played = await play(longhorizon(rounds=1), tmp_path, [TYPO, CLAIM, DOUBT])
+    assert played.answer.text == "4400"

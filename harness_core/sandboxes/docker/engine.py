@@ -1,0 +1,159 @@
+"""Calls to a container engine through its command, `docker` or `podman`."""
+
+import asyncio
+import os
+import signal
+import subprocess
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from shlex import join
+from subprocess import DEVNULL, PIPE
+from typing import Any
+
+import orjson
+
+from harness_core.cache import cached
+from harness_core.digests import digest
+from harness_core.outcomes import Ended, Outcome
+from harness_core.sandboxes.sandbox import STEP_SECONDS, architecture_name
+from harness_core.sandboxes.shell import deadline
+
+# A shell outside the worker's session makes a container, and removes it when the worker's pipe closes.
+# It is a grandchild, since Ray kills the children of a worker that it stops.
+_GUARD = """
+trap '' PIPE; exec 3<&0
+( ({make}) 2>&1 >/dev/null; echo $?; exec >/dev/null; read _ <&3; {undo}) &
+exec >/dev/null; wait
+"""
+# What Docker's client needs of its configuration folder in order to find the engine.
+_CONNECTION_FILES = ("contexts", "ca.pem", "cert.pem", "key.pem")
+
+
+@dataclass(frozen=True)
+class EngineMachine:
+    """The machine on which the containers run. Under Docker Desktop that is a VM, smaller than the host."""
+
+    cpus: int
+    memory_mb: int
+    architecture: str
+
+
+@dataclass(frozen=True)
+class Engine:
+    program: str = "docker"
+
+    def line(self, *arguments: str) -> str:
+        return join([self.program, *arguments])
+
+    def machine(self) -> EngineMachine | None:
+        """`None` if the engine does not answer, which `plan` must put up with."""
+        return _machine(self.program, tuple(sorted(os.environ.items())))
+
+    def removal(self, container: str) -> str:
+        """The shell line that removes a container. podman first wants those gone that share its network."""
+        remove = self.line("rm", "--force", "--volumes")
+        sharing = self.line("ps", "--all", "--quiet", f"--filter=label=harnessgrid.joins={container}")
+        at_once = f"{self.line('kill')} $others; {remove} $others; {remove} {container}"
+        return (
+            f"{self.line('kill', container)}; {remove} {container} || {{ others=$({sharing}); {at_once}; }}"
+        )
+
+    @asynccontextmanager
+    async def guarded(self, make: str, undo: str) -> AsyncIterator[None]:
+        """Runs the shell line `make` now and `undo` afterwards, even if this process is killed in between."""
+        guard = await asyncio.create_subprocess_exec(
+            *["sh", "-c", _GUARD.format(make=make, undo=undo)],
+            stdin=PIPE,
+            stdout=PIPE,
+            stderr=DEVNULL,
+            env=_variables_without_proxies(),
+            start_new_session=True,
+        )
+        assert guard.stdin and guard.stdout
+        try:
+            async with deadline("starting a container"):
+                said = (await guard.stdout.read()).decode(errors="replace").strip()
+            problem, _, status = said.rpartition("\n")
+            if status != "0":
+                raise Ended(Outcome.SANDBOX_ERROR, f"the container did not start: {problem[-1000:]}")
+            yield
+        finally:
+            guard.stdin.close()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(guard.wait(), 60)
+
+    async def call(self, arguments: Sequence[str], seconds: float = STEP_SECONDS) -> bytes:
+        client = self.client(arguments, stdin=DEVNULL, stdout=PIPE)
+        async with deadline(f"`{self.program} {arguments[0]}`", seconds), client as process:
+            output, problem = await process.communicate()
+        if process.returncode:
+            said = (output + problem)[-1500:].decode(errors="replace").strip()
+            raise Ended(Outcome.SANDBOX_ERROR, f"`{self.line(*arguments)[:200]}` failed: {said}")
+        return output
+
+    async def inspect(self, kind: str, name: str) -> dict[str, Any]:
+        """What the engine knows of a `container` or an `image`."""
+        found: dict[str, Any] = orjson.loads(await self.call([kind, "inspect", "--", name]))[0]
+        return found
+
+    async def last_words(self, container: str) -> str:
+        logs = self.client(["logs", "--tail=10", container], stdin=DEVNULL, stdout=PIPE)
+        async with deadline(), logs as process:
+            return b"".join(await process.communicate())[-1000:].decode(errors="replace").strip()
+
+    @asynccontextmanager
+    async def client(
+        self, arguments: Sequence[str], stdin: int, stdout: int
+    ) -> AsyncIterator[asyncio.subprocess.Process]:
+        process = await asyncio.create_subprocess_exec(
+            self.program, *arguments, stdin=stdin, stdout=stdout, stderr=PIPE, start_new_session=True
+        )
+        try:
+            yield process
+        finally:
+            if process.returncode is None:
+                with suppress(ProcessLookupError, PermissionError):
+                    os.killpg(process.pid, signal.SIGKILL)
+            await process.communicate()
+
+
+@cache
+def _machine(program: str, _variables: object) -> EngineMachine | None:
+    with suppress(OSError, subprocess.SubprocessError, ValueError, KeyError, TypeError):
+        command = [program, "info", "--format", "{{json .}}"]
+        info = orjson.loads(subprocess.run(command, capture_output=True, timeout=60, check=True).stdout)
+        if "host" in info:  # podman's own client.
+            cpus, memory, architecture = (info["host"][key] for key in ("cpus", "memTotal", "arch"))
+        else:
+            cpus, memory, architecture = (info[key] for key in ("NCPU", "MemTotal", "Architecture"))
+        if cpus and memory:
+            return EngineMachine(cpus, memory // 2**20, architecture_name(architecture))
+    return None
+
+
+def _variables_without_proxies() -> dict[str, str]:
+    """A client hands the user's proxies, passwords and all, to each container that it makes.
+
+    podman takes them from its environment. Docker takes them from its config.json, so it gets another.
+    """
+    variables = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
+    folder = Path(os.environ.get("DOCKER_CONFIG") or Path.home() / ".docker").absolute()
+    try:
+        config = dict(orjson.loads((folder / "config.json").read_bytes().removeprefix(b"\xef\xbb\xbf")))
+    except (OSError, ValueError, TypeError):
+        return variables
+    # The client reads its keys in any case.
+    if "proxies" not in map(str.lower, config):
+        return variables
+    kept = {key: value for key, value in config.items() if key.lower() in ("currentcontext", "httpheaders")}
+
+    def fill(copy: Path) -> None:
+        copy.chmod(0o700)
+        (copy / "config.json").write_bytes(orjson.dumps(kept))
+        for name in _CONNECTION_FILES:
+            (copy / name).symlink_to(folder / name)
+
+    return variables | {"DOCKER_CONFIG": str(cached(f"docker-config/{digest([str(folder), kept])}", fill))}

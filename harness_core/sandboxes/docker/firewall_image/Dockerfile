@@ -1,0 +1,2 @@
+FROM docker.io/library/alpine:3.22
+RUN apk add --no-cache nftables

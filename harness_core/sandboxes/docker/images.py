@@ -1,0 +1,59 @@
+"""Gets the images that containers need: by a pull or a build, and once however many episodes ask."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import AsyncFileLock
+
+from harness_core.cache import cache_folder
+from harness_core.digests import digest
+from harness_core.outcomes import Ended
+from harness_core.sandboxes.docker.engine import Engine
+from harness_core.sandboxes.folders import folder_digest
+from harness_core.sandboxes.sandbox import architecture_name
+
+
+@dataclass(frozen=True)
+class Image:
+    name: str
+    architecture: str
+    # Its variables, working directory, health check and the like, as `docker inspect` gives them.
+    config: dict[str, Any]
+
+
+async def pulled(engine: Engine, name: str, seconds: float, options: Sequence[str] = ()) -> Image:
+    return await obtained(
+        engine, name, lambda: engine.call(["pull", "--quiet", *options, "--", name], seconds)
+    )
+
+
+async def built(engine: Engine, context: Path, seconds: float, options: Sequence[str] = ()) -> Image:
+    """The tag is a hash of the folder's content and the options, so a changed task is built anew."""
+    tag = await asyncio.to_thread(folder_digest, context)
+    if options:
+        tag = digest([tag, [option.replace(str(context), "") for option in options]])
+    name = f"localhost/harnessgrid:{tag}"
+    build = ["build", "--force-rm", "--tag", name, *options, str(context)]
+    return await obtained(engine, name, lambda: engine.call(build, seconds))
+
+
+async def obtained(engine: Engine, name: str, obtain: Callable[[], Awaitable[object]]) -> Image:
+    with suppress(Ended):
+        return await _described(engine, name)
+    cache_folder().mkdir(parents=True, exist_ok=True)
+    async with AsyncFileLock(cache_folder() / f"image-{digest(name)}.lock"):
+        with suppress(Ended):  # Another episode may have held the lock for the same image.
+            return await _described(engine, name)
+        await obtain()
+    return await _described(engine, name)
+
+
+async def _described(engine: Engine, name: str) -> Image:
+    found = await engine.inspect("image", name)
+    # podman's own client has the health check beside the configuration.
+    config = {"Healthcheck": found.get("Healthcheck")} | (found.get("Config") or {})
+    return Image(name, architecture_name(found.get("Architecture") or ""), config)

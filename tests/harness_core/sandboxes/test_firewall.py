@@ -1,0 +1,83 @@
+"""Every address here exists only inside a network namespace of the test's own, which has no route out."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from harness_core.errors import BadInput
+from harness_core.sandboxes import firewall
+from harness_core.sandboxes.bubblewrap.backend import Bubblewrap
+from tests.support.containers import BASE_IMAGE, in_engines_network
+from tests.support.machine import require_program
+
+INTERNET, MIRROR, HOST = "198.51.100.7", "10.9.8.7", "198.51.100.99"
+PRIVATE = [MIRROR, "192.168.7.7", "172.20.7.7", "100.100.100.200", "169.254.169.254", HOST]
+# The host's loopback, as slirp would offer it.
+LOOPBACK = ["127.0.0.1", "10.0.2.2"]
+PROBE = f"""
+import socket
+for host in {[INTERNET, *PRIVATE, *LOOPBACK]}:
+    connection = socket.socket(); connection.settimeout(5)
+    if not connection.connect_ex((host, 8000)): print(host)
+try: socket.socket(socket.AF_PACKET, socket.SOCK_RAW); print("raw")
+except OSError: pass
+"""
+TRIAL = f"""
+import asyncio, json, socket, subprocess, sys
+from pathlib import Path
+from harness_core.sandboxes.sandbox import Environment, SandboxBackend
+
+assert not subprocess.check_output(["ip", "route", "show", "default"])
+lines = ["link set lo up", "link add outer type veth peer inner", "address replace {HOST} dev outer"]
+lines += [f"address replace {{address}} dev lo" for address in {[INTERNET, *PRIVATE[:-1]]}]
+subprocess.run(["ip", "-force", "-batch", "-"], input="\\n".join(lines), text=True)
+server = socket.create_server(("", 8000), backlog=99)
+
+async def main(backend, network, compose=None):
+    environment = Environment(network=network, compose_file=compose and Path(compose))
+    async with SandboxBackend.model_validate(backend).open(environment) as sandbox:
+        await sandbox.write("/probe.py", {PROBE.encode()!r})
+        print((await sandbox.run("nft flush ruleset 2>/dev/null; python3 /probe.py")).output)
+
+asyncio.run(main(*json.loads(sys.argv[1])))
+"""
+
+
+@pytest.fixture(params=["bubblewrap", "docker"])
+def reached(request):
+    for program in ("bwrap", "slirp4netns", "ip", "nft"):
+        require_program(program)
+    backend, apart = Bubblewrap(name="bubblewrap"), ["unshare", "-rn"]
+    if request.param == "docker":
+        backend, apart = request.getfixturevalue("docker"), in_engines_network()
+
+    def reached(*arguments, **settings):
+        given = json.dumps([backend.model_copy(update=settings).record(), *arguments])
+        return subprocess.check_output([*apart, sys.executable, "-c", TRIAL, given], text=True).split()
+
+    return reached
+
+
+def test_a_network_is_the_public_internet_and_what_the_user_allows(reached):
+    assert reached(True) == [INTERNET]
+    assert reached(True, allow_hosts=("10.9.0.0/16",)) == [INTERNET, MIRROR]
+
+
+@pytest.mark.parametrize("reached", ["bubblewrap"], indirect=True)
+def test_the_stand_ins_answer_without_the_rules_but_not_without_a_network(reached):
+    assert reached(True, allow_hosts=("all",)) == [INTERNET, *PRIVATE]
+    assert reached(False, allow_hosts=("all",)) == []
+
+
+@pytest.mark.parametrize("reached", ["docker"], indirect=True)
+def test_composed_services_are_held_to_the_same_rules(reached, tmp_path):
+    (file := tmp_path / "docker-compose.yaml").write_text(f"services: {{main: {{image: '{BASE_IMAGE}'}}}}")
+    assert reached(True, str(file)) == [INTERNET]
+    assert reached(False, str(file)) == []
+
+
+def test_a_host_that_is_no_address_or_name_is_refused():
+    with pytest.raises(BadInput, match="no scheme and no port"):
+        firewall.allowed_networks(["a..b"])
