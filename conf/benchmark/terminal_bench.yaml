@@ -1,2 +1,2 @@
-# Terminal-Bench 2.1 (89 tasks, in Docker), or any folder of Harbor tasks as benchmark.data_dir
+# Terminal-Bench 2.1 (89 tasks, in Docker)
 _target_: evaluators.benchmarks.harbor.benchmark.TerminalBench

@@ -60,6 +60,8 @@ class Dataset:
     checksums: dict[str, str] = field(default_factory=dict)
     # What a reader of its scores should be told.
     notes: tuple[str, ...] = ()
+    # How it departs from the benchmark as published, which makes every score unofficial.
+    departures: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -18,9 +18,11 @@ _MOST_FILES = 20_000
 _BYPRODUCTS = frozenset({"__pycache__", ".DS_Store"})
 
 
-async def upload(sandbox: Sandbox, folder: Path, target: str, *, user: str | None = None) -> None:
-    """Adds the content of a host folder to the folder `target`. Links stay links."""
-    archive = f"/tmp/.{uuid.uuid4().hex}.tar"
+async def upload(
+    sandbox: Sandbox, folder: Path, target: str, *, user: str | None = None, through: str = "/tmp"
+) -> None:
+    """Adds the content of a host folder to `target`, by way of an archive in `through`. Links stay links."""
+    archive = f"{through}/.{uuid.uuid4().hex}.tar"
     await sandbox.write(archive, await asyncio.to_thread(_pack, folder))
     unpack = f"mkdir -p {quote(target)} && tar -C {quote(target)} -xof {archive}"
     done = await sandbox.run(

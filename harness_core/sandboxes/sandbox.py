@@ -95,8 +95,6 @@ class Environment:
     gpus: int = 0
     desktop: bool = False
     machine: Machine | None = None
-    # The folders of which `Sandbox.private_view` has its own, each with the absolute path.
-    private_folders: tuple[str, ...] = ()
 
     @property
     def expected_use(self) -> tuple[float, int]:
@@ -176,8 +174,8 @@ class Sandbox(ABC):
     @abstractmethod
     def inspection(self) -> AbstractAsyncContextManager[Inspection]: ...
 
-    async def private_view(self) -> Sandbox | None:
-        """The same machine with other `Environment.private_folders`, which no process here can reach.
+    async def private_view(self, *folders: str) -> Sandbox | None:
+        """The same machine with its own copies of these folders, which no process here can reach.
 
         `None` if the back end cannot give that.
         """

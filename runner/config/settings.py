@@ -17,6 +17,7 @@ class RunSettings(Settings):
     max_cost_usd: NonNegativeFloat | None
     limit: PositiveInt | None
     tasks: tuple[str, ...] | None = Field(min_length=1)
+    exclude_tasks: tuple[str, ...] = ()
     concurrency: PositiveInt
     race: bool
     race_within: Literal["benchmark", "backbone"]

@@ -1,6 +1,8 @@
-"""Terminal-Bench, and any other folder of Harbor tasks: the official order, under the official limits."""
+"""Tasks in Harbor's format, Terminal-Bench among them: the official order, under the official limits."""
 
 import asyncio
+import filecmp
+import os
 import tempfile
 import time
 from collections.abc import AsyncIterator, Sequence
@@ -8,11 +10,17 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
+
+from pydantic import PositiveFloat, PositiveInt, model_validator
 
 from evaluators.benchmarks.benchmark import Benchmark, Collected, Dataset, Item
 from evaluators.benchmarks.harbor.oracle import offer_solution
-from evaluators.benchmarks.harbor.release import COMMIT, release_folder
+from evaluators.benchmarks.harbor.grader import RewardGrader
+from evaluators.benchmarks.harbor.release import COMMIT, is_release, release_folder
+from evaluators.benchmarks.harbor.repository import checkout, clean_commit
+from evaluators.benchmarks.harbor.skills import describe_skills
+from harness_core.sandboxes.docker.compose_file import read_compose
 from evaluators.benchmarks.harbor.task_format import (
     HarborTask,
     Healthcheck,
@@ -20,35 +28,102 @@ from evaluators.benchmarks.harbor.task_format import (
     fill_variables,
     read_task,
 )
-from evaluators.benchmarks.harbor.verifier import RewardGrader, verify
+from evaluators.benchmarks.harbor.verifier import Verdict, verify
 from harness_core.digests import digest
 from harness_core.episode import Episode
 from harness_core.errors import BadInput
 from harness_core.harnesses.harness import Uses
 from harness_core.outcomes import Ended, Outcome
 from harness_core.sandboxes.folders import folder_digest, upload
-from harness_core.sandboxes.sandbox import ROOT, STEP_SECONDS, Completed, Mount, Sandbox, SandboxBackend
+from harness_core.sandboxes.sandbox import ROOT, STEP_SECONDS, Completed, Environment, Mount, Sandbox, SandboxBackend
 from harness_core.secrets import redact
 from harness_core.settings import UserPath
 from harness_core.task import Task, World
 
 _FORMAT = "The machine's state when you finish is what counts. Your final answer is only a short note."
+_MINI = Path(__file__).with_name("terminal-mini")
 _MAKE_LOGS = "mkdir -p -m 777 /logs/agent /logs/verifier /logs/artifacts"
 
 
-class TerminalBench(Benchmark):
-    incidental = Benchmark.incidental | {"data_dir"}
+class Harbor(Benchmark):
+    """Any tasks in Harbor's format."""
+
+    incidental = Benchmark.incidental | {"data_dir", "repository", "revision"}
     world: ClassVar[World] = "shell"
 
     default_budget: str = "task_time"
     default_sandbox: str | None = "docker"
-    # One task's folder, a folder of them, or a clone with a folder tasks/. By default 2.1 is downloaded.
+    # One task's folder, a folder of them, or one with a folder tasks/.
     data_dir: UserPath | None = None
+    # Or a git repository, with a branch, tag or commit, and the folder of tasks within it.
+    repository: str | None = None
+    revision: str | None = None
+    subfolder: str = ""
+    # These replace each task's own limits, which makes the score unofficial.
+    cpus: PositiveFloat | None = None
+    memory_mb: PositiveInt | None = None
+    # Multiplies the time limits of the agent, the verifier and the build.
+    time_factor: PositiveFloat = 1
+
+    @model_validator(mode="after")
+    def _named_after_its_tasks(self) -> Self:
+        """Tables tell benchmarks apart by name, so two folders must not both be called `harbor`."""
+        if self.name == "harbor" and (source := self.repository or self.data_dir):
+            place = Path(os.path.normpath(source))
+            name = (place.parent if place.name == "tasks" else place).name.removesuffix(".git")
+            return self.model_copy(update={"name": f"harbor:{name}"})
+        return self
 
     def load(self) -> Dataset:
-        items = [_item(folder) for folder in _task_folders(self.data_dir or release_folder())]
+        source = self._source()
+        items = [self._item(folder) for folder in _task_folders(source / self.subfolder)]
         checksums = {item.task.id: item.content for item in items}
-        return Dataset(items, checksums if self.data_dir else {"revision": COMMIT})
+        if self.repository:
+            checksums["revision"] = clean_commit(source) or "changed in the cache"
+        departures = [
+            f"benchmark.{key} is {getattr(self, key):g}, which replaces the tasks' own limits"
+            for key in ("cpus", "memory_mb", "time_factor")
+            if getattr(self, key) != Harbor.model_fields[key].default
+        ]
+        return Dataset(items, checksums, departures=tuple(departures))
+
+    def _source(self) -> Path:
+        if self.repository and not self.data_dir:
+            return checkout(self.repository, self.revision)
+        if self.data_dir and not self.repository:
+            return self.data_dir
+        raise BadInput("Set either benchmark.data_dir to a folder of tasks, or benchmark.repository to a git URL.")
+
+    def _read(self, folder: Path) -> HarborTask:
+        return read_task(folder).with_limits(self.cpus, self.memory_mb, self.time_factor)
+
+    def _item(self, folder: Path) -> Item:
+        try:
+            task = self._read(folder)
+            if task.compose_file:
+                read_compose(task.compose_file, task.compose_variables())
+        except BadInput as error:
+            return Item(Task(folder.name, ""), problem=str(error))
+        file = task.file
+        inputs = {path.name: folder_digest(path) for path in (folder / "environment", folder / "tests")}
+        for step in file.steps:
+            place = folder / "steps" / step.name
+            inputs |= {f"{step.name}/{name}": folder_digest(place / name) for name in ("tests", "workdir")}
+        # Variables stand here as the file has them, so no host's value enters an id.
+        settings = file.model_dump(mode="json", exclude_defaults=True, exclude={"metadata", "solution"})
+        solutions = [folder_digest(place) for step in task.steps for place in task.folders(step, "solution")]
+        unsupported = task.unsupported()
+        return Item(
+            _task(task, 0),
+            environment=task.environment,
+            content=digest([settings, inputs, task.instructions]),
+            solution=digest([solutions, file.solution.env]),
+            categories={
+                key: str(file.metadata[key]) for key in ("difficulty", "category") if key in file.metadata
+            },
+            private={"task": task},
+            problem=unsupported and f"it needs {unsupported}, which harnessgrid does not give.",
+        )
 
     def make_grader(self) -> RewardGrader:
         return RewardGrader()
@@ -68,19 +143,27 @@ class TerminalBench(Benchmark):
             tables.append(step.verifier.env)
         for table in tables:
             fill_variables(table, backend.pass_env)
+        for server in task.file.environment.mcp_servers:
+            server.server(backend.pass_env)
+        if task.compose_file:
+            unset: set[str] = set()
+            read_compose(task.compose_file, _environment(task, backend).compose_variables, unset)
+            fill_variables({name: f"${{{name}}}" for name in sorted(unset)}, backend.pass_env)
 
     @asynccontextmanager
     async def open_sandbox(
         self, item: Item, backend: SandboxBackend, mounts: Sequence[Mount]
     ) -> AsyncIterator[Sandbox]:
         task: HarborTask = item.private["task"]
-        variables = fill_variables(task.file.environment.env, backend.pass_env)
         backend = backend.hiding(task.folder, task.folder.parent)
-        async with backend.open(replace(task.environment, variables=variables), mounts) as sandbox:
+        async with backend.open(_environment(task, backend), mounts) as sandbox:
             sandbox.opened_by = backend
+            sandbox.mcp_servers = tuple(each.server(backend.pass_env) for each in task.file.environment.mcp_servers)
             await sandbox.run(_MAKE_LOGS, seconds=STEP_SECONDS, user=ROOT)
-            if (task.folder / "environment").is_dir() and not task.has_dockerfile:
+            if (task.folder / "environment").is_dir() and not (task.has_dockerfile or task.compose_file):
                 await upload(sandbox, task.folder / "environment", sandbox.workdir, user=ROOT)
+                if not task.needs_its_image:
+                    await sandbox.run("rm Dockerfile", seconds=STEP_SECONDS, user=ROOT)
             await _wait_until_healthy(sandbox, task.file.environment.healthcheck)
             yield sandbox
 
@@ -90,6 +173,10 @@ class TerminalBench(Benchmark):
         assert sandbox is not None
         await _set_up_step(sandbox, task, phase)
         episode.task = _task(task, phase)
+        if (folder := task.file.environment.skills_dir) and (skills := await describe_skills(sandbox, folder)):
+            episode.task = replace(episode.task, question=f"{episode.task.question.rstrip()}\n\n{skills}")
+        if sandbox.remarks and not phase:
+            episode.note("sandbox", remarks=list(sandbox.remarks))
         offer_solution(sandbox, partial(_solve, task, step))
 
     async def collect(
@@ -98,53 +185,83 @@ class TerminalBench(Benchmark):
         task: HarborTask = item.private["task"]
         sandbox, step = episode.sandbox, task.steps[phase]
         assert sandbox is not None
-        rewards, failure = await self._verdict(item, sandbox, phase, artifacts / step.name)
+        verdict, failure = await self._verdict(item, sandbox, phase, artifacts / step.name)
+        rewards = verdict.rewards
         may_go_on = all(name in rewards and rewards[name] >= least for name, least in step.min_reward.items())
         data = {
             "rewards": [*earlier.get("rewards", ()), rewards],
             "strategy": task.file.multi_step_reward_strategy,
             "broken_verifier": failure,
+            "remarks": [*earlier.get("remarks", sandbox.remarks), *filter(None, [verdict.remark])],
         }
         return Collected(data, has_next_phase=may_go_on and not failure and phase + 1 < len(task.steps))
 
     async def _verdict(
         self, item: Item, sandbox: Sandbox, phase: int, artifacts: Path
-    ) -> tuple[dict[str, float], str | None]:
-        """The rewards, and how the verifier failed if the agent made it fail.
+    ) -> tuple[Verdict, str | None]:
+        """The verdict, and how the verifier failed if the agent made it fail.
 
         Missing data is run again, so an agent that broke its verifier would gain a try. It has, if the
         verifier fails both before and after it gives a verdict on an untouched machine.
         """
         task: HarborTask = item.private["task"]
+        untouched = None
         try:
-            return await verify(sandbox, task, task.steps[phase], artifacts), None
+            verdict = await verify(sandbox, task, task.steps[phase], artifacts)
         except Ended:
-            if not (await sandbox.is_running() and await self._has_verdict(item, sandbox.opened_by, phase)):
-                raise
-        try:
-            return await verify(sandbox, task, task.steps[phase], artifacts), None
-        except Ended as failure:
             if not await sandbox.is_running():
                 raise
-            return {"reward": 0}, redact(failure.reason)
+            if not (untouched := await self._untouched_verdict(item, sandbox.opened_by, phase)):
+                raise
+            try:
+                verdict = await verify(sandbox, task, task.steps[phase], artifacts)
+            except Ended as failure:
+                if not await sandbox.is_running():
+                    raise
+                return Verdict(dict.fromkeys(untouched.rewards, 0)), redact(failure.reason)
+        if verdict.altered_scripts and any(verdict.rewards.values()):
+            untouched = untouched or await self._untouched_verdict(item, sandbox.opened_by, phase)
+            if altered := verdict.altered_scripts - (untouched.altered_scripts if untouched else set()):
+                return verdict.voided(f"the agent changed or planted /tests/{min(altered)}"), None
+        return verdict, None
 
-    async def _has_verdict(self, item: Item, backend: SandboxBackend, phase: int) -> bool:
-        """Whether the verifier gives one on a machine that no agent has touched."""
+    async def _untouched_verdict(self, item: Item, backend: SandboxBackend, phase: int) -> Verdict | None:
+        """The verdict on a machine that no agent has touched, if the verifier gives one there."""
         task: HarborTask = item.private["task"]
         with suppress(Ended), tempfile.TemporaryDirectory() as unwanted:
             async with self.open_sandbox(item, backend, ()) as untouched:
                 for each in range(phase + 1):
                     await _set_up_step(untouched, task, each)
-                await verify(untouched, task, task.steps[phase], Path(unwanted))
-                return True
-        return False
+                return await verify(untouched, task, task.steps[phase], Path(unwanted))
+        return None
 
 
-class TerminalMini(TerminalBench):
+class TerminalBench(Harbor):
+    """Terminal-Bench 2.1. It is downloaded unless `data_dir` names a copy."""
+
+    def load(self) -> Dataset:
+        dataset = super().load()
+        if not (self.data_dir or self.repository):
+            return replace(dataset, checksums={"revision": COMMIT})
+        if is_release([item.private["task"].folder for item in dataset.items if item.private]):
+            return dataset
+        other = f"its tasks are not those of Terminal-Bench 2.1 at commit {COMMIT[:7]}; benchmark=harbor is for others"
+        return replace(dataset, departures=(other, *dataset.departures))
+
+    def _source(self) -> Path:
+        return super()._source() if self.data_dir or self.repository else release_folder()
+
+
+class TerminalMini(Harbor):
     """Four small tasks that ship with harnessgrid, and need no image and no network."""
 
     default_sandbox: str | None = None
-    data_dir: UserPath | None = Path(__file__).with_name("terminal-mini")
+    data_dir: UserPath | None = _MINI
+
+    def _read(self, folder: Path) -> HarborTask:
+        """Their Dockerfile is there for Harbor, and adds nothing to what every sandbox has."""
+        ours, given = (place / "environment/Dockerfile" for place in (_MINI / "serve-stock", folder))
+        return replace(super()._read(folder), needs_its_image=not (given.is_file() and filecmp.cmp(ours, given)))
 
 
 def _task_folders(folder: Path) -> list[Path]:
@@ -159,31 +276,10 @@ def _task_folders(folder: Path) -> list[Path]:
     )
 
 
-def _item(folder: Path) -> Item:
-    try:
-        task = read_task(folder)
-    except BadInput as error:
-        return Item(Task(folder.name, ""), problem=str(error))
-    file = task.file
-    inputs = {path.name: folder_digest(path) for path in (folder / "environment", folder / "tests")}
-    for step in file.steps:
-        place = folder / "steps" / step.name
-        inputs |= {f"{step.name}/{name}": folder_digest(place / name) for name in ("tests", "workdir")}
-    # Variables stand here as the file has them, so no host's value enters an id.
-    settings = file.model_dump(mode="json", exclude_defaults=True, exclude={"metadata", "solution"})
-    solutions = [folder_digest(place) for step in task.steps for place in task.folders(step, "solution")]
-    unsupported = task.unsupported()
-    return Item(
-        _task(task, 0),
-        environment=task.environment,
-        content=digest([settings, inputs, task.instructions]),
-        solution=digest([solutions, file.solution.env]),
-        categories={
-            key: str(file.metadata[key]) for key in ("difficulty", "category") if key in file.metadata
-        },
-        private={"task": task},
-        problem=unsupported and f"it needs {unsupported}, which harnessgrid does not give.",
-    )
+def _environment(task: HarborTask, backend: SandboxBackend) -> Environment:
+    variables = fill_variables(task.file.environment.env, backend.pass_env)
+    for_compose = variables | task.compose_variables(backend.pass_env) if task.compose_file else {}
+    return replace(task.environment, variables=variables, compose_variables=for_compose)
 
 
 def _task(task: HarborTask, phase: int) -> Task:

@@ -1,4 +1,4 @@
-"""The harness that runs a task's own solution, to show that the task and its sandbox are sound."""
+"""The harnesses that show a task and its sandbox to be sound: one runs its solution, and one does nothing."""
 
 from collections.abc import Awaitable, Callable
 from weakref import WeakKeyDictionary
@@ -38,3 +38,13 @@ class Oracle(Harness):
         done = await _solutions[episode.sandbox](episode.sandbox)
         episode.note("solution", exit_code=done.exit_code, output=shortened(done.output, _KEPT_BYTES))
         return Answer(f"The task's solution exited with status {done.exit_code}.")
+
+
+class Nop(Oracle):
+    """Does nothing, to show that no task passes by itself."""
+
+    def uses(self, world: World) -> Uses:
+        return frozenset()
+
+    async def run(self, episode: Episode) -> Answer:
+        return Answer("Nothing was done.")

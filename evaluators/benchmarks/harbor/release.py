@@ -8,11 +8,15 @@ import urllib.request
 import zlib
 from pathlib import Path
 
-from harness_core.cache import cached
+from evaluators.benchmarks.harbor.repository import clean_commit
+from harness_core.cache import cache_folder, cached
 from harness_core.errors import BadInput
+from harness_core.sandboxes.folders import folder_digest
 
 REPOSITORY = "https://github.com/harbor-framework/terminal-bench-2-1"
 COMMIT = "12b7565679ce5006230b820666353673a133db93"
+TASKS = 89
+_CACHED = f"terminal-bench/{COMMIT}"
 
 
 def release_folder(url: str = f"{REPOSITORY}/archive/{COMMIT}.tar.gz") -> Path:
@@ -37,4 +41,14 @@ def release_folder(url: str = f"{REPOSITORY}/archive/{COMMIT}.tar.gz") -> Path:
                 "set benchmark.data_dir to the clone."
             ) from error
 
-    return cached(f"terminal-bench/{COMMIT}", fill)
+    return cached(_CACHED, fill)
+
+
+def is_release(tasks: list[Path]) -> bool:
+    """Whether these folders are all of its tasks, unchanged: a clean clone, or equal to the download."""
+    if len(tasks) != TASKS:
+        return False
+    if clean_commit(tasks[0].parent) == COMMIT:
+        return True
+    downloaded = cache_folder() / _CACHED / "tasks"
+    return all(folder_digest(task) == folder_digest(downloaded / task.name) for task in tasks)

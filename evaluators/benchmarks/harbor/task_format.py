@@ -4,9 +4,9 @@ import os
 import re
 import tomllib
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BaseModel,
@@ -22,7 +22,7 @@ from pydantic import (
 )
 
 from harness_core.errors import BadInput
-from harness_core.sandboxes.sandbox import Environment
+from harness_core.sandboxes.sandbox import Environment, TaskServer
 from harness_core.secrets import keep_secret
 
 _CANARY_LINES = re.compile(
@@ -66,18 +66,45 @@ class Healthcheck(_Table):
     retries: NonNegativeInt = 3
 
 
+class ServerTable(_Table):
+    """An MCP server."""
+
+    name: str
+    transport: Literal["stdio", "sse", "streamable-http", "http"] = "sse"
+    url: str | None = None
+    command: str | None = None
+    args: tuple[str, ...] = ()
+    headers: dict[str, str] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _can_be_reached(self) -> Self:
+        needed = "command" if self.transport == "stdio" else "url"
+        if not getattr(self, needed):
+            raise ValueError(f"the transport {self.transport} needs a {needed}")
+        return self
+
+    def server(self, passed: Collection[str]) -> TaskServer:
+        def value_of(variable: re.Match[str]) -> str:
+            return fill_variables({"": variable[0]}, passed)[""]
+
+        headers = {name: re.sub(r"\$\{[^}]+\}", value_of, value) for name, value in self.headers.items()}
+        transport = "streamable-http" if self.transport == "http" else self.transport
+        return TaskServer(self.name, transport, self.url, self.command, self.args, headers)
+
+
 class MachineTable(_Table):
     docker_image: str | None = None
     build_timeout_sec: PositiveFloat = 600
-    cpus: PositiveFloat = 1
-    memory_mb: PositiveInt = 2048
+    cpus: PositiveFloat | None = None
+    memory_mb: PositiveInt | None = None
     gpus: NonNegativeInt = 0
     workdir: Annotated[str, Field(pattern="^/")] | None = None
     env: dict[str, str] = Field(default_factory=dict)
     network_mode: NetworkMode = "public"
     healthcheck: Healthcheck | None = None
     os: str = "linux"
-    mcp_servers: tuple[dict[str, Any], ...] = ()
+    mcp_servers: tuple[ServerTable, ...] = ()
+    skills_dir: str | None = None
     tpu: dict[str, Any] | None = None
 
     @model_validator(mode="before")
@@ -141,10 +168,48 @@ class HarborTask:
     # Each with the task's own settings where it has none.
     steps: tuple[StepTable, ...]
     instructions: tuple[str, ...]
+    # False for a task that runs on any machine with bash and Python, whatever its Dockerfile says.
+    needs_its_image: bool = True
 
     @property
     def has_dockerfile(self) -> bool:
-        return (self.folder / "environment" / "Dockerfile").is_file()
+        return self.needs_its_image and (self.folder / "environment" / "Dockerfile").is_file()
+
+    @property
+    def compose_file(self) -> Path | None:
+        return min((self.folder / "environment").glob("docker-compose.y*ml"), default=None)
+
+    def compose_variables(self, passed: Collection[str] = ()) -> dict[str, str]:
+        """What Harbor lets a Compose file refer to, and those of the host's variables that `passed` names."""
+        variables = {name: os.environ[name] for name in passed if name in os.environ}
+        for value in variables.values():
+            keep_secret(value)
+        # The limits are set apart from the file, and an empty image stands for the task's own.
+        variables |= {"CPUS": "", "MEMORY": "", "MAIN_IMAGE_NAME": "", "PREBUILT_IMAGE_NAME": ""}
+        for logs in ("verifier", "agent", "artifacts"):
+            name = logs.upper() + "_LOGS" * (logs != "artifacts")
+            variables |= {f"ENV_{name}_PATH": f"/logs/{logs}", f"HOST_{name}_PATH": f"{logs}-logs"}
+        return variables | {"CONTEXT_DIR": ".", "TEST_DIR": "/tests"}
+
+    def with_limits(self, cpus: float | None, memory_mb: int | None, time_factor: float) -> Self:
+        """The task with the user's limits in place of its own."""
+
+        def slower(table: AgentTable) -> AgentTable:
+            return table.model_copy(update={"timeout_sec": table.timeout_sec and table.timeout_sec * time_factor})
+
+        own = self.file.environment
+        machine = own.model_copy(
+            update={
+                "cpus": cpus or own.cpus,
+                "memory_mb": memory_mb or own.memory_mb,
+                "build_timeout_sec": own.build_timeout_sec * time_factor,
+            }
+        )
+        steps = tuple(
+            step.model_copy(update={"agent": slower(step.agent), "verifier": slower(step.verifier)})
+            for step in self.steps
+        )
+        return replace(self, file=self.file.model_copy(update={"environment": machine}), steps=steps)
 
     @property
     def environment(self) -> Environment:
@@ -153,6 +218,8 @@ class HarborTask:
         return Environment(
             image=machine.docker_image,
             build_context=self.folder / "environment" if self.has_dockerfile else None,
+            compose_file=self.compose_file,
+            compose_variables=self.compose_variables() if self.compose_file else {},
             workdir=machine.workdir,
             user=self.file.agent.user,
             build_seconds=machine.build_timeout_sec,
@@ -176,9 +243,7 @@ class HarborTask:
         machine = self.file.environment
         modes = {part.network_mode for step in self.steps for part in (step.agent, step.verifier)}
         asked = {
-            "Docker Compose": any((self.folder / "environment").glob("docker-compose.y*ml")),
             f"the system '{machine.os}'": machine.os.lower() != "linux",
-            "MCP servers": machine.mcp_servers,
             "a TPU": machine.tpu,
             "a list of allowed hosts": machine.network_mode == "allowlist",
             "a network that changes during the trial": modes - {None, machine.network_mode},

@@ -123,7 +123,7 @@ class Bubblewrap(SandboxBackend):
             process = await asyncio.create_subprocess_exec(
                 *command,
                 *["python3", "-I", "-S", "-", str(theirs.fileno()), str(_memory_mb(environment))],
-                *[BOOTSTRAP, rules, *environment.private_folders],
+                *[BOOTSTRAP, rules],
                 stdin=init,
                 stdout=DEVNULL,
                 stderr=PIPE,
@@ -219,22 +219,23 @@ class BubblewrapSandbox(ShellSandbox):
         self._mounts = mounts
         self._control = control
         self._pid = pid
-        self._is_private = False
+        # What process 1 is sent with each socket.
+        self._request = "shell"
 
     @asynccontextmanager
     async def start_shell(self, connection: socket.socket, user: str | None) -> AsyncIterator[None]:
         with suppress(OSError):  # The sandbox is gone, which the silent connection tells.
-            socket.send_fds(self._control, [b"p" if self._is_private else b"+"], [connection.fileno()])
+            socket.send_fds(self._control, [self._request.encode()], [connection.fileno()])
         yield
 
-    async def private_view(self) -> BubblewrapSandbox | None:
-        if not (folders := self.environment.private_folders):
-            return None
+    async def private_view(self, *folders: str) -> BubblewrapSandbox:
+        await self.housekeep(f"mkdir -p {join(folders)}")
         view = copy.copy(self)
-        view._is_private = True
-        # From a user namespace of its own, a process can still remove a mount point.
-        devices = (await view.housekeep(f"stat -c %d / {join(folders)} 2>&1; true")).split(b"\n")[:-1]
-        return view if len(set(devices)) == len(devices) and all(map(bytes.isdigit, devices)) else None
+        view._request = "\0".join(["private", *folders])
+        await view.housekeep("true")
+        view._request = "private"
+        await self.copy_into(view, folders, ())
+        return view
 
     async def is_running(self) -> bool:
         try:

@@ -4,7 +4,7 @@ The system's own Python runs it, so it needs the standard library alone. No proc
 process 1, and when it ends, which it does when the worker's socket closes, the kernel ends them all.
 """
 
-# Importing pathlib would slow each start.
+# Importing pathlib, queue or threading would slow each start.
 # ruff: noqa: PTH123, PTH208
 
 import _thread
@@ -15,6 +15,7 @@ import signal
 import socket
 import sys
 import time
+from _queue import SimpleQueue
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _PR_SET_DUMPABLE, _PR_CAPBSET_DROP = 4, 24
@@ -51,44 +52,31 @@ def load_firewall(rules: str) -> None:
         sys.exit("nft could not keep the sandbox out of private networks; see sandbox.allow_hosts.")
 
 
-def drop_capabilities(keeping: "list[int]") -> None:
-    """For good, in the calling thread and in all that it starts."""
+def drop_capabilities(passed_on: "list[int]", held: "list[int]") -> None:
+    """For good, in the calling thread. What it starts gets those that are `passed_on`, and no others."""
     for capability in (_CAP_NET_ADMIN, _CAP_SYS_ADMIN, _CAP_LEASE, _CAP_SETPCAP):
-        if capability not in keeping:
+        if capability not in passed_on:
             succeed(_libc.prctl(_PR_CAPBSET_DROP, capability, 0, 0, 0))
-    kept = sum(1 << capability for capability in keeping)
-    succeed(_libc.capset((ctypes.c_uint32 * 2)(_CAPABILITY_VERSION), (ctypes.c_uint32 * 6)(kept, kept, kept)))
+    inherited, own = (sum(1 << capability for capability in each) for each in (passed_on, passed_on + held))
+    sets = (ctypes.c_uint32 * 6)(own, own, inherited)
+    succeed(_libc.capset((ctypes.c_uint32 * 2)(_CAPABILITY_VERSION), sets))
 
 
-def open_private_view(folders: "list[str]", memory_mb: int, bootstrap: str) -> int:
-    """Starts a thread whose shells see other folders at these paths. Returns the pipe that hands it sockets.
+def serve_privately(requests: "SimpleQueue[tuple[list[bytes], int]]", memory_mb: int, bootstrap: str) -> None:
+    """A thread with mounts of its own, which covers the folders of each request and then starts a shell.
 
-    Those shells keep one harmless capability more than the rest. The kernel lets no process trace one that
-    has more, or follow its links in /proc, so there is no way round to the folders.
+    Its shells keep one harmless capability more than the rest. The kernel lets no process trace one that has
+    more, or follow its links in /proc, so there is no way round to those folders.
     """
-    # Mount points cannot be removed or renamed, which would take the private folders out of their places.
-    parents = {folder[:end] for folder in folders for end in range(1, len(folder)) if folder[end] == "/"}
-    for path in sorted({*folders, *parents}):
-        os.makedirs(path, exist_ok=True)  # noqa: PTH103
-        succeed(_libc.mount(path.encode(), path.encode(), None, _MS_BIND | _MS_REC, None))
-    (sockets, to_thread), (outcome, to_caller) = os.pipe(), os.pipe()
-
-    def serve_privately() -> None:
-        try:
-            succeed(_libc.unshare(_CLONE_NEWNS))
-            for folder in folders:
-                succeed(_libc.mount(b"tmpfs", folder.encode(), b"tmpfs", 0, b"size=%dm" % memory_mb))
-            drop_capabilities(keeping=[_CAP_DAC_OVERRIDE, _CAP_LEASE])
-            os.write(to_caller, b"+")
-        finally:
-            os.close(to_caller)
-        while True:
-            start_shell(bootstrap, int(os.read(sockets, 8)))
-
-    _thread.start_new_thread(serve_privately, ())
-    if not os.read(outcome, 1):
-        sys.exit("the private folders could not be mounted.")
-    return to_thread
+    has_own_mounts = _libc.unshare(_CLONE_NEWNS) == 0
+    drop_capabilities([_CAP_DAC_OVERRIDE, _CAP_LEASE], held=[_CAP_SYS_ADMIN])
+    size = b"size=%dm" % memory_mb
+    while True:
+        folders, connection = requests.get()
+        if has_own_mounts and not any(_libc.mount(b"tmpfs", each, b"tmpfs", 0, size) for each in folders):
+            start_shell(bootstrap, connection)
+        else:
+            os.close(connection)
 
 
 def start_shell(bootstrap: str, connection: int) -> None:
@@ -131,9 +119,7 @@ def hold_limits(memory_mb: int) -> None:
         del used[largest]
 
 
-def serve(
-    control: socket.socket, memory_mb: int, bootstrap: str, firewall: str, private: "list[str]"
-) -> None:
+def serve(control: socket.socket, memory_mb: int, bootstrap: str, firewall: str) -> None:
     control.set_inheritable(False)
     if firewall:
         load_firewall(firewall)
@@ -143,8 +129,9 @@ def serve(
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     os.umask(0o022)
-    private_shells = open_private_view(private, memory_mb, bootstrap) if private else -1
-    drop_capabilities(keeping=[_CAP_DAC_OVERRIDE])
+    private_requests: SimpleQueue[tuple[list[bytes], int]] = SimpleQueue()
+    _thread.start_new_thread(serve_privately, (private_requests, memory_mb, bootstrap))
+    drop_capabilities([_CAP_DAC_OVERRIDE], held=[])
     succeed(_libc.prctl(_PR_SET_DUMPABLE, 0, 0, 0, 0))  # So that no command can trace this process.
     os.dup2(1, 2)
     control.send(b"ready")
@@ -152,12 +139,13 @@ def serve(
     while True:
         try:
             if select.select([control], [], [], _CHECK_SECONDS)[0]:
-                message, connections, _, _ = socket.recv_fds(control, 1, 1)
+                message, connections, _, _ = socket.recv_fds(control, 4096, 1)
                 if not message:
                     return
                 os.set_inheritable(connections[0], False)
-                if message == b"p":
-                    os.write(private_shells, b"%8d" % connections[0])
+                kind, *folders = message.split(b"\0")
+                if kind == b"private":
+                    private_requests.put((folders, connections[0]))
                 else:
                     start_shell(bootstrap, connections[0])
             if time.monotonic() - checked >= _CHECK_SECONDS:
@@ -168,4 +156,4 @@ def serve(
 
 
 if __name__ == "__main__":
-    serve(socket.socket(fileno=int(sys.argv[1])), int(sys.argv[2]), sys.argv[3], sys.argv[4], sys.argv[5:])
+    serve(socket.socket(fileno=int(sys.argv[1])), int(sys.argv[2]), sys.argv[3], sys.argv[4])

@@ -66,15 +66,15 @@ async def test_files_and_processes_are_held_to_the_tasks_memory(backend):
 
 
 async def test_no_process_can_reach_the_private_views_folders(backend):
-    async with backend.open(Environment(private_folders=("/tests", "/logs/verifier"))) as sandbox:
-        view = await sandbox.private_view()
-        await view.run("echo hidden >/tests/a; echo shared >/app/b; cd /tests; sleep 600 3<a &")
-        done = await sandbox.run(
-            "cat /app/b /tests/a /proc/*/{root/tests/a,cwd/a,fd/3} /proc/1/task/*/root/tests/a"
-        )
-        assert "shared" in done.output and "hidden" not in done.output
-        await sandbox.run("mv /logs /away; rm -rf /tests /logs; echo forged >/tests/a")
-        assert await view.read("/tests/a") == b"hidden\n" and await sandbox.private_view()
+    async with backend.open(Environment()) as sandbox:
+        await sandbox.write("/tests/b", b"earlier ")
+        view = await sandbox.private_view("/tests")
+        await view.run("echo hidden >/tests/a; cd /tests; sleep 600 3<a &")
+        done = await sandbox.run("cat /tests/a /proc/*/{root/tests/a,cwd/a,fd/3} /proc/1/task/*/root/tests/a")
+        assert "hidden" not in done.output
+        await sandbox.run("echo forged >/tests/a")
+        done = await view.run("cat /tests/b /tests/a; grep CapPrm /proc/self/status")
+        assert done.output.split() == ["earlier", "hidden", "CapPrm:", "0000000010000002"]
 
 
 async def test_a_failed_start_is_a_sandbox_error(backend, tmp_path):

@@ -1,0 +1,57 @@
+"""Turns the rewards that a task's verifier wrote into a grade."""
+
+from statistics import fmean
+
+from evaluators.scoring.grader import Grade, Grader, Submission, Ungraded
+
+_HEADLINE = "reward"
+# A metric's name is a column of the tables, beside these.
+_TAKEN_NAMES = """
+    success superseded benchmark backbone harness status planned scored failed complete eliminated endings
+    official unofficial grader tasks repeats repeat outcome answer turns seconds reason missing
+"""
+
+
+class RewardGrader(Grader):
+    """Beside `success`, each further reward that a verifier names is a metric of that name."""
+
+    version = 2
+
+    @property
+    def label(self) -> str:
+        return "task's verifier"
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        return ("success",)
+
+    def grade(self, submission: Submission) -> Grade:
+        """However the agent ended, the state that it left is what counts."""
+        steps: list[dict[str, float]] = submission.collected["rewards"]
+        if submission.collected["strategy"] == "final":
+            steps = steps[-1:]
+        headlines = [_headline(step) for step in steps]
+        metrics = {"success": fmean(headlines)}
+        remarks = [f"reward {', '.join(f'{each:g}' for each in headlines)}"]
+        for name in dict.fromkeys(name for step in steps for name in step if name != _HEADLINE):
+            mean = fmean(step.get(name, 0) for step in steps)
+            if 0 <= mean <= 1:
+                metrics[_metric_name(name)] = mean
+            else:
+                remarks.append(f"{name} is {mean:g}, which is no share and so no metric")
+        if failure := submission.collected.get("broken_verifier"):
+            remarks.append(f"an untouched machine gets a verdict, but on the agent's {failure}")
+        return Grade(metrics, "; ".join([*remarks, *submission.collected.get("remarks", ())]))
+
+
+def _headline(rewards: dict[str, float]) -> float:
+    """The reward named `reward`, or else the mean of those that are shares."""
+    counted = [rewards[_HEADLINE]] if _HEADLINE in rewards else list(rewards.values())
+    if not (shares := [reward for reward in counted if 0 <= reward <= 1]):
+        raise Ungraded(f"the verifier's reward, {counted[0]:g}, is not between 0 and 1")
+    return fmean(shares)
+
+
+def _metric_name(name: str) -> str:
+    is_taken = name in _TAKEN_NAMES.split() or name.endswith(("_id", "_usd", "_tokens", "_low", "_high"))
+    return f"reward_{name}" if is_taken else name

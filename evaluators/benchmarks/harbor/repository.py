@@ -1,0 +1,60 @@
+"""Fetches a git repository of tasks into the cache, and tells which commit a folder of tasks is."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from harness_core.cache import cached
+from harness_core.digests import digest
+from harness_core.errors import BadInput
+
+_SECONDS = 1800
+
+
+def checkout(repository: str, revision: str | None) -> Path:
+    """Each revision is fetched once, so a branch that moves on does not change a sweep halfway."""
+    if urlsplit(repository).password:
+        raise BadInput("benchmark.repository is stored with each run. Give git the password in its own way.")
+    if Path(repository).exists():
+        repository = str(Path(repository).resolve())
+
+    def fill(folder: Path) -> None:
+        print(f"Fetching tasks from {repository}", file=sys.stderr)
+        _git(folder, "init", "--quiet")
+        _git(folder, "fetch", "--quiet", "--depth=1", "--", repository, revision or "HEAD")
+        _git(folder, "checkout", "--quiet", "FETCH_HEAD")
+
+    if not shutil.which("git"):
+        raise BadInput("benchmark.repository needs the command `git`.")
+    try:
+        return cached(f"harbor/{digest([repository, revision])}", fill)
+    except subprocess.SubprocessError as error:
+        said = str(getattr(error, "stderr", None) or error).strip()
+        raise BadInput(f"benchmark.repository: {repository} could not be fetched: {said}") from None
+
+
+def clean_commit(folder: Path) -> str | None:
+    """The commit that this folder is checked out at, unless something in it was changed, added or removed."""
+    try:
+        changes = _git(folder, "status", "--porcelain", "--untracked-files=all", "--ignored", "--", ".")
+        is_clean = all(re.search(r"^!! .*(__pycache__|\.DS_Store)", line) for line in changes.splitlines())
+        return _git(folder, "rev-parse", "HEAD") if is_clean else None
+    except (OSError, subprocess.SubprocessError):
+        return None
+
+
+def _git(folder: Path, *arguments: str) -> str:
+    return subprocess.run(
+        # Scripts must keep their line endings, and a folder's own git settings must start no program.
+        ["git", "-c", "core.autocrlf=false", "-c", "core.fsmonitor=false", *arguments],
+        cwd=folder,
+        env=os.environ | {"GIT_TERMINAL_PROMPT": "0"},
+        capture_output=True,
+        text=True,
+        timeout=_SECONDS,
+        check=True,
+    ).stdout.strip()

@@ -1,0 +1,4 @@
+FROM python:3.13-slim-bookworm
+WORKDIR /app
+COPY . .
+RUN rm Dockerfile
