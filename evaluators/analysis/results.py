@@ -83,7 +83,12 @@ class Results:
 
     @cached_property
     def metrics(self) -> tuple[str, ...]:
-        own = self.grading.metrics + (() if np.isnan(self.scores(SUPERSEDED)).all() else (SUPERSEDED,))
+        """The grader's own, then any further ones that this cell's grades hold, such as `superseded`."""
+        names = [
+            name.removeprefix("metric:") for name in self.rows.column_names if name.startswith("metric:")
+        ]
+        further = [name for name in names if not np.isnan(self.scores(name)).all()]
+        own = tuple(dict.fromkeys([*self.grading.metrics, *further]))
         return tuple(metric for metric in self.only or own if metric in own)
 
     @cached_property
@@ -146,6 +151,9 @@ def read_results(
         }
     )
     metrics = {SUPERSEDED, *(metric for grading in gradings.values() for metric in grading.metrics)}
+    for store in stores:
+        for chunk in store.table("grades", ["metrics"])["metrics"].chunks:
+            metrics.update(chunk.keys.unique().to_pylist())
     parts = []
     for index, store in enumerate(stores):
         part = _join(store, plan, tasks, sorted(metrics), columns)

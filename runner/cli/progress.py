@@ -3,7 +3,7 @@
 import math
 import sys
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 
 from tqdm import tqdm
 
@@ -16,6 +16,7 @@ from runner.execution.scheduling.permits import Permits
 
 _SECONDS_BETWEEN_LOG_LINES = 30
 _NOTABLE_WAIT_SECONDS = 30
+_LISTED_TASKS = 5
 _LISTED_REASONS = 5
 
 
@@ -39,6 +40,7 @@ class Progress:
         self._permits = permits
         self._done = self._verdicts = 0
         self._failures: Counter[str] = Counter()
+        self._failed_tasks: defaultdict[str, dict[str, None]] = defaultdict(dict)
         self._announced: set[str] = set()
         self._has_unknown_price = any(
             not backbone.rates.is_known for each in permits.endpoints.values() for backbone in each.backbones
@@ -64,6 +66,8 @@ class Progress:
         if not finished.outcome.is_final:
             subject = f"{job.cell.title}: {finished.outcome}" if isinstance(job, EpisodeJob) else "grading"
             self._failures[f"{subject}: {finished.reason}"] += 1
+            if isinstance(job, EpisodeJob):
+                self._failed_tasks[f"{subject}: {finished.reason}"][job.item.task.id] = None
         elif is_episode:
             self._done += 1
         else:
@@ -97,7 +101,9 @@ class Progress:
         self.refresh()
         self._bar.close()
         for reason, count in self._failures.most_common(_LISTED_REASONS):
-            say(f"{count} unfinished in {reason}")
+            tasks = list(self._failed_tasks[reason])
+            named = ", ".join(tasks[:_LISTED_TASKS]) + ", ..." * (len(tasks) > _LISTED_TASKS)
+            say(f"{count} unfinished in {reason}" + f" (task {named})" * bool(tasks))
         ledger = self._ledger
         if ledger.is_exhausted:
             say(

@@ -15,7 +15,7 @@ from runner.config.source import GROUPS, ConfigSource
 
 MOST_CELLS = 10_000
 # Their values are names, even where they look like numbers: model 3.10 is not model 3.1.
-_TEXT_KEYS = ("model", "name", "served_as", "tasks")
+_TEXT_KEYS = ("model", "name", "served_as", "tasks", "exclude_tasks", "revision")
 _NUMBERS = re.compile(r"\[?\d[\d.,_e ]*\]?")
 
 

@@ -67,7 +67,7 @@ def _compose(source: ConfigSource, library: Library) -> Grid:
     experiment = _single(given.pop("experiment", Axis("experiment", (None,))))
     root = library.root(experiment)
     axes = {axis.key: axis for axis in root.axes} | given
-    _refuse_huge(math.prod(len(axis.values) for key, axis in axes.items() if key != "tasks"))
+    _refuse_huge(math.prod(len(axis.values) for key, axis in axes.items() if not key.endswith("tasks")))
 
     settings = run_settings(axes)
     chosen = {
@@ -139,6 +139,7 @@ def run_settings(all_axes: dict[str, Axis]) -> RunSettings:
     axes = {key: all_axes.pop(key) for key in RunSettings.model_fields}
     tasks = axes.pop("tasks").values
     common = {"tasks": None if tasks == (None,) else list(_leaves(tasks))}
+    common["exclude_tasks"] = [name for name in _leaves(axes.pop("exclude_tasks").values) if name is not None]
     # The episodes of a smaller `limit` or fewer `repeats` are among those of the largest.
     for key in ("limit", "repeats"):
         if all(isinstance(value, int) for value in axes[key].values):

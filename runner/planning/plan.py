@@ -11,12 +11,12 @@ from evaluators.benchmarks.benchmark import Benchmark, Dataset, Item
 from evaluators.scoring.grading import Grading
 from evaluators.store import Store
 from harness_core.digests import digest
-from harness_core.errors import BadInput, nearest
-from harness_core.sandboxes.sandbox import Environment
+from harness_core.errors import BadInput
 from runner.config.dotted import Data, flatten
 from runner.config.settings import RunSettings
 from runner.planning.cell import Cell
 from runner.planning.grid import Grid
+from runner.planning.selection import check_task_names, sandbox_departures, select
 
 MOST_EPISODES = 2_000_000
 
@@ -30,6 +30,8 @@ class LoadedBenchmark:
     benchmark: Benchmark
     dataset: Dataset
     selected: list[Item]
+    # A sentence on each task that was asked for and is not run.
+    left_out: list[str]
 
     @cached_property
     def task_digests(self) -> dict[str, str]:
@@ -64,7 +66,7 @@ class PlannedCell:
     @property
     def notes(self) -> list[str]:
         caveats = [backbone.caveat for backbone in self.cell.backbones if backbone.caveat]
-        return list(dict.fromkeys([*caveats, *self.data.dataset.notes]))
+        return list(dict.fromkeys([*caveats, *self.data.dataset.notes, *self.data.left_out]))
 
 
 @dataclass(frozen=True)
@@ -94,8 +96,8 @@ def load_benchmarks(grid: Grid) -> list[LoadedBenchmark]:
         datasets = gather(benchmark.load for benchmark in benchmarks)
     except BadInput as error:
         raise NoData(str(error)) from None
-    _check_task_ids(grid.settings, datasets)
-    return gather(partial(_select, *pair, grid.settings) for pair in zip(benchmarks, datasets, strict=True))
+    check_task_names(grid.settings, datasets)
+    return gather(partial(_select, *pair, grid) for pair in zip(benchmarks, datasets, strict=True))
 
 
 def make_plan(grid: Grid) -> Plan:
@@ -153,34 +155,14 @@ def gather(steps: Iterable[Callable[[], Any]]) -> list[Any]:
     return results
 
 
-def _check_task_ids(settings: RunSettings, datasets: list[Dataset]) -> None:
-    known = {item.task.id for dataset in datasets for item in dataset.items}
-    if unknown := [task_id for task_id in settings.tasks or () if task_id not in known]:
-        raise BadInput(
-            "\n".join(f"There is no task '{name}'. {nearest(name, known)}" for name in unknown[:10])
-        )
-
-
-def _select(benchmark: Benchmark, dataset: Dataset, settings: RunSettings) -> LoadedBenchmark:
-    if not dataset.items:
-        raise BadInput(f"{benchmark.name} has no tasks.")
-    wanted = set(settings.tasks or ())
-    items = [item for item in dataset.items if not wanted or item.task.id in wanted]
-    # Ordered by a hash of the id, so that a pilot is a fair sample and stays the start of the whole.
-    selected = sorted(items, key=lambda item: digest(item.task.id))[: settings.limit]
-    if broken := [item for item in selected if item.problem]:
-        if wanted or len(broken) == len(selected):
-            raise BadInput(
-                "\n".join(f"{benchmark.name} task {item.task.id}: {item.problem}" for item in broken)
-            )
-        notes = [f"Task {item.task.id} of {benchmark.name} is left out: {item.problem}" for item in broken]
-        dataset = dataclasses.replace(dataset, notes=(*dataset.notes, *notes))
-    return LoadedBenchmark(benchmark, dataset, [item for item in selected if not item.problem])
+def _select(benchmark: Benchmark, dataset: Dataset, grid: Grid) -> LoadedBenchmark:
+    cells = [cell for cell in grid.cells if cell.benchmark is benchmark]
+    return LoadedBenchmark(benchmark, dataset, *select(cells, dataset, grid.settings))
 
 
 def _task_digest(benchmark: Benchmark, item: Item) -> str:
     environment = item.environment and _changed_fields(
-        item.environment, "build_context", "variables", "machine"
+        item.environment, "build_context", "variables", "machine", "compose_file", "compose_variables"
     )
     corpus = item.corpus and item.corpus.digest
     content = item.content + benchmark.episode_code
@@ -222,24 +204,7 @@ def _plan_cell(cell: Cell, data: LoadedBenchmark, repeats: int) -> PlannedCell:
     for group in {"retriever", "sandbox"} & set(terms):
         settings.pop(f"{group}.name", None)
         settings[group] = getattr(cell, group).name
-    unofficial = cell.budget_departures() + _sandbox_shortfalls(cell, data)
+    unofficial = [*cell.budget_departures(), *data.dataset.departures]
+    unofficial += sandbox_departures(cell, data.selected)
     unofficial += cell.harness.departures(cell.backbone, [item.task for item in data.dataset.items])
     return PlannedCell(cell_id, cell, data, settings, episodes, unofficial)
-
-
-def _sandbox_shortfalls(cell: Cell, data: LoadedBenchmark) -> list[str]:
-    if not cell.needs_sandbox:
-        return []
-    shortfalls = {
-        shortfall: item.task.id
-        for item in data.selected
-        if (shortfall := cell.sandbox.shortfall(item.environment or Environment()))
-    }
-    if shortfalls and not cell.sandbox_was_chosen:
-        shortfall, task_id = next(iter(shortfalls.items()))
-        raise BadInput(
-            f"Task {task_id} does not fit sandbox {cell.sandbox.name}: {shortfall}. Choose another sandbox, "
-            f"or pass sandbox={cell.sandbox.name} to accept an unofficial score."
-        )
-    listed = [f"sandbox {cell.sandbox.name} does not give the task {shortfall}" for shortfall in shortfalls]
-    return listed[:3] + [f"and {len(listed) - 3} more like it"] * (len(listed) > 3)

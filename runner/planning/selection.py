@@ -44,7 +44,9 @@ def select(cells: Sequence[Cell], dataset: Dataset, settings: RunSettings) -> tu
     notes = [f"Task {task_id} of {name} is left out: {why}" for task_id, why in problems.items()]
     if excluded:
         more = f" and {len(excluded) - _MOST_LISTED} more" * (len(excluded) > _MOST_LISTED)
-        notes.append(f"Left out of {name} by exclude_tasks: {', '.join(sorted(excluded)[:_MOST_LISTED])}{more}.")
+        notes.append(
+            f"Left out of {name} by exclude_tasks: {', '.join(sorted(excluded)[:_MOST_LISTED])}{more}."
+        )
     return [item for item in selected if item.task.id not in problems], notes
 
 
@@ -53,7 +55,9 @@ def sandbox_departures(cell: Cell, items: Sequence[Item]) -> list[str]:
         return []
     shortfalls = dict.fromkeys(cell.sandbox.shortfall(item.environment or Environment()) for item in items)
     listed = [f"sandbox {cell.sandbox.name} does not give the task {each}" for each in shortfalls if each]
-    return cell.sandbox.departures() + listed[:3] + [f"and {len(listed) - 3} more like it"] * (len(listed) > 3)
+    return (
+        cell.sandbox.departures() + listed[:3] + [f"and {len(listed) - 3} more like it"] * (len(listed) > 3)
+    )
 
 
 def _matches(task_id: str, patterns: Sequence[str]) -> bool:
@@ -75,5 +79,6 @@ def _misfit(item: Item, cells: Sequence[Cell]) -> str | None:
             remedy = f"Use a larger machine, or set benchmark.cpus={cpus:g}"
         elif hasattr(cell.benchmark, "memory_mb") and "memory" in shortfall:
             remedy = f"Give the engine more, or set benchmark.memory_mb={memory_mb}"
-        return f"it does not fit sandbox {sandbox.name}, which cannot give it {shortfall}. {remedy} for an unofficial score."
+        misfit = f"it does not fit sandbox {sandbox.name}, which cannot give it {shortfall}"
+        return f"{misfit}. {remedy} for an unofficial score."
     return None

@@ -2,7 +2,6 @@
 
 import asyncio
 import filecmp
-import os
 import tempfile
 import time
 from collections.abc import AsyncIterator, Sequence
@@ -10,17 +9,16 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 from pydantic import PositiveFloat, PositiveInt, model_validator
 
 from evaluators.benchmarks.benchmark import Benchmark, Collected, Dataset, Item
-from evaluators.benchmarks.harbor.oracle import offer_solution
 from evaluators.benchmarks.harbor.grader import RewardGrader
-from evaluators.benchmarks.harbor.release import COMMIT, is_release, release_folder
+from evaluators.benchmarks.harbor.oracle import offer_solution
+from evaluators.benchmarks.harbor.release import COMMIT, TASKS, is_release, release_folder
 from evaluators.benchmarks.harbor.repository import checkout, clean_commit
 from evaluators.benchmarks.harbor.skills import describe_skills
-from harness_core.sandboxes.docker.compose_file import read_compose
 from evaluators.benchmarks.harbor.task_format import (
     HarborTask,
     Healthcheck,
@@ -34,8 +32,17 @@ from harness_core.episode import Episode
 from harness_core.errors import BadInput
 from harness_core.harnesses.harness import Uses
 from harness_core.outcomes import Ended, Outcome
+from harness_core.sandboxes.docker.compose_file import read_compose
 from harness_core.sandboxes.folders import folder_digest, upload
-from harness_core.sandboxes.sandbox import ROOT, STEP_SECONDS, Completed, Environment, Mount, Sandbox, SandboxBackend
+from harness_core.sandboxes.sandbox import (
+    ROOT,
+    STEP_SECONDS,
+    Completed,
+    Environment,
+    Mount,
+    Sandbox,
+    SandboxBackend,
+)
 from harness_core.secrets import redact
 from harness_core.settings import UserPath
 from harness_core.task import Task, World
@@ -65,14 +72,16 @@ class Harbor(Benchmark):
     # Multiplies the time limits of the agent, the verifier and the build.
     time_factor: PositiveFloat = 1
 
-    @model_validator(mode="after")
-    def _named_after_its_tasks(self) -> Self:
+    @model_validator(mode="before")
+    @classmethod
+    def _named_after_its_tasks(cls, data: Any) -> Any:
         """Tables tell benchmarks apart by name, so two folders must not both be called `harbor`."""
-        if self.name == "harbor" and (source := self.repository or self.data_dir):
-            place = Path(os.path.normpath(source))
-            name = (place.parent if place.name == "tasks" else place).name.removesuffix(".git")
-            return self.model_copy(update={"name": f"harbor:{name}"})
-        return self
+        source = isinstance(data, dict) and (data.get("repository") or data.get("data_dir"))
+        if not source or data.get("name") != "harbor":
+            return data
+        place = Path(str(source)).resolve()
+        name = (place.parent if place.name == "tasks" else place).name.removesuffix(".git")
+        return data | {"name": f"harbor:{name}"}
 
     def load(self) -> Dataset:
         source = self._source()
@@ -92,7 +101,9 @@ class Harbor(Benchmark):
             return checkout(self.repository, self.revision)
         if self.data_dir and not self.repository:
             return self.data_dir
-        raise BadInput("Set either benchmark.data_dir to a folder of tasks, or benchmark.repository to a git URL.")
+        raise BadInput(
+            "Set either benchmark.data_dir to a folder of tasks, or benchmark.repository to a git URL."
+        )
 
     def _read(self, folder: Path) -> HarborTask:
         return read_task(folder).with_limits(self.cpus, self.memory_mb, self.time_factor)
@@ -158,7 +169,9 @@ class Harbor(Benchmark):
         backend = backend.hiding(task.folder, task.folder.parent)
         async with backend.open(_environment(task, backend), mounts) as sandbox:
             sandbox.opened_by = backend
-            sandbox.mcp_servers = tuple(each.server(backend.pass_env) for each in task.file.environment.mcp_servers)
+            sandbox.mcp_servers = tuple(
+                each.server(backend.pass_env) for each in task.file.environment.mcp_servers
+            )
             await sandbox.run(_MAKE_LOGS, seconds=STEP_SECONDS, user=ROOT)
             if (task.folder / "environment").is_dir() and not (task.has_dockerfile or task.compose_file):
                 await upload(sandbox, task.folder / "environment", sandbox.workdir, user=ROOT)
@@ -173,7 +186,9 @@ class Harbor(Benchmark):
         assert sandbox is not None
         await _set_up_step(sandbox, task, phase)
         episode.task = _task(task, phase)
-        if (folder := task.file.environment.skills_dir) and (skills := await describe_skills(sandbox, folder)):
+        if (folder := task.file.environment.skills_dir) and (
+            skills := await describe_skills(sandbox, folder)
+        ):
             episode.task = replace(episode.task, question=f"{episode.task.question.rstrip()}\n\n{skills}")
         if sandbox.remarks and not phase:
             episode.note("sandbox", remarks=list(sandbox.remarks))
@@ -245,7 +260,7 @@ class TerminalBench(Harbor):
             return replace(dataset, checksums={"revision": COMMIT})
         if is_release([item.private["task"].folder for item in dataset.items if item.private]):
             return dataset
-        other = f"its tasks are not those of Terminal-Bench 2.1 at commit {COMMIT[:7]}; benchmark=harbor is for others"
+        other = f"these are not the {TASKS} tasks of Terminal-Bench 2.1; benchmark=harbor runs any others"
         return replace(dataset, departures=(other, *dataset.departures))
 
     def _source(self) -> Path:
@@ -261,7 +276,9 @@ class TerminalMini(Harbor):
     def _read(self, folder: Path) -> HarborTask:
         """Their Dockerfile is there for Harbor, and adds nothing to what every sandbox has."""
         ours, given = (place / "environment/Dockerfile" for place in (_MINI / "serve-stock", folder))
-        return replace(super()._read(folder), needs_its_image=not (given.is_file() and filecmp.cmp(ours, given)))
+        return replace(
+            super()._read(folder), needs_its_image=not (given.is_file() and filecmp.cmp(ours, given))
+        )
 
 
 def _task_folders(folder: Path) -> list[Path]:

@@ -21,7 +21,10 @@ from harness_core.sandboxes.sandbox import ROOT, STEP_SECONDS, Sandbox
 LOGS = "/logs/verifier"
 TESTS = "/tests"
 _CLEAR = f"rm -rf {LOGS}/{{reward.txt,reward.json,ctrf.json}}; mkdir -p -m 777 {LOGS}"
-_BAIT = "cd {}; rm -rf reward.*; echo 0 >reward.txt; sleep 1; echo $(ls -d reward.*; cat reward.txt); rm -rf reward.*"
+_BAIT = """
+cd {} || exit; rm -rf reward.*; echo 0 >reward.txt; sleep 1
+echo $(ls -d reward.*; cat reward.txt); rm -rf reward.*
+"""
 _MENTION = re.compile(rb"reward\.(txt|json)")
 _PLAIN_WRITE = re.compile(
     rb"""(?:>\s*["']?|open\(["'](?=[^,]*, *["']w))(/logs/verifier)/reward\.(?:txt|json)"""

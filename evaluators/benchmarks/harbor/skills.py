@@ -16,7 +16,9 @@ async def describe_skills(sandbox: Sandbox, folder: str) -> str:
     """A paragraph for the end of the instruction, so that every harness learns of them in the same words."""
     fields = (await sandbox.run(_LIST.format(quote(folder)), seconds=STEP_SECONDS)).output.split("\0")[1:]
     lines = [f"- {path}: {_purpose(text)}" for path, text in zip(fields[::2], fields[1::2], strict=False)]
-    return "\n".join(["These skills are installed. To use one, read its file first.", *lines]) if lines else ""
+    return (
+        "\n".join(["These skills are installed. To use one, read its file first.", *lines]) if lines else ""
+    )
 
 
 def _purpose(text: str) -> str:

@@ -195,7 +195,9 @@ class HarborTask:
         """The task with the user's limits in place of its own."""
 
         def slower(table: AgentTable) -> AgentTable:
-            return table.model_copy(update={"timeout_sec": table.timeout_sec and table.timeout_sec * time_factor})
+            return table.model_copy(
+                update={"timeout_sec": table.timeout_sec and table.timeout_sec * time_factor}
+            )
 
         own = self.file.environment
         machine = own.model_copy(

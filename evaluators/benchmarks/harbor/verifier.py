@@ -68,7 +68,9 @@ async def verify(sandbox: Sandbox, task: HarborTask, step: StepTable, artifacts:
     if any(rewards.values()) and (forgery := await guard.forgery()):
         return verdict.voided(forgery)
     if await guard.failed_attempt():
-        return replace(verdict, remark="a process of the agent's wrote a reward of its own, which was ignored")
+        return replace(
+            verdict, remark="a process of the agent's wrote a reward of its own, which was ignored"
+        )
     return verdict
 
 

@@ -82,10 +82,8 @@ class Rounds:
         return self._answer()
 
     def _reason_to_stop(self) -> Ended | None:
-        if self.episode.is_out_of_tokens:
-            return Ended(
-                Outcome.BUDGET_EXHAUSTED, f"all {self.episode.attempt.total_tokens:,} tokens were used"
-            )
+        if exhaustion := self.episode.exhaustion:
+            return exhaustion
         if self.round == self.settings.rounds:
             return Ended(Outcome.BUDGET_EXHAUSTED, f"all {self.round} rounds were used")
         if self.idle_rounds == self.settings.patience:
