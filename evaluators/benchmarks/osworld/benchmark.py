@@ -16,6 +16,13 @@ from pydantic import NonNegativeFloat
 from evaluators.benchmarks.benchmark import Benchmark, Collected, Dataset, Item
 from evaluators.benchmarks.osworld.checkout import Bridge, Checkout
 from evaluators.benchmarks.osworld.judge import NO_JUDGE, ask_judge
+from evaluators.benchmarks.osworld.release import (
+    ASSETS_VARIABLE,
+    GET_THE_DISK,
+    GET_THE_TASKS,
+    TAG,
+    unverified_parts,
+)
 from evaluators.scoring.grader import Grade, Grader, Submission
 from harness_core.backbones.backbone import Backbone
 from harness_core.digests import digest, file_checksum
@@ -49,10 +56,6 @@ _FULL_SCORE = 0.999
 # OSWorld's FAIL action, in a form that every harness has.
 _GAVE_UP = "/tmp/task-is-impossible"
 _NOBODY_ANSWERS = "The user has nothing to add. Go on with what you know, and ask no more."
-_GET_THE_TASKS = (
-    "Accept the terms of xlangai/osworld_v2_tasks and xlangai/osworld_v2_assets_gated on Hugging Face, set "
-    "HF_TOKEN, and run `uv run scripts/tools/download_osworld_v2_tasks.py` in the checkout."
-)
 _SHELL = (
     "On OSWorld, harnesses have a shell as well as the screen, which its official protocol does not give."
 )
@@ -108,7 +111,7 @@ class OSWorld(Benchmark):
         if not self.data_dir or not (self.data_dir / _TASK_LIST).is_file():
             raise BadInput(
                 "Access: set benchmark.data_dir to a checkout of github.com/xlang-ai/OSWorld-V2 at the tag "
-                f"v2026.06.24, which has {_TASK_LIST}, and run `uv sync` there. {_GET_THE_TASKS}"
+                f"{TAG}, which has {_TASK_LIST}, and run `uv sync` there. {GET_THE_TASKS}"
             )
         python = self.python or self.data_dir / ".venv/bin/python"
         problems = []
@@ -117,7 +120,7 @@ class OSWorld(Benchmark):
                 f"Python: there is no {python}. Run `uv sync` in the checkout, or set benchmark.python."
             )
         if not any((self.data_dir / _TASK_FOLDER).glob("task_*.py")):
-            problems.append(f"Access: {self.data_dir / _TASK_FOLDER} holds no tasks. {_GET_THE_TASKS}")
+            problems.append(f"Access: {self.data_dir / _TASK_FOLDER} holds no tasks. {GET_THE_TASKS}")
         if problems:
             raise BadInput("\n".join(problems))
         return Checkout(self.data_dir, python)
@@ -128,6 +131,8 @@ class OSWorld(Benchmark):
             names = [str(name) for name in orjson.loads((folder / _TASK_LIST).read_bytes())["tasks"]]
         except (ValueError, LookupError, TypeError):
             raise BadInput(f"{folder / _TASK_LIST} is not OSWorld 2.0's list of tasks.") from None
+        assets = self.checkout.variables[ASSETS_VARIABLE]
+        unverified = unverified_parts(folder, list(map(self._file, names)), assets, self._machine().disk)
         # The code that all tasks share can change any score.
         shared = [*(folder / "desktop_env").rglob("*.py"), *(folder / _TASK_FOLDER).rglob("*.py")]
         own = set(map(self._file, names))
@@ -142,7 +147,7 @@ class OSWorld(Benchmark):
             )
         if not self.proxy and (count := sum(bool(item.private.get("proxy")) for item in items)):
             notes.append(f"{count} of OSWorld's tasks ask for a web proxy, and have none (benchmark.proxy).")
-        return Dataset(items, {"evaluation code": code}, tuple(notes))
+        return Dataset(items, {"evaluation code": code}, tuple(notes), tuple(unverified))
 
     def make_grader(self) -> OSWorldGrader:
         return OSWorldGrader()
@@ -239,10 +244,7 @@ class OSWorld(Benchmark):
         return self.checkout.folder / _TASK_FOLDER / f"task_{name}.py"
 
     def _machine(self) -> Machine:
-        how_to_get = (
-            f"Run `hf download xlangai/v2-image {Path(_DISK).name}.zip --repo-type dataset` (14.2 GB). "
-            f"Unzip it into the checkout's {Path(_DISK).parent}/, or set benchmark.vm_disk."
-        )
+        how_to_get = f"{GET_THE_DISK} Or set benchmark.vm_disk."
         return Machine(self.vm_disk or (self.data_dir and self.data_dir / _DISK), how_to_get, _PASSWORD)
 
 

@@ -15,6 +15,7 @@ from typing import IO, Any
 
 from dotenv import dotenv_values
 
+from evaluators.benchmarks.osworld.release import ASSETS_URL, ASSETS_VARIABLE
 from harness_core.outcomes import Ended, Outcome
 from harness_core.sandboxes.shell import deadline
 from harness_core.secrets import keep_secret
@@ -79,7 +80,9 @@ class Checkout:
         for name, value in own.items():
             if name.endswith(("KEY", "TOKEN", "PASSWORD")):
                 keep_secret(value)
-        return own | {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+        variables = own | {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+        # Left unset, the checkout would take the tasks' files from `main`.
+        return variables | {ASSETS_VARIABLE: variables.get(ASSETS_VARIABLE) or ASSETS_URL}
 
     @asynccontextmanager
     async def bridge(self) -> AsyncIterator[Bridge]:

@@ -42,8 +42,19 @@ for name in *; do
             {{ [ -f "$name" ] && ((files++ > {_MOST_FILES})) && break; mv -- "$name" results/; }} ;;
     esac
 done 2>/dev/null
-find results -type d \( -name node_modules -o -name __pycache__ -o -name .git -o -name .venv \
-    -o -name venv \) -prune -exec rm -rf {{}} + 2>/dev/null
+# Installed packages and version history are no deliverables, and would crowd out those that are.
+discard_tooling() {{
+    local folder
+    for folder in "$1"/*/; do
+        folder=${{folder%/}}
+        [ -L "$folder" ] && continue
+        case ${{folder##*/}} in
+            .git | .venv | venv | __pycache__ | node_modules) rm -rf -- "$folder" ;;
+            *) discard_tooling "$folder" ;;
+        esac
+    done
+}}
+discard_tooling results 2>/dev/null
 find results -type f -printf '%s %P\0' 2>/dev/null | head -z -n {_MOST_FILES + 1}
 """
 
