@@ -8,8 +8,8 @@ from pathlib import Path
 
 from harness_core.source_code import is_installed, is_local, package_of
 
-# Each module's file and what it held. Those that the user imported are theirs to reload, and are not here.
-_imported_by_us: dict[str, tuple[Path, bytes]] = {}
+# Each after those that it imports. Modules that the user imported are theirs to reload, and are not here.
+_imported_by_us: list[str] = []
 _folders_added: list[str] = []
 
 
@@ -17,21 +17,28 @@ _folders_added: list[str] = []
 def importing_from(folders: tuple[str, ...]) -> Iterator[None]:
     own_path = [folder for folder in sys.path if folder not in _folders_added]
     added = [folder for folder in dict.fromkeys(folders) if folder not in own_path]
-    is_edited = any(
-        not file.is_file() or file.read_bytes() != text for file, text in _imported_by_us.values()
-    )
-    if is_edited or added != _folders_added:
-        while _imported_by_us:  # All of them, since one may hold another's classes.
-            sys.modules.pop(_imported_by_us.popitem()[0], None)
+    has_moved = added != _folders_added
     sys.path[:], _folders_added[:] = own_path + added, added
     importlib.invalidate_caches()
+    if has_moved or not _reload():
+        while _imported_by_us:
+            sys.modules.pop(_imported_by_us.pop(), None)
     before = set(sys.modules)
     try:
         yield
     finally:
-        for name in set(sys.modules) - before:
-            if is_local(package_of(name)) and (file := getattr(sys.modules[name], "__file__", None)):
-                _imported_by_us[name] = Path(file), Path(file).read_bytes()
+        new = [name for name in list(sys.modules) if name not in before and not name.startswith("__")]
+        _imported_by_us.extend(name for name in new if is_local(package_of(name)))
+
+
+def _reload() -> bool:
+    """Edited or not, since a module may read a prompt from a file that was."""
+    try:
+        for name in _imported_by_us:
+            importlib.reload(sys.modules[name])
+    except Exception:  # It is raised again, with advice, if an option still names the module.
+        return False
+    return True
 
 
 def program_folders() -> list[str]:

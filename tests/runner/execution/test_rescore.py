@@ -112,3 +112,11 @@ def test_score_needs_no_data_unless_the_keys_were_edited(lab, tmp_path):
     lab.questions.unlink()
     lab.score()
     assert lab.column("exact_match") == [1]
+
+
+def test_a_file_that_the_users_module_reads_is_read_again_in_the_same_process(lab, tmp_path):
+    choice = lab.grader('Grade({"accuracy": SCORE})\n\nSCORE = float(open("score.txt").read())')
+    for score in (0, 1):
+        (tmp_path / "score.txt").write_text(str(score))
+        lab.run(choice)
+        assert lab.column("accuracy") == [score]
