@@ -31,7 +31,7 @@ class Comparison:
     p_holm: float | None = None
     a_better: Sequence[str] = ()
     b_better: Sequence[str] = ()
-    # Set if the dearer side was cut off at the cheaper's cost.
+    # Set if the dearer side was held to the cheaper's cost.
     equal_cost: EqualCost | None = None
 
 

@@ -7,6 +7,7 @@ scores of a run under that budget.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -31,13 +32,16 @@ def is_known(results: Results, measure: str) -> bool:
     return not np.isnan(spent(results, measure)[results.column("scored")]).any()
 
 
-def cut_off(results: Results, measure: str, limit: float) -> Results:
-    """The same episodes, with those that spent more than `limit` counted as wrong."""
+def cut_off(results: Results, measure: str, limit: float, share: float = 1) -> Results:
+    """The same episodes, with those that spent more than `limit` counted as wrong.
+
+    With a `share`, these are the expected scores if each episode is run only with that chance.
+    """
     # A cost is a sum of floats, and one that equals the limit must not exceed it by its last bit.
     within, rows = spent(results, measure) <= limit * (1 + 1e-9), results.rows
     metrics = tuple(metric for metric in results.metrics if metric != SUPERSEDED)
     for metric in metrics:
-        name, scores = f"metric:{metric}", pa.array(results.scores(metric) * within, from_pandas=True)
+        name, scores = f"metric:{metric}", pa.array(results.scores(metric) * within * share, from_pandas=True)
         rows = rows.set_column(rows.column_names.index(name), name, scores)
     return replace(results, rows=rows, only=metrics)
 
@@ -67,18 +71,26 @@ def round_limits(results: Sequence[Results], measure: str) -> list[float]:
 
 @dataclass(frozen=True)
 class EqualCost:
-    """How the dearer of two cells is cut off, so that it spends what the cheaper does."""
+    """How the dearer of two cells is held to what the cheaper spends, in whichever way costs it less score.
+
+    Either its episodes are cut off at a limit, or it attempts only a share of the tasks. Cutting off alone
+    would fail every episode of a cell that is always just a little dearer.
+    """
 
     measure: str
-    # The mean spend of an episode of each side before the cut, on the tasks that both finished.
+    # The mean spend of an episode of each side as it was run, on the tasks that both finished.
     a_mean: float
     b_mean: float
     # The most that an episode of the dearer side may spend.
-    limit: float
+    limit: float | None = None
+    # The share of the tasks that it attempts.
+    share: float = 1.0
 
     def apply(self, a: Results, b: Results) -> tuple[Results, Results]:
-        limits = (self.limit, math.inf) if self.a_mean > self.b_mean else (math.inf, self.limit)
-        return cut_off(a, self.measure, limits[0]), cut_off(b, self.measure, limits[1])
+        held = partial(cut_off, limit=math.inf if self.limit is None else self.limit, share=self.share)
+        whole = partial(cut_off, limit=math.inf)
+        for_a, for_b = (held, whole) if self.a_mean > self.b_mean else (whole, held)
+        return for_a(a, self.measure), for_b(b, self.measure)
 
 
 def equal_cost(a: Results, b: Results) -> EqualCost | None:
@@ -89,15 +101,21 @@ def equal_cost(a: Results, b: Results) -> EqualCost | None:
     priced = all(is_known(side, "usd") and np.nansum(spent(side, "usd")) > 0 for side in (a, b))
     measure = "usd" if priced else "tokens"
     sides = [
-        _weighted_spend(side, measure, side.column("scored") & np.isin(side.column("task"), shared))[:2]
+        _weighted_spend(side, measure, side.column("scored") & np.isin(side.column("task"), shared))
         for side in (a, b)
     ]
-    a_mean, b_mean = (float(amounts @ weights) for amounts, weights in sides)
-    amounts, weights = sides[b_mean > a_mean]
+    a_mean, b_mean = (float(amounts @ weights) for amounts, weights, _ in sides)
+    least, most = sorted((a_mean, b_mean))
+    dearer, (amounts, weights, rows) = (a, sides[0]) if a_mean > b_mean else (b, sides[1])
+    if math.isclose(least, most) or not dearer.metrics:
+        return EqualCost(measure, a_mean, b_mean)
     # The mean spend with the limit at each episode's own. Between two of them it grows in a straight line.
     means = np.cumsum(amounts * weights) + amounts * (1 - np.cumsum(weights))
-    limit = np.interp(min(a_mean, b_mean), [0, *means], [0, *amounts])
-    return EqualCost(measure, a_mean, b_mean, float(limit))
+    limit = float(np.interp(least, [0, *means], [0, *amounts]))
+    scores = np.nan_to_num(dearer.scores(dearer.metrics[0])[rows]) * weights
+    if scores[amounts <= limit].sum() >= scores.sum() * least / most:
+        return EqualCost(measure, a_mean, b_mean, limit=limit)
+    return EqualCost(measure, a_mean, b_mean, share=least / most)
 
 
 def _weighted_spend(results: Results, measure: str, kept: NDArray[np.bool_]) -> tuple[Scores, Scores, Any]:

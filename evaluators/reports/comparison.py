@@ -110,11 +110,13 @@ def _equal_cost_notes(headline: Comparison, terms: EqualCost) -> list[str]:
         return figures.dollars(value) if terms.measure == "usd" else f"{figures.quantity(value)} tokens"
 
     dearer, cheaper = "AB" if terms.a_mean > terms.b_mean else "BA"
-    notes = [
-        f"A mean episode of A took {amount(terms.a_mean)}, and of B {amount(terms.b_mean)}. "
-        f"With {dearer}'s cut off at {amount(terms.limit)}, both spend the same, and those that needed more "
-        "count as wrong. This is from one run, and is not a run under that budget."
-    ]
+    how = f"{dearer} is scored as if it had attempted only {terms.share:.1%} of the tasks, chosen at random"
+    if terms.limit is not None:
+        how = f"{dearer}'s episodes are cut off at {amount(terms.limit)}, and those that took more are wrong"
+    spend = f"A mean episode of A took {amount(terms.a_mean)}, and of B {amount(terms.b_mean)}."
+    if terms.limit is None and terms.share == 1:
+        return [spend]
+    notes = [f"{spend} To spend the same, {how}. This is from one run, and is not a run under that budget."]
     attempts, best = _cheap_attempts(headline, terms)
     if attempts and attempts > 1:
         worth = f"Their worth shows with repeats={attempts}"

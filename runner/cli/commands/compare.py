@@ -12,7 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--equal-cost",
         action="store_true",
-        help="cut off the dearer cell's episodes until both spend the same",
+        help="hold the dearer cell to what the cheaper one spent",
     )
     add_format(parser)
 

@@ -82,12 +82,24 @@ def test_a_mistaken_curve_is_refused(command, spenders, term):
 
 
 def test_at_equal_cost_both_sides_spend_the_same(command, spenders):
-    store = spenders.write().folder
-    (record,) = command.records("compare", store, "harness=slow", "harness=quick", "--equal-cost")
-    assert fmean(min(n / 100, record["equal_cost_limit"]) for n in range(1, 11)) == pytest.approx(0.02)
-    assert (record["a_score"], record["b_score"], record["equal_cost_attempts"]) == (0.1, 0.3, 2)
-    (mirrored,) = command.records("compare", store, "harness=quick", "harness=slow", "--equal-cost")
-    assert mirrored["difference"] == pytest.approx(0.2) == -record["difference"]
+    for episode in spenders.rows["episodes"][5:10]:
+        episode["cost_usd"] *= 10
+    store = spenders.cell("steady", [1] * 7 + [0] * 3, episode={"cost_usd": 0.05}).write().folder
+    (record,) = command.records("compare", store, "harness=slow", "harness=steady", "--equal-cost")
+    costs = [episode["cost_usd"] for episode in spenders.rows["episodes"][:10]]
+    assert fmean(min(cost, record["equal_cost_limit"]) for cost in costs) == pytest.approx(0.05)
+    assert (record["a_score"], record["b_score"], record["equal_cost_attempts"]) == (0.4, 0.7, 8)
+    (mirrored,) = command.records("compare", store, "harness=steady", "harness=slow", "--equal-cost")
+    assert mirrored["difference"] == pytest.approx(0.3) == -record["difference"]
+
+
+def test_a_cell_that_is_always_a_little_dearer_loses_only_a_little(command, spenders):
+    store = spenders.cell("dearer", [1] * 10, episode={"cost_usd": 0.025}).write().folder
+    (record,) = command.records("compare", store, "harness=dearer", "harness=quick", "--equal-cost")
+    assert record["a_score"] == record["equal_cost_share"] == pytest.approx(0.8)
+    assert "80.0% of the tasks" in " ".join(
+        command("compare", store, "harness=dearer", "harness=quick", "--equal-cost").split()
+    )
 
 
 def test_a_swept_budget_gives_a_column_for_each_value(command, quiz):
@@ -191,7 +203,7 @@ def test_python_gives_what_the_command_line_does(command, quiz):
         (results.agreement(), "differing", ["leaderboard", store, "--table=agreement"]),
         (
             results.compare(*sides, equal_cost=True),
-            "equal_cost_limit",
+            "equal_cost_a_mean",
             ["compare", store, *sides, "--equal-cost"],
         ),
     ]:
