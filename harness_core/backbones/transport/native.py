@@ -114,9 +114,8 @@ def finish_reason(reply: Json) -> str | None:
     """As the provider gave it. LiteLLM reports most of them, and a missing one, as "stop"."""
     if "candidates" in reply or "promptFeedback" in reply:
         is_blocked = (reply.get("promptFeedback") or {}).get("blockReason")
-        return (
-            "content_filter" if is_blocked else [*(reply.get("candidates") or ()), {}][0].get("finishReason")
-        )
+        candidates: list[Json] = reply.get("candidates") or [{}]
+        return "content_filter" if is_blocked else candidates[0].get("finishReason")
     if reply.get("object") == "response":
         unfinished = None if reply.get("status", "completed") == "completed" else "interrupted"
         return (reply.get("incomplete_details") or {}).get("reason") or unfinished or "stop"
