@@ -26,7 +26,7 @@ class Kind(StrEnum):
     # refused the request for good, `data.ending` holds the outcome and `text` the reason.
     REPLY = "reply"
     # Any other outside effect. `name`: search, read, calculate, ... `data`: `request` and what it found.
-    # Its `text` is in the journal alone, since the tool's message repeats it.
+    # Where a tool's message repeats its `text`, `events/` has only its place there, as `data.text_in`.
     EFFECT = "effect"
     # A change in a harness's own state, such as admitted evidence. `name` and `data` are the harness's.
     NOTE = "note"

@@ -7,6 +7,7 @@ import orjson
 
 from harness_core.digests import digest
 from harness_core.outcomes import Outcome
+from harness_core.trace.effect_texts import without_repeated_texts
 from harness_core.trace.events import Event, Kind
 
 _TOKENS = ("input_tokens", "cached_tokens", "output_tokens")
@@ -86,7 +87,7 @@ def episode_row(events: list[Event]) -> dict[str, Any]:
 def event_rows(episode_id: str, events: list[Event]) -> list[dict[str, Any]]:
     rows = []
     attempt = turn = 0
-    for sequence, event in enumerate(without_settled_requests(events)):
+    for sequence, event in enumerate(without_repeated_texts(without_settled_requests(events))):
         if event.kind == Kind.ATTEMPT:
             attempt, turn = attempt + 1, 0
         turn += _is_turn(event)
@@ -100,7 +101,7 @@ def event_rows(episode_id: str, events: list[Event]) -> list[dict[str, Any]]:
                 "role": event.role,
                 "name": event.name,
                 "key": event.key,
-                "text": "" if event.kind == Kind.EFFECT else event.text,
+                "text": event.text,
                 "data": orjson.dumps(event.data),
                 "input_tokens": event.input_tokens,
                 "cached_tokens": event.cached_tokens,

@@ -22,6 +22,7 @@ COMMANDS = {
     "leaderboard": "print a store's scores",
     "compare": "compare cells task by task",
     "show": "print one episode's trace, even while it runs",
+    "replay": "run an episode's harness again from its trace, with no model call: for a debugger",
     "drop": "withdraw episodes or cells, and stop them if they are running",
     "grade": "record a person's grade, beside the grader's",
     "report": "write one self-contained HTML report",

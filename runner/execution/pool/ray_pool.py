@@ -48,6 +48,14 @@ def can_start_ray() -> bool:
     return _ON_LOOPBACK.items() <= os.environ.items() and not sys.modules["ray"].is_initialized()
 
 
+def _refuse_breakpoint(*arguments: Any, **options: Any) -> None:
+    """Ray's own would stop every episode of the worker, and wait for a debugger that never comes."""
+    raise RuntimeError(
+        "breakpoint() cannot stop in a Ray worker. Use 'harnessgrid replay STORE EPISODE', which stops there "
+        "and calls no model, or run with executor=local"
+    )
+
+
 class _Actor:
     """Batches cross as bytes, which spares Ray's serialiser a walk over every small object.
 
@@ -56,6 +64,7 @@ class _Actor:
 
     async def start(self, setup: Setup) -> list[str]:
         """Returns the shared files that this node cannot see."""
+        sys.breakpointhook = _refuse_breakpoint
         self._worker = Worker(setup)
         return [str(path) for path in setup.shared_files if not path.exists()]
 
