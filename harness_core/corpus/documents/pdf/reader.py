@@ -18,7 +18,8 @@ from harness_core.corpus.documents.pdf.lines import CELL_GAP, Piece
 _ALL_PAGES = 10**9
 # A page with more text than this is not examined for being a scan.
 _LONGEST_STAMP = 400
-_LEAST_SCAN_COVERAGE = 0.5
+_MOST_WORDS_OF_A_LONE_STAMP = 10
+_LEAST_SCAN_COVERAGE = 0.3
 _BROKEN_WORD = re.compile(r"\b([^\W\d]{2,40})[-\xad]\n([a-zß-ÿ]+)(\S*) ?")
 _MOST_WORDS_OF_CELLS = 6
 _WORD = re.compile(r"[^\W\d]{2,}")
@@ -98,7 +99,7 @@ def _filled_field(field: FormField) -> str:
 
 
 def _scans(content: bytes, texts: dict[int, str]) -> list[int]:
-    """The pages that a picture fills, and that say nothing but a page number or a scanner's stamp."""
+    """The pages that show a large picture or drawn letters, and have no text but a number or a stamp."""
     sparse = [str(number) for number, text in texts.items() if len(text) <= _LONGEST_STAMP]
     if not sparse:
         return []
@@ -107,8 +108,11 @@ def _scans(content: bytes, texts: dict[int, str]) -> list[int]:
         page.page_number: set(_WORD.findall(texts[page.page_number]))
         for page in measured
         if page.page_number in texts and len(texts[page.page_number]) <= _LONGEST_STAMP
-        if page.full_page_image or page.image_coverage > _LEAST_SCAN_COVERAGE
+        if page.full_page_image or page.image_coverage > _LEAST_SCAN_COVERAGE or "vector-text" in page.reasons
     }
+    # A stamp is known by being on many pages. On a single one, only its shortness tells it from a caption.
+    if len(words) == 1:
+        return [number for number, own in words.items() if len(own) <= _MOST_WORDS_OF_A_LONE_STAMP]
     uses = Counter(word for own in words.values() for word in own)
     stamp = {word for word, count in uses.items() if count * 2 > len(words)}
     return [number for number, own in words.items() if len(own - stamp) < 2]

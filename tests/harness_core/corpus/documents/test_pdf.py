@@ -102,12 +102,20 @@ def test_filled_form_fields_are_read():
     "pages",
     [
         [drawn("Annual report of the harbour board"), PICTURE, PICTURE],
+        [drawn("Receipts"), *[PICTURE.replace("792", "300")] * 2],
         [PICTURE + drawn(f"Scanned with ScanApp, page {number}", y=20) for number in range(3)],
     ],
 )
 def test_a_pdf_that_is_mostly_scans_is_refused(pages):
     with pytest.raises(Unreadable, match="of its 3 pages are scans"):
         read_pdf(pdf_of(*pages))
+
+
+def test_one_page_with_a_background_is_a_scan_only_if_it_says_next_to_nothing():
+    notice = "The harbour board meets on Monday to set next year's dues for all vessels"
+    assert first_page(PICTURE, drawn(notice)) == notice
+    with pytest.raises(Unreadable, match="scans"):
+        first_page(PICTURE, drawn("Scanned with ScanApp"))
 
 
 def test_a_few_scans_are_marked_and_noted_and_slides_with_a_background_are_none():
