@@ -16,7 +16,7 @@ max_cost_usd: null
 limit: null
 # A list of the benchmark's own task ids.
 tasks: null
-# Task ids to leave out, with * and ? as wildcards, as in 'exclude_tasks=[qemu-*]'.
+# Task ids to leave out, with * and ? as wildcards, as in 'exclude_tasks=["qemu-*"]'.
 exclude_tasks: []
 # An upper bound on calls in flight to one server. Below it, concurrency adapts.
 concurrency: 256

@@ -9,6 +9,7 @@ from tests.support.agent_clis import hide_other_clis
 from tests.support.containers import docker, open_folder  # noqa: F401 (fixtures)
 from tests.support.desktops import fake_docker  # noqa: F401 (a fixture)
 from tests.support.endpoint import Endpoint
+from tests.support.harbor import bubblewrap, trial  # noqa: F401 (fixtures)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -55,7 +55,7 @@ def rules(
 def allowed_networks(hosts: Iterable[str]) -> list[Network]:
     """Each host is an address, a range such as 10.1.0.0/16, or a name, which is looked up now."""
     networks: list[Network] = []
-    for host in hosts:
+    for host in (each for each in hosts if each != EVERYTHING):
         try:
             networks.append(ip_network(host, strict=False))
         except ValueError:

@@ -38,6 +38,9 @@ def architecture_name(name: str) -> str:
     return {"x86_64": "amd64", "aarch64": "arm64"}.get(name.lower(), name.lower())
 
 
+HOST_ARCHITECTURE = architecture_name(platform.machine())
+
+
 @dataclass(frozen=True)
 class Mount:
     """A host file or folder, made visible in a sandbox."""
@@ -138,7 +141,7 @@ class Sandbox(ABC):
     # A `Desktop` if the environment asks for one. In an inspection it takes no input.
     desktop: Screen | None = None
     # That of its programs, as images name it.
-    architecture: str = architecture_name(platform.machine())
+    architecture: str = HOST_ARCHITECTURE
     # How it differs from what the task asked for, where that showed only when it started.
     remarks: tuple[str, ...] = ()
     # Set by a benchmark whose task brings MCP servers.

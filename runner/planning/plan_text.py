@@ -46,6 +46,7 @@ def cell_table(outlooks: Sequence[Outlook]) -> str:
 def summary(plan: Plan, outlooks: Sequence[Outlook]) -> list[str]:
     new, reused = sum(len(each.new) for each in outlooks), sum(each.reused for each in outlooks)
     lines = [*check_against_bundle(plan), *(f"Skipped {pair}." for pair in plan.grid.skipped)]
+    lines += dict.fromkeys(line for data in plan.benchmarks for line in data.left_out)
     lines += [
         f"{each.planned.cell.title}: {len(each.new)} episodes are new because of {'; '.join(each.changes)}."
         for each in outlooks

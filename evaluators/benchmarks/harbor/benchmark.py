@@ -234,9 +234,9 @@ class Harbor(Benchmark):
                 if not await sandbox.is_running():
                     raise
                 return Verdict(dict.fromkeys(untouched.rewards, 0)), redact(failure.reason)
-        if verdict.altered_scripts and any(verdict.rewards.values()):
+        if verdict.suspect_scripts and any(verdict.rewards.values()):
             untouched = untouched or await self._untouched_verdict(item, sandbox.opened_by, phase)
-            if altered := verdict.altered_scripts - (untouched.altered_scripts if untouched else set()):
+            if altered := verdict.suspect_scripts - (untouched.altered_scripts if untouched else set()):
                 return verdict.voided(f"the agent changed or planted /tests/{min(altered)}"), None
         return verdict, None
 

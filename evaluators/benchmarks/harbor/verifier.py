@@ -32,8 +32,9 @@ class Verdict:
     rewards: dict[str, float]
     # What a reader of the grade should know, such as why the reward was set to 0.
     remark: str | None = None
-    # The scripts in /tests that were not the task's own when the verifier ended.
+    # The scripts in /tests that were not the task's own when it ended, and those that the agent could reach.
     altered_scripts: frozenset[str] = frozenset()
+    suspect_scripts: frozenset[str] = frozenset()
 
     def voided(self, reason: str) -> "Verdict":
         return Verdict(dict.fromkeys(self.rewards, 0), f"{reason}, so the reward does not count")
@@ -64,7 +65,8 @@ async def verify(sandbox: Sandbox, task: HarborTask, step: StepTable, artifacts:
     except ValueError as error:
         ending = done.output[-400:].strip() or "(nothing)"
         raise Ended(Outcome.SANDBOX_ERROR, f"the verifier {error}. Its output ends: {ending}") from None
-    verdict = Verdict(rewards, altered_scripts=frozenset(await guard.altered_scripts()))
+    altered = await guard.altered_scripts()
+    verdict = Verdict(rewards, None, frozenset(altered), frozenset(guard.within_reach(altered)))
     if any(rewards.values()) and (forgery := await guard.forgery()):
         return verdict.voided(forgery)
     if await guard.failed_attempt():

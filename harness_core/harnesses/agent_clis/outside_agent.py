@@ -24,7 +24,7 @@ from harness_core.harnesses.sandbox_tools import desktop_tools
 from harness_core.messages import Reply
 from harness_core.outcomes import Ended, Outcome
 from harness_core.prompts import Prompt
-from harness_core.sandboxes.sandbox import Mount
+from harness_core.sandboxes.sandbox import HOST_ARCHITECTURE, Mount
 from harness_core.sandboxes.tunnel.ports import tunnel_to_host
 from harness_core.task import Answer, World
 from harness_core.tools import Finish, Tool
@@ -164,6 +164,12 @@ class OutsideAgent(McpHarness, Agent):
 
         sandbox = episode.sandbox
         assert sandbox is not None
+        if sandbox.architecture != HOST_ARCHITECTURE and self.program_mounts():
+            raise Ended(
+                Outcome.SANDBOX_ERROR,
+                f"{self.name} is built for {HOST_ARCHITECTURE} and cannot load in the task's image, which is "
+                f"for {sandbox.architecture}. Run these tasks on a machine of that architecture.",
+            )
         own_tools = world_tools and self.tools != "ours"
         async with AsyncExitStack() as stack:
             if world_tools:

@@ -60,6 +60,7 @@ echo nameserver {slirp.NAME_SERVER} >/etc/resolv.conf
 
 class Bubblewrap(SandboxBackend):
     def check_machine(self) -> None:
+        firewall.allowed_networks(self.allow_hosts)
         if sys.platform != "linux":
             raise BadInput("sandbox=bubblewrap needs Linux. Install Docker and use sandbox=docker.")
         missing = [] if shutil.which("bwrap") else ["bubblewrap"]

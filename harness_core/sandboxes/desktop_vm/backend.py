@@ -75,6 +75,7 @@ class DesktopVm(SandboxBackend):
         return None if self.kvm else "a virtual machine at full speed"
 
     def check_machine(self) -> None:
+        firewall.allowed_networks(self.allow_hosts)
         if problems := asyncio.run(self._attached_problems(self.url) if self.url else self._host_problems()):
             raise BadInput("\n".join(problems))
 

@@ -17,6 +17,7 @@ from harness_core.sandboxes.docker.container import Container
 from harness_core.sandboxes.docker.engine import Engine
 from harness_core.sandboxes.docker.images import Image, built, pulled
 from harness_core.sandboxes.docker.services import Services
+from harness_core.sandboxes.firewall import allowed_networks
 from harness_core.sandboxes.sandbox import DEFAULT_WORKDIR, Environment, Mount, SandboxBackend
 from harness_core.sandboxes.screen.xvfb import start_screen
 
@@ -41,6 +42,7 @@ class Docker(SandboxBackend):
         return Engine(self.program)
 
     def check_machine(self) -> None:
+        allowed_networks(self.allow_hosts)
         if not shutil.which(self.program):
             raise BadInput(
                 f"sandbox={self.name} needs the command `{self.program}`. Install Docker Engine or Docker "
@@ -114,7 +116,8 @@ class Docker(SandboxBackend):
             services = Services(self._engine, stack, file, images, environment, mounts, self.allow_hosts)
             await services.start()
             sandbox = Container(self._engine, services.name_of(MAIN), environment, mounts)
-            sandbox.architecture, sandbox.remarks = images[MAIN].architecture, tuple(remarks)
+            sandbox.architecture = images[MAIN].architecture or sandbox.architecture
+            sandbox.remarks = tuple(remarks)
             await sandbox.housekeep(f"mkdir -p {quote(sandbox.workdir)}")
             if environment.desktop:
                 await start_screen(sandbox)

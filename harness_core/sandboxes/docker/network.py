@@ -1,7 +1,6 @@
 """Loads the firewall's rules into a container's network, from a short-lived container beside it."""
 
 import asyncio
-import platform
 import re
 import shutil
 import subprocess
@@ -15,7 +14,7 @@ from harness_core.outcomes import Ended, Outcome
 from harness_core.sandboxes import firewall
 from harness_core.sandboxes.docker.engine import Engine
 from harness_core.sandboxes.docker.images import Image, built, obtained
-from harness_core.sandboxes.sandbox import STEP_SECONDS, SYSTEM_PATH, architecture_name
+from harness_core.sandboxes.sandbox import HOST_ARCHITECTURE, STEP_SECONDS, SYSTEM_PATH
 
 _RECIPE = Path(__file__).with_name("firewall_image")
 _IMPORTED = "localhost/harnessgrid-firewall:1"
@@ -38,11 +37,14 @@ def joining(container: str) -> list[str]:
 
 async def raise_firewall(engine: Engine, container: str, rules: str) -> None:
     name = f"harnessgrid-firewall-{uuid.uuid4().hex[:16]}"
-    run = ["run", f"--name={name}", "--label=harnessgrid", "--pull=never", "--cap-add=NET_ADMIN"]
+    run = ["run", "--detach", f"--name={name}", "--label=harnessgrid", "--pull=never", "--cap-add=NET_ADMIN"]
     script = f'nft "$1" || exit{_ALLOW_LOOKUPS}'
     try:
         image = await firewall_image(engine)
         load = engine.line(*run, *joining(container), image.name, "/bin/sh", "-c", script, "sh", rules)
+        # Docker's client can wait for ever on an attached container of podman's, so it is detached.
+        load += f""" && [ "$({engine.line("wait", name)})" = 0 ] """
+        load += f"|| {{ {engine.line('logs', name)} >&2; false; }}"
         async with engine.guarded(load, engine.line("rm", "--force", name)):
             pass
     except Ended as failure:
@@ -58,7 +60,7 @@ async def firewall_image(engine: Engine) -> Image:
     """An image with `sh` and `nft`. It is made of the host's own where they fit, which needs no registry."""
     nft = shutil.which("nft", path=SYSTEM_PATH) if sys.platform == "linux" else None
     machine = await asyncio.to_thread(engine.machine)
-    if not (nft and machine and machine.architecture == architecture_name(platform.machine())):
+    if not (nft and machine and machine.architecture == HOST_ARCHITECTURE):
         return await built(engine, _RECIPE, STEP_SECONDS)
 
     async def import_programs() -> None:

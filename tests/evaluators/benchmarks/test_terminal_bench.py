@@ -1,6 +1,5 @@
 import asyncio
 import tarfile
-from contextlib import nullcontext
 
 import psutil
 import pytest
@@ -8,58 +7,13 @@ import pytest
 from evaluators.benchmarks.harbor.benchmark import TerminalBench, TerminalMini
 from evaluators.benchmarks.harbor.oracle import Oracle
 from evaluators.benchmarks.harbor.release import release_folder
-from evaluators.scoring.grader import Key, Submission, Ungraded
+from evaluators.scoring.grader import Ungraded
 from harness_core.errors import BadInput
-from harness_core.outcomes import Ended, Outcome
+from harness_core.outcomes import Ended
 from harness_core.sandboxes.bubblewrap.backend import Bubblewrap
 from tests.support.containers import BASE_IMAGE
-from tests.support.endpoint import Endpoint
-from tests.support.episodes import backbone_at, open_episode
-from tests.support.machine import require_program, shared_data
-
-OFFLINE = "[environment]\nallow_internet = false\n"
-REWARD = "/logs/verifier/reward"
-
-
-@pytest.fixture
-def bubblewrap():
-    require_program("bwrap")
-    return Bubblewrap(name="bubblewrap")
-
-
-@pytest.fixture(scope="module")
-def backbone():
-    with Endpoint() as endpoint:
-        yield backbone_at(endpoint)
-
-
-@pytest.fixture
-def trial(tmp_path_factory, backbone):
-    async def run(item, backend, agent=None, opened=None):
-        """`agent` is a shell command or a harness. Returns the score and the folder of artifacts."""
-        benchmark, folder = TerminalBench(name="tasks"), tmp_path_factory.mktemp("trial")
-        async with nullcontext(opened) if opened else benchmark.open_sandbox(item, backend, []) as sandbox:
-            with open_episode(folder, backbone, task=item.task, sandbox=sandbox) as episode:
-                data, phase, goes_on = {}, 0, True
-                while goes_on:
-                    await benchmark.prepare(item, episode, phase)
-                    if agent:
-                        await (sandbox.run(agent) if isinstance(agent, str) else agent.run(episode))
-                    collected = await benchmark.collect(item, episode, phase, data, folder / "saved")
-                    data, phase, goes_on = collected.data, phase + 1, collected.has_next_phase
-        submission = Submission("id", "", Key(), Outcome.TIMEOUT, None, data, folder)
-        return benchmark.make_grader().grade(submission).metrics["success"], folder / "saved"
-
-    return run
-
-
-def make_task(folder, test=f"echo 1 >{REWARD}.txt", toml=OFFLINE, **files):
-    files = {"task.toml": toml, "instruction.md": "Do it.", "tests/test.sh": test} | files
-    for name, text in files.items():
-        (folder / "task" / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / "task" / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-    (item,) = TerminalBench(name="tasks", data_dir=folder).load().items
-    return item
+from tests.support.harbor import OFFLINE, REWARD, make_task
+from tests.support.machine import shared_data
 
 
 @pytest.mark.parametrize("backend", ["bubblewrap", "docker"])

@@ -9,7 +9,7 @@ from harness_core.outcomes import Ended
 from harness_core.sandboxes.bubblewrap.backend import Bubblewrap
 from harness_core.sandboxes.sandbox import Completed, Environment, Mount
 from tests.support.containers import AS_NOBODY, NOBODY
-from tests.support.machine import require_program
+from tests.support.machine import lacking, require_program
 
 
 @pytest.fixture
@@ -75,6 +75,23 @@ async def test_no_process_can_reach_the_private_views_folders(backend):
         await sandbox.run("echo forged >/tests/a")
         done = await view.run("cat /tests/b /tests/a; grep CapPrm /proc/self/status")
         assert done.output.split() == ["earlier", "hidden", "CapPrm:", "0000000010000002"]
+
+
+async def test_pip_installs_into_the_sandbox_alone(backend):
+    if not Path("/usr/bin/pip").exists():
+        lacking("needs python3-pip")
+    files = {
+        "tiny.py": "print('installed')",
+        "tiny-1.dist-info/METADATA": "Metadata-Version: 2.1\nName: tiny\nVersion: 1",
+        "tiny-1.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true",
+        "tiny-1.dist-info/RECORD": "",
+    }
+    async with backend.open(Environment(workdir="/tmp/wheel")) as sandbox:
+        for name, text in files.items():
+            await sandbox.write(name, text.encode())
+        pack = "python3 -m zipfile -c /tmp/tiny-1-py3-none-any.whl *"
+        done = await sandbox.run(f"{pack}; cd /; pip install --no-index /tmp/*.whl && python3 -m tiny")
+        assert done.output.endswith("\ninstalled\n")
 
 
 async def test_a_failed_start_is_a_sandbox_error(backend, tmp_path):

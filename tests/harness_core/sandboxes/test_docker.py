@@ -48,9 +48,9 @@ async def test_the_clients_proxies_stay_out_of_the_container(docker, tmp_path, m
     proxies = {"default": {"httpProxy": "http://me:made-up-password@proxy.invalid"}}
     (tmp_path / "config.json").write_text(json.dumps({"proxies": proxies}))
     monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path))
-    assert b"made-up" in subprocess.check_output(
-        ["docker", "run", "--rm", "--network=none", BASE_IMAGE, "env"]
-    )
+    plain = subprocess.check_output(["docker", "create", BASE_IMAGE, "env"], text=True).strip()
+    assert b"made-up" in subprocess.check_output(["docker", "inspect", plain])
+    subprocess.check_output(["docker", "rm", plain])
     async with docker.open(Environment()) as sandbox:
         assert "made-up" not in (await sandbox.run("env; cat /proc/1/environ")).output
 

@@ -7,7 +7,6 @@ import sys
 import pytest
 
 from harness_core.errors import BadInput
-from harness_core.sandboxes import firewall
 from harness_core.sandboxes.bubblewrap.backend import Bubblewrap
 from tests.support.containers import BASE_IMAGE, in_engines_network
 from tests.support.machine import require_program
@@ -80,4 +79,4 @@ def test_composed_services_are_held_to_the_same_rules(reached, tmp_path):
 
 def test_a_host_that_is_no_address_or_name_is_refused():
     with pytest.raises(BadInput, match="no scheme and no port"):
-        firewall.allowed_networks(["a..b"])
+        Bubblewrap(name="b", allow_hosts=["all", "a..b"]).check_machine()
