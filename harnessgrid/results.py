@@ -50,7 +50,7 @@ class SweepResults:
 
     @property
     def complete(self) -> bool:
-        """Whether every planned episode has a score. If not, the command's exit status would be 1."""
+        """Whether each cell has all its scores or was eliminated. If not, the command would exit with 1."""
         return self._board().complete
 
     def leaderboard(

@@ -18,7 +18,7 @@ from harness_core.prompts import Prompt
 from harness_core.secrets import REDACTED
 from harness_core.source_code import OUR_PACKAGES, package_of
 from runner.bundling.manifest import MANIFEST
-from runner.bundling.origin import ABSOLUTE_PATH, is_our_path, module_for
+from runner.bundling.origin import ABSOLUTE_PATH, is_our_path, module_for, without_keys
 from runner.bundling.recording import SOURCES, versions
 from runner.bundling.sweeps import Sweep, stored_sweeps
 from runner.config.dotted import Data
@@ -41,6 +41,8 @@ def write_bundle(store: Store, cells: Sequence[StoredCell], folder: Path) -> lis
         raise BadInput(f"{store.folder} has no record of a run of these cells.")
     bundle = _Bundle(store, sweeps)
     _refuse_gated_text(store, bundle.files)
+    if outside := [name for name in bundle.files if name.startswith("/") or ".." in name.split("/")]:
+        raise BadInput(f"The store names the file {outside[0]}, which would lie outside the bundle.")
     try:
         for name, content in bundle.files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -72,6 +74,8 @@ class _Bundle:
         gradings = last_gradings(store)
         origins = [run.get("origins", {}).get(cell.cell_id) for cell, run in self._runs.items()]
         origins += [gradings[cell.dataset_id].get("origin") for cell in self._runs]
+        # The runs of format 1 saved no sources, and did not record which values are paths.
+        self._lacks_origins = any("origins" not in run for run in self._runs.values())
         self._origins = list(filter(None, origins))
         self._paths = {path: place for each in self._origins for path, place in each["paths"].items()}
         self.caveats += [caveat for each in self._origins for caveat in each["caveats"]]
@@ -146,9 +150,7 @@ class _Bundle:
         return self._scrubbed(value, file) if isinstance(value, str) else value
 
     def _is_path(self, value: Any) -> bool:
-        # The runs of format 1 did not record which values are paths.
-        is_recorded = all("origins" in run for run in self._runs.values())
-        return isinstance(value, str) and (value in self._paths or (value[:1] == "/" and not is_recorded))
+        return isinstance(value, str) and (value in self._paths or (value[:1] == "/" and self._lacks_origins))
 
     def _place_of(self, path: str) -> str:
         if place := self._paths.get(path):
@@ -161,11 +163,12 @@ class _Bundle:
 
     def _target(self, target: str) -> str:
         module, _, name = target.partition(".")
-        if package_of(module) not in OUR_PACKAGES and not self._origins:
+        if package_of(module) not in OUR_PACKAGES and self._lacks_origins:
             self.caveats.append(f"The store lacks the code of {target}. Copy it into the bundle.")
         return f"{module_for(name)}.{name}" if module == "__main__" else target
 
     def _scrubbed(self, text: str, file: str) -> str:
+        text = without_keys(text)
         if (scrubbed := self._without_paths(text)) != text:
             self.caveats.append(f"{file} named a path of your machine, which was replaced. Ids may differ.")
         if REDACTED in text:
@@ -195,9 +198,8 @@ class _Bundle:
 
     def _add_requirements(self) -> dict[str, str]:
         pins = {name: each for run in self._runs.values() for name, each in run["versions"].items()}
-        if others := {run["versions"]["harnessgrid"] for run in self._runs.values()} - {
-            version("harnessgrid")
-        }:
+        releases = {run["versions"]["harnessgrid"] for run in self._runs.values()}
+        if others := releases - {version("harnessgrid")}:
             pins = versions()
             self.caveats.append(
                 f"It was run with harnessgrid {', '.join(sorted(others))}, but the bundle is for "
@@ -225,7 +227,7 @@ class _Bundle:
             for name, sweep in experiments.items()
         }
         text = orjson.dumps({"data": list(data.values()), "experiments": cells}, option=orjson.OPT_INDENT_2)
-        self.files[MANIFEST] = self._without_paths(text.decode()).encode()
+        self.files[MANIFEST] = self._without_paths(without_keys(text.decode())).encode()
 
 
 def _refuse_gated_text(store: Store, files: dict[str, bytes]) -> None:

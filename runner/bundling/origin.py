@@ -170,13 +170,18 @@ class _Finder:
     def _keep(self, name: str, content: bytes) -> None:
         text = content.decode(errors="surrogateescape")
         self._note_paths(text)
-        self.origin.files[name] = _KEY.sub(REDACTED, redact(text)).encode(errors="surrogateescape")
+        self.origin.files[name] = without_keys(text).encode(errors="surrogateescape")
 
     def _note_paths(self, text: str) -> None:
         for path in ABSOLUTE_PATH.findall(text):
             is_own = path.startswith(f"{Path.home()}/") or os.path.exists(path)  # noqa: PTH110
             if is_own and not path.startswith(_SYSTEM_FOLDERS):
                 self.origin.paths.setdefault(path, None)
+
+
+def without_keys(text: str) -> str:
+    """Without the keys of the environment, and whatever looks like a provider's key."""
+    return _KEY.sub(REDACTED, redact(text))
 
 
 def module_for(class_name: str) -> str:

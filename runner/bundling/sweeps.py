@@ -17,7 +17,7 @@ from evaluators.store import Store
 from runner.config.dotted import Data
 from runner.storage.migration import current_config, last_gradings
 
-GROUPS = ("backbone", "harness", "benchmark", "budget", "retriever", "sandbox", "judge")
+_SWEPT_GROUPS = ("backbone", "harness", "benchmark", "budget", "retriever", "sandbox", "judge")
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,9 @@ class Sweep:
         return has_tasks and self.repeats >= other.repeats and self.runs.keys() >= other.runs.keys()
 
     def joined(self, earlier: "Sweep") -> "Sweep | None":
-        differing = [group for group in GROUPS if set(self.options[group]) != set(earlier.options[group])]
+        differing = [
+            group for group in _SWEPT_GROUPS if set(self.options[group]) != set(earlier.options[group])
+        ]
         # With no option, a group has its default, which cannot stand in a list.
         if len(differing) > 1 or not all(self.options[g] and earlier.options[g] for g in differing):
             return None
@@ -48,7 +50,7 @@ class Sweep:
             return None
         if differing == ["judge"]:
             return None
-        options = {g: tuple(dict.fromkeys(earlier.options[g] + self.options[g])) for g in GROUPS}
+        options = {g: tuple(dict.fromkeys(earlier.options[g] + self.options[g])) for g in _SWEPT_GROUPS}
         return replace(self, options=options, runs=earlier.runs | self.runs)
 
 
@@ -87,7 +89,7 @@ def _sweeps_of_runs(store: Store, cells: Sequence[StoredCell]) -> Iterator[Sweep
         for dataset_id, own in by_dataset.items():
             graded = {group: gradings[dataset_id][group] for group in ("benchmark", "judge")}
             configs = [run["cells"][cell.cell_id] | graded for cell in own]
-            options = {group: _distinct(config.get(group) for config in configs) for group in GROUPS}
+            options = {group: _distinct(config.get(group) for config in configs) for group in _SWEPT_GROUPS}
             official = run.get("official_budgets", {}).get(dataset_id)
             if options["budget"] == _distinct([official]):
                 options["budget"] = ()

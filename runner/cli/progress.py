@@ -60,7 +60,7 @@ class Progress:
     def count(self, job: Job, finished: Finished) -> None:
         is_episode = isinstance(job, EpisodeJob)
         if finished.reason == ELIMINATED:
-            self._bar.total -= 1
+            self._bar.total = (self._bar.total or 0) - 1
             return
         self._bar.update(is_episode)
         if not finished.outcome.is_final:

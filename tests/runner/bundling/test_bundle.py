@@ -118,8 +118,9 @@ def test_a_key_or_a_path_in_the_users_code_is_taken_out(sweep, mine, bundled, st
     monkeypatch.setenv("MY_API_KEY", KEY)
     other_key = "sk-" + "a1" * 12
     (tmp_path / "mine/terse_parts/unused.py").write_text(f"A = {KEY!r}, {other_key!r}, '{tmp_path}/corpus'")
-    sweep(*mine, "harness=terse")
+    sweep(*mine, "harness=terse", f"harness.note={other_key}")
     printed, _ = bundled()
+    assert not any(other_key in file.read_text() for file in Path().rglob("*.*") if file.suffix != ".pyc")
     assert "unused.py held a key" in printed and "unused.py named a path" in printed
     assert not any(b"sk-a1" in file.read_bytes() for file in (store / "sources").iterdir())
 
