@@ -204,6 +204,11 @@ class Episode:
 
         return local_gateway(self, tools)
 
+    def charge(self, role: str, tokens: int, usd: float | None) -> None:
+        """Adds what a paid service other than a backbone cost to the episode's cost, and to `max_cost_usd`."""
+        if tokens or usd != 0:
+            self.attempt.client.charge(Event(Kind.CHARGE, role, input_tokens=tokens, cost_usd=usd))
+
     def note(self, name: str, /, **data: Any) -> None:
         """Puts a change in the harness's own state into the trace."""
         self.attempt.recorder.journal.replay.record(Event(Kind.NOTE, self.role, name, name, data=data))

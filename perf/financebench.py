@@ -21,9 +21,13 @@ from runner.planning.grid import compose_grid
 Question = dict[str, Any]
 
 
-def load(folder: Path) -> list[Question]:
+def load(folder: Path, most_filings: int | None = None) -> list[Question]:
+    """The questions on the first filings of a fixed shuffled order."""
     lines = (folder / "data" / "financebench_open_source.jsonl").read_text(encoding="utf-8").splitlines()
-    return [row for row in map(json.loads, lines) if (folder / "pdfs" / f"{row['doc_name']}.pdf").exists()]
+    rows = [row for row in map(json.loads, lines) if (folder / "pdfs" / f"{row['doc_name']}.pdf").exists()]
+    filings = sorted({row["doc_name"] for row in rows})
+    random.Random(1).shuffle(filings)
+    return [row for row in rows if row["doc_name"] in filings[:most_filings]]
 
 
 def document_names(questions: list[Question], hidden: bool) -> dict[str, str]:
@@ -34,8 +38,9 @@ def document_names(questions: list[Question], hidden: bool) -> dict[str, str]:
     return {filing: f"document_{number:03}.pdf" for number, filing in enumerate(filings)}
 
 
-def measure(retriever: Retriever, folder: Path, hidden: bool, halves: list[str]) -> str:
-    questions = load(folder)
+def measure(
+    retriever: Retriever, folder: Path, questions: list[Question], hidden: bool, halves: list[str]
+) -> str:
     names = document_names(questions, hidden)
     source = CorpusSource.of_files(
         {name: folder / "pdfs" / f"{filing}.pdf" for filing, name in names.items()}
@@ -64,13 +69,13 @@ def main() -> None:
     parser.add_argument("folder", type=Path, help="a checkout of patronus-ai/financebench")
     parser.add_argument("overrides", nargs="*", help="as for harnessgrid run, such as retriever=bm25,hybrid")
     parser.add_argument("--even", action="store_true", help="leave out the questions with an odd id")
+    parser.add_argument("--filings", type=int, metavar="N", help="only so many filings, drawn at random")
     options = parser.parse_args()
     cells = compose_grid(ConfigSource(("harness=react", *options.overrides))).cells
+    questions, halves = load(options.folder, options.filings), ["even"] if options.even else ["even", "odd"]
     for cell in cells:
         for hidden in (False, True):
-            result = measure(
-                cell.retriever, options.folder, hidden, ["even"] if options.even else ["even", "odd"]
-            )
+            result = measure(cell.retriever, options.folder, questions, hidden, halves)
             print(f"{cell.retriever.name}{', names hidden' if hidden else ''}: {result}", flush=True)
 
 

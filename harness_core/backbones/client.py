@@ -40,6 +40,7 @@ class ModelClient:
         self._connections = connections
         self._journal = journal
         self._examiner = Examiner()
+        self._unreported_usd = 0.0
 
     async def call(self, request: Request) -> Event:
         """The reply event. Raises `Ended` if the provider gives no answer, or is set up wrongly."""
@@ -63,6 +64,11 @@ class ModelClient:
             elif not permit.is_probe:  # The gate spaces probes out.
                 backoff = min(_FIRST_BACKOFF_SECONDS * 2 ** max(failures - 1, 0), _LONGEST_BACKOFF_SECONDS)
                 await asyncio.sleep(backoff * random.uniform(0.75, 1.25))
+
+    def charge(self, event: Event) -> None:
+        """Records money spent outside a model call. The cap hears of it with the next call's report."""
+        self._journal.append(event)
+        self._unreported_usd += event.charged_usd
 
     async def _send(
         self, request: Request, permit: Permit, limit: ReplyLimit
@@ -99,6 +105,11 @@ class ModelClient:
             )
             return event, failure
         finally:
+            if self._unreported_usd:
+                report, self._unreported_usd = (
+                    replace(report, cost_usd=report.cost_usd + self._unreported_usd),
+                    0.0,
+                )
             self._gate.report(report)
 
     async def _complete(

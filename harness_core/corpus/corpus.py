@@ -13,6 +13,7 @@ from harness_core.corpus.passages import Passage, Passages
 from harness_core.corpus.reading import read_lines
 from harness_core.corpus.results.listing import Listing
 from harness_core.corpus.retrievers.bm25.query import ParsedQuery
+from harness_core.corpus.retrievers.meter import Meter
 from harness_core.corpus.retrievers.retriever import DEFAULT_HITS, IndexedCorpus, Query, Retriever
 from harness_core.errors import nearest
 from harness_core.tools import Refused
@@ -43,12 +44,18 @@ class Corpus:
         return self._index.summary
 
     def search(
-        self, query: str, document: str | None = None, top: int = DEFAULT_HITS, *, quotes: bool = True
+        self,
+        query: str,
+        document: str | None = None,
+        top: int = DEFAULT_HITS,
+        *,
+        quotes: bool = True,
+        meter: Meter | None = None,
     ) -> list[Hit]:
         """`document` is a name or a glob. Without `quotes`, quoted text is not required to occur."""
         documents = self._matching(document) if document else None
         parsed = self._passages.parser.parse(query, quotes)
-        found = self._retriever.search(Query(query, top, documents, quotes), self._passages)
+        found = self._retriever.search(Query(query, top, documents, quotes, meter or Meter()), self._passages)
         hits: dict[int, Hit] = {}
         for passage in found if top > 0 else ():
             if not isinstance(passage, Passage):

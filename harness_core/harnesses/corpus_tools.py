@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import Field
 
 from harness_core.corpus.excerpt import Excerpt
+from harness_core.corpus.retrievers.meter import Meter
 from harness_core.episode import Episode
 from harness_core.tools import Arguments, Refused, Tool
 from harness_core.tools.calculator.client import CPU_SECONDS, MODULES, run_python
@@ -47,14 +48,19 @@ async def search(episode: Episode, arguments: Search) -> str:
     if limit is not None and episode.used.searches >= limit:
         raise Refused(f"All {limit} searches are used. Read what you have found, or submit your answer.")
 
+    meter = Meter()
+
     def find() -> tuple[str, dict[str, Any]]:
-        hits = corpus.search(arguments.query, arguments.document)
+        hits = corpus.search(arguments.query, arguments.document, meter=meter)
         places = [[hit.document, hit.start_line, hit.end_line] for hit in hits]
         return corpus.describe(hits), {"hits": places}
 
     async def perform() -> tuple[str, dict[str, Any]]:
         is_quick = corpus.is_quick(arguments.query, arguments.document)
-        return find() if is_quick else await asyncio.to_thread(find)
+        try:
+            return find() if is_quick else await asyncio.to_thread(find)
+        finally:
+            episode.charge("retriever", meter.tokens, meter.usd)
 
     # Counted first, so that parallel branches cannot pass the budget together.
     episode.used.searches += 1

@@ -12,6 +12,7 @@ from pydantic import NonNegativeFloat, PositiveInt
 
 from harness_core.backbones.backbone import Backbone
 from harness_core.budget import Budget
+from harness_core.corpus.retrievers.meter import Meter
 from harness_core.corpus.tokens import (
     MOST_BYTES_PER_TOKEN,
     count_tokens,
@@ -100,7 +101,11 @@ class Direct(Harness):
 
     async def run(self, episode: Episode) -> Answer:
         if episode.corpus:
-            prompt, context = await asyncio.to_thread(self._prompt, episode)
+            meter = Meter()
+            try:
+                prompt, context = await asyncio.to_thread(self._prompt, episode, meter)
+            finally:
+                episode.charge("retriever", meter.tokens, meter.usd)
             episode.note("context", **context)
         else:
             task = episode.task
@@ -131,7 +136,7 @@ class Direct(Harness):
             )
         return Room(self.most_tokens, window, self.margin)
 
-    def _prompt(self, episode: Episode) -> tuple[str, dict[str, Any]]:
+    def _prompt(self, episode: Episode, meter: Meter) -> tuple[str, dict[str, Any]]:
         """The prompt, and for the trace what it holds."""
         corpus, task, room = episode.corpus, episode.task, self._room(episode.backbone)
         assert corpus is not None
@@ -154,7 +159,7 @@ class Direct(Harness):
             }
             prompt = render([Document(name, corpus.text(name)) for name in corpus.names if name in ends])
             return _without_middle(prompt, room), {"holds": "both ends"}
-        prompt, hits = _best_passages(corpus, task.question, render, room)
+        prompt, hits = _best_passages(corpus, task.question, render, room, meter)
         return prompt, {
             "holds": "passages",
             "hits": [[hit.document, hit.start_line, hit.end_line] for hit in hits],
@@ -180,11 +185,15 @@ def _without_middle(prompt: str, room: Room) -> str:
         tokens = int(min(tokens, count_tokens(kept)) / share)
 
 
-def _best_passages(corpus: Corpus, question: str, render: Render, room: Room) -> tuple[str, list[Hit]]:
+def _best_passages(
+    corpus: Corpus, question: str, render: Render, room: Room, meter: Meter
+) -> tuple[str, list[Hit]]:
     """They are shown in the order of the corpus."""
     texts: dict[Hit, str] = {}
     left = 1 - room.share(render([]))
-    for hit in corpus.search(question, top=room.tokens // _SHORT_PASSAGE_TOKENS + 1, quotes=False):
+    for hit in corpus.search(
+        question, top=room.tokens // _SHORT_PASSAGE_TOKENS + 1, quotes=False, meter=meter
+    ):
         text = hit.text
         if (share := room.share(text + _GAP)) <= left:
             texts[hit] = text

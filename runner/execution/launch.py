@@ -9,7 +9,9 @@ from evaluators.scoring.grader import Key
 from evaluators.scoring.grading import Gradebook
 from evaluators.store import Store
 from harness_core.corpus.documents.conversion import reading_report
-from harness_core.corpus.retrievers.retriever import IndexedCorpus
+from harness_core.corpus.retrievers.bm25.retriever import BM25
+from harness_core.corpus.retrievers.retriever import IndexedCorpus, Retriever
+from harness_core.corpus.source import CorpusSource
 from harness_core.errors import BadInput
 from runner.cli.cell_lines import cell_lines
 from runner.cli.progress import say
@@ -23,6 +25,7 @@ from runner.planning.checks import backbone_checks, distinct, machine_checks, ta
 from runner.planning.forecast import Outlook, outlooks
 from runner.planning.plan import Plan, gather
 from runner.planning.race import without_eliminated
+from runner.storage.indexing_costs import IndexingMeter
 from runner.storage.writer import writing
 
 _LARGE_PLAN_EPISODES = 50
@@ -43,12 +46,16 @@ def run_plan(plan: Plan, may_ask: bool) -> Store:
         checks = [*machine_checks(cells), *task_checks([each.planned for each in ahead if each.new])]
         gather(check for _, check in [*checks, *backbone_checks(backbones, settings.max_cost_usd)])
 
+        for cell in cells if settings.max_cost_usd is not None else ():
+            cell.retriever.require_price("max_cost_usd")
+
         warnings = [warning for cell in cells for warning in cell.harness.warnings()]
         expected = without_eliminated(plan, writer.store, ahead)
         say("\n".join([*dict.fromkeys(warnings), *plan_text.summary(plan, expected)]))
         if may_ask and sys.stdin.isatty() and sys.stderr.isatty():
             _confirm(plan, expected)
-        episode_jobs = _episode_jobs(ahead)
+        usd_left = None if settings.max_cost_usd is None else settings.max_cost_usd - writer.total_spend()
+        episode_jobs = _episode_jobs(ahead, IndexingMeter(writer.store.folder, usd_left))
         writer.record_plan(plan)
         writer.reopen({episode_id for each in ahead for episode_id in each.outgrown})
 
@@ -102,9 +109,9 @@ def _confirm(plan: Plan, ahead: Sequence[Outlook]) -> None:
         raise BadInput("Nothing was run.")
 
 
-def _episode_jobs(ahead: Sequence[Outlook]) -> list[EpisodeJob]:
+def _episode_jobs(ahead: Sequence[Outlook], meter: IndexingMeter) -> list[EpisodeJob]:
     """Task by task across cells, so that a sweep that is stopped early still gives a paired table."""
-    indexes = build_indexes(ahead)
+    indexes = build_indexes(ahead, meter)
     corpora = (corpus for outlook in ahead for episode in outlook.new if (corpus := episode.item.corpus))
     for line in reading_report(corpora):
         say(line)
@@ -130,13 +137,22 @@ def _episode_jobs(ahead: Sequence[Outlook]) -> list[EpisodeJob]:
     return [job for _, job in sorted(placed.values(), key=lambda pair: pair[0])]
 
 
-def build_indexes(ahead: Sequence[Outlook]) -> dict[tuple[int, str], IndexedCorpus]:
-    """By the retriever's `id` and the corpus's digest."""
+def build_indexes(
+    ahead: Sequence[Outlook], meter: IndexingMeter | None = None
+) -> dict[tuple[int, str], IndexedCorpus]:
+    """By the retriever's `id` and the corpus's digest.
+
+    Without a `meter` nothing is paid for, and BM25 stands in for a paid retriever.
+    """
     builds = {
-        (id(retriever), corpus.digest): partial(retriever.build, corpus)
+        (id(cell.retriever), corpus.digest): partial(_build, cell.retriever, corpus, meter)
         for outlook in ahead
-        for retriever in [outlook.planned.cell.retriever]
+        for cell in [outlook.planned.cell]
         for episode in outlook.new
         if (corpus := episode.item.corpus)
     }
     return dict(zip(builds, gather(builds.values()), strict=True))
+
+
+def _build(retriever: Retriever, corpus: CorpusSource, meter: IndexingMeter | None) -> IndexedCorpus:
+    return (BM25(name="bm25") if retriever.is_paid and not meter else retriever).build(corpus, meter)

@@ -5,6 +5,7 @@ from harness_core.digests import digest
 from harness_core.errors import BadInput
 from runner.planning.grid import Grid
 from runner.planning.plan import load_benchmarks
+from runner.storage.indexing_costs import IndexingMeter
 
 
 def only_corpus(grid: Grid) -> Corpus:
@@ -22,4 +23,4 @@ def only_corpus(grid: Grid) -> Corpus:
             f"The tasks of {data.benchmark.name} have documents of their own. "
             f"Name one, as in tasks={data.selected[0].task.id}"
         )
-    return Corpus.open(retrievers.popitem()[1].build(*sources.values()))
+    return Corpus.open(retrievers.popitem()[1].build(sources.popitem()[1], IndexingMeter()))

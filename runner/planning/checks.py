@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from harness_core.backbones.backbone import Backbone
+from harness_core.corpus.retrievers.retriever import Retriever
 from harness_core.errors import BadInput
 from runner.planning.cell import Cell
 from runner.planning.plan import PlannedCell
@@ -20,6 +21,8 @@ def machine_checks(cells: Sequence[Cell]) -> list[Check]:
     for cell in cells:
         checks[id(cell.harness)] = f"harness {cell.harness.name}", cell.harness.check_machine
         checks[id(cell.benchmark)] = f"benchmark {cell.benchmark.name}", cell.benchmark.check_machine
+        if "retriever" in cell.uses and type(cell.retriever).check_machine is not Retriever.check_machine:
+            checks[id(cell.retriever)] = f"retriever {cell.retriever.name}", cell.retriever.check_machine
         if cell.needs_sandbox:
             checks[id(cell.sandbox)] = f"sandbox {cell.sandbox.name}", cell.sandbox.check_machine
         if cell.benchmark.world == "desktop":

@@ -27,6 +27,7 @@ from runner.cli.progress import say
 from runner.config.stored import stored
 from runner.planning.plan import LoadedBenchmark, Plan, PlannedCell
 from runner.storage.files import DRAFTS, new_part, replace_files, replacing, write_rows
+from runner.storage.indexing_costs import indexing_spend
 from runner.storage.migration import migrate
 from runner.storage.recovery import Recovery
 from runner.storage.shelf import episode_shelf, grade_shelf
@@ -43,7 +44,7 @@ class StoreWriter:
 
     def total_spend(self) -> float:
         """What counts against the cap, in USD."""
-        return self.episodes.charged_usd() + self.grades.charged_usd()
+        return self.episodes.charged_usd() + self.grades.charged_usd() + indexing_spend(self.store.folder)
 
     def record_plan(self, plan: Plan) -> None:
         folder = self.store.folder

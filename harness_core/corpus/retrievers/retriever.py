@@ -2,13 +2,14 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
 from harness_core.cache import cached
 from harness_core.corpus.documents.formats import READERS_VERSION
 from harness_core.corpus.passages import Passage, Passages
+from harness_core.corpus.retrievers.meter import Meter
 from harness_core.corpus.source import CorpusSource
 from harness_core.digests import digest
 from harness_core.errors import BadInput
@@ -30,6 +31,8 @@ class Query:
     documents: frozenset[str] | None = None
     # Whether text in double quotes must occur as written. It need not when a whole question is the query.
     quotes: bool = True
+    # A retriever that pays for a search calls `meter.charge(tokens, usd)`, and the episode is charged.
+    meter: Meter = field(default_factory=Meter, compare=False)
 
 
 class Retriever(Component):
@@ -64,8 +67,19 @@ class Retriever(Component):
     def identity(self) -> dict[str, Any]:
         return super().identity() | {"version": f"{READERS_VERSION}.{_BEHAVIOUR_VERSION}.{self.version}"}
 
-    def build(self, source: CorpusSource) -> "IndexedCorpus":
-        """Makes what the cache lacks, for `Corpus.open`."""
+    @property
+    def is_paid(self) -> bool:
+        """Whether building its index can cost money."""
+        return False
+
+    def require_price(self, limit: str) -> None:
+        """Raises `BadInput` if it spends at an unknown price, so that the setting `limit` cannot hold."""
+
+    def check_machine(self) -> None:
+        """Raises `BadInput` if something that it needs is missing, such as a key. `plan` does not call it."""
+
+    def build(self, source: CorpusSource, meter: Meter | None = None) -> "IndexedCorpus":
+        """Makes what the cache lacks, for `Corpus.open`. `meter` is told what that costs."""
         folder = _text_index(source, self.has_plain_index)
         if type(self).prepare is Retriever.prepare:
             return IndexedCorpus(self, folder)

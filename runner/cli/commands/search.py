@@ -19,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     from harness_core.corpus.retrievers.retriever import DEFAULT_HITS
+    from harness_core.outcomes import Ended
     from harness_core.tools import Refused
     from runner.cli.progress import printable
     from runner.config.source import ConfigSource
@@ -31,7 +32,7 @@ def main(arguments: argparse.Namespace) -> int:
     corpus = only_corpus(compose_grid(ConfigSource.from_arguments(arguments)))
     try:
         hits = corpus.search(arguments.query, arguments.document, top)
-    except Refused as refusal:
+    except (Refused, Ended) as refusal:
         raise BadInput(str(refusal)) from None
     if arguments.format == "text":
         print(printable(corpus.describe(hits)))

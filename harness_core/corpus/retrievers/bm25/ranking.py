@@ -52,8 +52,17 @@ class Ranker:
         years, months = np.divmod(arrays.document_dates, PER_YEAR)
         self._months = (years * 12 + np.minimum(months, 11)).astype(np.float32)
 
-    def rank(self, query: ParsedQuery, documents: frozenset[str] | None, top: int) -> list[int]:
-        """The best passages, of the named documents or of all. None has a score of 0."""
+    def rank(
+        self,
+        query: ParsedQuery,
+        documents: frozenset[str] | None,
+        top: int,
+        nearness: tuple[Numbers, float] | None = None,
+    ) -> list[int]:
+        """The best passages, of the named documents or of all. None has a score of 0.
+
+        `nearness` is each passage's similarity to the query, and its weight beside BM25.
+        """
         if top < 1:
             return []
         postings, scores = self._postings, np.zeros(len(self._documents), np.float32)
@@ -63,6 +72,13 @@ class Ranker:
             postings.add_scores(scores, key, count * _SUBJECT_WEIGHT if key in naming else count)
         for key in query.minor_keys:
             postings.add_scores(scores, key, _MINOR_WEIGHT)
+        allowed = (
+            None
+            if documents is None
+            else np.array([name in documents for name in self._index.names]).repeat(self._passage_counts)
+        )
+        if nearness:
+            scores = _fused(scores, *nearness, allowed)
         news = [postings.holding(period + Dated.NEWS) for period in query.periods]
         if query.periods:
             scores[postings.holding_any(period + Dated.ROW for period in query.periods)] *= _ROW_FACTOR
@@ -73,8 +89,8 @@ class Ranker:
             scores *= focus.factors.repeat(self._passage_counts)
         for issue in query.issues:
             scores[self._passages_of_issue(issue)] *= _NAMED_ISSUE_FACTOR
-        if documents is not None:
-            scores *= np.array([name in documents for name in self._index.names]).repeat(self._passage_counts)
+        if allowed is not None:
+            scores *= allowed
 
         ranked: Iterator[int]
         if query.phrases:
@@ -175,6 +191,21 @@ class Ranker:
             elif not waiting:
                 break
         return chosen
+
+
+def _fused(scores: Numbers, similarities: Numbers, weight: float, allowed: Numbers | None) -> Numbers:
+    """Models spread their similarities differently, so those of the nearest tenth are scaled from 0 to 1."""
+    own = slice(None) if allowed is None else allowed
+    if not len(considered := similarities[own]):
+        return scores
+    place = len(considered) - 1 - min(max(len(considered) // NEAR, 10), len(considered) - 1)
+    floor = np.partition(considered, place)[place]
+    gains = (similarities - floor).clip(0) / (considered.max() - floor or 1)
+    fused: Numbers = scores + gains * np.float32(weight * (scores[own].max() or 1))
+    return fused
+
+
+NEAR = 10
 
 
 def _is_among(passages: Numbers, passage: int) -> bool:

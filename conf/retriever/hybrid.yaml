@@ -1,0 +1,2 @@
+# bm25 fused with embeddings, from a small local model or an endpoint.
+_target_: harness_core.corpus.retrievers.hybrid.retriever.Hybrid
