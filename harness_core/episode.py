@@ -205,7 +205,7 @@ class Episode:
         return local_gateway(self, tools)
 
     def charge(self, role: str, tokens: int, usd: float | None) -> None:
-        """Adds what a paid service other than a backbone cost to the episode's cost, and to `max_cost_usd`."""
+        """Counts a paid service other than a backbone in the episode's cost and in `max_cost_usd`."""
         if tokens or usd != 0:
             self.attempt.client.charge(Event(Kind.CHARGE, role, input_tokens=tokens, cost_usd=usd))
 

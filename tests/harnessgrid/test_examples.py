@@ -119,3 +119,9 @@ def test_every_export_is_there_and_has_a_docstring():
     for name in harnessgrid.__all__:
         value = getattr(harnessgrid, name)
         assert value.__doc__ and not value.__doc__.startswith(f"{name}("), name
+
+
+def test_a_retriever_is_swept_and_is_the_one_that_searches(sweep, endpoint):
+    sweep("harness=react", "retriever=overlap.Overlap", "retriever.least=1,9", "limit=1")
+    searches = {tool_results(body)[0][:11] for body in endpoint.requests if tool_results(body)}
+    assert searches == {"figures.txt", "Nothing was"}

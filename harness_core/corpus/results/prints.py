@@ -1,13 +1,16 @@
 """Follows one table row through the later documents that print it."""
 
+import math
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import combinations, groupby, islice, starmap
+from itertools import chain, groupby
 from typing import NamedTuple
 
 from harness_core.corpus.retrievers.bm25.index import Bounds, Index
+from harness_core.corpus.retrievers.bm25.periods import PER_YEAR, WHOLE_YEAR
 from harness_core.corpus.retrievers.bm25.postings import Postings
 from harness_core.corpus.retrievers.bm25.terms import Dated, number_key
 
@@ -22,7 +25,9 @@ _LETTERS = re.compile(r"[^\W\d_]{2,}")
 # A figure with fewer digits recurs by chance.
 _TELLING_DIGITS = 3
 # How many of a row's figures are looked up, and how many of the passages that hold them are read.
-_MOST_LOOKED_UP, _MOST_SEARCHED = 3, 3
+_MOST_LOOKED_UP, _MOST_SEARCHED = 8, 4
+# Rows in tables that are no near-copies must share so many figures.
+_LEAST_SHARED = 2
 
 
 @dataclass
@@ -91,7 +96,7 @@ class Prints:
         document, period = index.bounds(passage).document, index.arrays.line_periods.item(line)
         if not (index.arrays.document_dates.item(document) and row.figures and (period or row.telling)):
             return None
-        while later := self._later_print(row, period):
+        while later := self._later_print(row):
             row = later
         document = index.bounds(row.passage).document
         is_newest = index.newest_of_series[index.series[document]] == document
@@ -99,40 +104,50 @@ class Prints:
             row, is_newest or any(copy > row.passage for copy in index.reprints(row.passage)[-1:])
         )
 
-    def _later_print(self, row: Row, period: int) -> Row | None:
+    def _later_print(self, row: Row) -> Row | None:
         """The latest that is linked to it: by its table and period, or else by its figures."""
         index, heads = self._index, self._index.arrays.heads
-        own = index.bounds(row.passage)
-        starts = index.first_passages
-        first, reach = (
-            starts[own.document + 1],
-            starts[min(own.document + 1 + _NEXT_DOCUMENTS, len(starts) - 1)],
-        )
-        copies = [copy for copy in index.reprints(row.passage) if copy >= first]
-        end = max(reach, copies[-1] + 1 if copies else 0)
-        if period and index.arrays.line_periods.item(row.line):
+        own, period = index.bounds(row.passage), index.arrays.line_periods.item(row.line)
+        first = index.first_passages[own.document + 1]
+        reach = index.first_passages[min(own.document + 1 + _NEXT_DOCUMENTS, len(index.names))]
+        copies = {copy for copy in index.reprints(row.passage) if copy >= first}
+        end = max(reach, max(copies, default=0) + 1)
+        if period:
             later = self._postings.holding_within(period + Dated.ROW, first, end)
-            linked = set(copies).intersection(later.tolist())
+            linked = copies.intersection(later.tolist())
             # A revision can leave two prints of a short table with no row in common.
             if not linked and own.title_end:
                 linked.update(later[heads[later] == heads[row.passage]].tolist())
             for passage, bounds in self._latest_first(linked, own.document):
                 if found := self._by_period(row, period, passage, bounds):
                     return found
+            if not linked and copies and min(copies) < reach and self._has_moved_on(min(copies), period):
+                return None
             end = reach
         # A later print may have a garbled label, or stand in a table that was rearranged.
-        longest = sorted(row.telling, key=lambda figure: (-len(figure), figure))[:_MOST_LOOKED_UP]
-        keys = [number_key(figure.lstrip("-")) for figure in longest]
-        holders = [set(self._postings.holding_within(key, first, end).tolist()) for key in keys]
-        alike = (
-            set(copies)
-            .intersection(set().union(*holders))
-            .union(*starmap(set.intersection, combinations(holders, 2)))
+        sought = sorted(row.telling, key=lambda figure: (-len(figure), figure))[:_MOST_LOOKED_UP]
+        keys = (number_key(figure.lstrip("-")) for figure in sought)
+        held = Counter(
+            chain.from_iterable(self._postings.holding_within(key, first, end).tolist() for key in keys)
         )
-        for passage, bounds in islice(self._latest_first(alike, own.document), _MOST_SEARCHED):
-            if found := self._by_figures(row, longest, passage, bounds, is_copy=passage in copies):
+        alike = {
+            passage
+            for passage, count in held.most_common(_MOST_SEARCHED)
+            if count >= _LEAST_SHARED or passage in copies
+        }
+        for passage, bounds in self._latest_first(alike, own.document):
+            if found := self._by_figures(row, sought, passage, bounds, is_copy=passage in copies):
                 return found
         return None
+
+    def _has_moved_on(self, passage: int, period: int) -> bool:
+        """Whether it is the start of a table whose rows are all dated, and later than the period."""
+        bounds, arrays = self._index.bounds(passage), self._index.arrays
+        periods = list(filter(None, arrays.line_periods[bounds.first_line : bounds.last_line + 1].tolist()))
+        is_year = period % PER_YEAR == WHOLE_YEAR
+        alike = [own for own in periods if (own % PER_YEAR == WHOLE_YEAR) == is_year]
+        is_start = bounds.start <= bounds.header_start
+        return is_start and len(periods) == arrays.row_counts.item(passage) and min(alike, default=0) > period
 
     def _latest_first(self, passages: set[int], document: int) -> Iterator[tuple[int, Bounds]]:
         """Those that are tables of the same periodical as the document."""
@@ -158,24 +173,23 @@ class Prints:
         return best if is_sole and abs(len(best.figures) - len(row.figures)) <= len(row.figures) / 3 else None
 
     def _by_figures(
-        self, row: Row, longest: list[str], passage: int, bounds: Bounds, *, is_copy: bool
+        self, row: Row, sought: list[str], passage: int, bounds: Bounds, *, is_copy: bool
     ) -> Row | None:
-        """A row with most of the figures or, in a near-copy of the table, with the label and some of them."""
-        telling, periods = row.telling, self._index.arrays.line_periods
+        """A row with much the same figures or, in a near-copy of the table, with the label and some of them."""
+        periods, telling = self._index.arrays.line_periods, row.telling
         text = self._index.text[bounds.start : bounds.end].replace(b",", b"")
-        places = (text.find(figure.lstrip("-").encode()) for figure in longest)
-        for line in sorted(
-            {bounds.first_line + text.count(b"\n", 0, place) for place in places if place >= 0}
-        ):
-            if periods[line] and periods[line] != periods[row.line]:
+        places = (text.find(figure.lstrip("-").encode()) for figure in sought)
+        lines = Counter(bounds.first_line + text.count(b"\n", 0, place) for place in places if place >= 0)
+        for line, _ in lines.most_common(2):
+            # December's figures are often the year's too, so a row of another period is never a print.
+            if periods[line] and periods[row.line] and periods[line] != periods[row.line]:
                 continue
             other = self.row(passage, line)
-            shared, has_label = len(telling.intersection(other.figures)), row.label == other.label
-            if (
-                shared > len(telling) / 3
-                if is_copy and has_label
-                else shared > 2 and shared > len(telling | other.telling) * 2 / 3 and (has_label or is_copy)
-            ):
+            shared, has_label = len(telling & other.telling), row.label == other.label
+            if is_copy and has_label and shared > len(telling) / 3:
+                return other
+            is_related = is_copy or has_label or (periods[line] and periods[row.line])
+            if is_related and shared >= _LEAST_SHARED and _are_near(telling, other.telling):
                 return other
         return None
 
@@ -193,3 +207,10 @@ class Prints:
         while last + 1 < len(header_starts) and header_starts[last + 1] == own.header_start:
             last += 1
         return len(self._lines_of(period, index.bounds(first).first_line, index.bounds(last).last_line)) == 1
+
+
+def _are_near(figures: set[str], others: set[str]) -> bool:
+    """Whether most of both rows' figures are equal, or differ no more than a small revision makes them."""
+    values = list(map(float, others))
+    near = sum(any(math.isclose(own, value, rel_tol=0.01) for value in values) for own in map(float, figures))
+    return near > max(len(figures), len(others)) * 2 / 3

@@ -27,7 +27,7 @@ TOKENS_A_TEXT = 1000
 
 
 def embeddings(body):
-    """OpenAI's rules: at most 2,048 texts, none of them empty. The rows come in any order, with their index."""
+    """OpenAI's rules: at most 2,048 texts, none of them empty. Each row carries its index."""
     texts = body["input"]
     if not (body["model"] and 0 < len(texts) <= 2048 and all(texts)):
         return Error(400, "'$.input' is invalid")

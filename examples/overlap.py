@@ -1,0 +1,22 @@
+"""A retriever that ranks passages by how many of the query's words they hold."""
+
+import re
+
+from harnessgrid import Passages, Query, Retriever
+
+
+def words(text: str) -> set[str]:
+    return set(re.findall(r"\w+", text.casefold()))
+
+
+class Overlap(Retriever):
+    least: int = 1
+
+    def prepare(self, passages: Passages):
+        return [words(passage.text) for passage in passages]
+
+    def search(self, query: Query, passages: Passages):
+        wanted = words(query.text)
+        counts = [len(wanted & own) for own in passages.prepared]
+        best_first = sorted(range(len(passages)), key=lambda number: -counts[number])
+        return (passages[number] for number in best_first if counts[number] >= self.least)
