@@ -28,6 +28,8 @@ class Kind(StrEnum):
     # Any other outside effect. `name`: search, read, calculate, ... `data`: `request` and what it found.
     # Where a tool's message repeats its `text`, `events/` has only its place there, as `data.text_in`.
     EFFECT = "effect"
+    # Money spent outside a model call, such as on embedding a query. `role`: who spent it. Never replayed.
+    CHARGE = "charge"
     # A change in a harness's own state, such as admitted evidence. `name` and `data` are the harness's.
     NOTE = "note"
     # Closes an attempt. `name`: the outcome. `text`: the answer. `data`: `reason`, `citations`, `collected`.

@@ -11,7 +11,7 @@ from harness_core.trace.effect_texts import without_repeated_texts
 from harness_core.trace.events import Event, Kind
 
 _TOKENS = ("input_tokens", "cached_tokens", "output_tokens")
-_CALLS = {Kind.REQUEST, Kind.FAILURE, Kind.REPLY}
+_CALLS = {Kind.REQUEST, Kind.FAILURE, Kind.REPLY, Kind.CHARGE}
 
 
 def without_settled_requests(events: list[Event]) -> list[Event]:

@@ -10,7 +10,7 @@ from itertools import chain, groupby
 from typing import NamedTuple
 
 from harness_core.corpus.retrievers.bm25.index import Bounds, Index
-from harness_core.corpus.retrievers.bm25.periods import PER_YEAR, WHOLE_YEAR
+from harness_core.corpus.retrievers.bm25.periods import PER_YEAR, WHOLE_YEAR, periods_in
 from harness_core.corpus.retrievers.bm25.postings import Postings
 from harness_core.corpus.retrievers.bm25.terms import Dated, number_key
 
@@ -97,12 +97,29 @@ class Prints:
         if not (index.arrays.document_dates.item(document) and row.figures and (period or row.telling)):
             return None
         while later := self._later_print(row):
+            if self._is_another_snapshot(row, later):
+                return LastPrint(row, is_certain=False)
             row = later
         document = index.bounds(row.passage).document
         is_newest = index.newest_of_series[index.series[document]] == document
         return LastPrint(
             row, is_newest or any(copy > row.passage for copy in index.reprints(row.passage)[-1:])
         )
+
+    def _is_another_snapshot(self, row: Row, later: Row) -> bool:
+        """Holdings "as of June 30" are not revised by those as of July 31, however alike the two tables are.
+
+        Such a table has its date in the title or the header. Its rows have none, or one in the future.
+        """
+        index = self._index
+        own, other = index.bounds(row.passage), index.bounds(later.passage)
+        year = index.arrays.line_periods.item(row.line) // PER_YEAR
+        if (
+            0 < year <= index.arrays.document_dates.item(own.document) // PER_YEAR
+            or row.figures == later.figures
+        ):
+            return False
+        return periods_in(index.head(own)) != periods_in(index.head(other))
 
     def _later_print(self, row: Row) -> Row | None:
         """The latest that is linked to it: by its table and period, or else by its figures."""
@@ -175,7 +192,7 @@ class Prints:
     def _by_figures(
         self, row: Row, sought: list[str], passage: int, bounds: Bounds, *, is_copy: bool
     ) -> Row | None:
-        """A row with much the same figures or, in a near-copy of the table, with the label and some of them."""
+        """A row with much the same figures or, in a near-copy, with the same label and some of them."""
         periods, telling = self._index.arrays.line_periods, row.telling
         text = self._index.text[bounds.start : bounds.end].replace(b",", b"")
         places = (text.find(figure.lstrip("-").encode()) for figure in sought)

@@ -57,6 +57,33 @@ def test_a_row_with_a_name_is_followed_and_undated_documents_have_no_last(tmp_pa
     assert "print" not in shown(corpus_of(tmp_path / "b", dict(zip("ab", texts, strict=True))), "Ohio")
 
 
+def test_a_table_of_another_date_revises_nothing(tmp_path):
+    def holdings(date, banks):
+        return table(
+            f"Table 1. Holdings, {date}", "Bond | All | Banks", f"Long | 2244 | {banks}", "Short | 999 | 111"
+        )
+
+    files = {
+        "survey_1965_05.md": holdings("March 1965", 307),
+        "survey_1965_06.md": holdings("April 1965", 316),
+    }
+    assert "Last print" not in shown(corpus_of(tmp_path, files), "long bond")
+
+
+def test_a_row_is_followed_into_a_table_where_most_figures_were_revised_a_little(tmp_path):
+    files = {
+        "bulletin_2009_12.md": table(
+            "Table 1. Sums", "Month | A", "Dec 2008 | 237811 | 46772 | 289566 | -6507"
+        ),
+        "bulletin_2010_03.md": table(
+            "Table 7. Totals", "Date | B", "2008-Dec | 237786 | 46772 | 289540 | -6507"
+        ),
+    }
+    assert "Last print: bulletin_2010_03.md line 5, changed" in shown(
+        corpus_of(tmp_path, files), "December 2008", "*2009*"
+    )
+
+
 @pytest.mark.parametrize(
     ("cells", "figures"),
     [
