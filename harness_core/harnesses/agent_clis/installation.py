@@ -39,8 +39,11 @@ _PASSED_ON = re.compile(
     r"|UV_.*(INDEX|TLS|LINKS).*",
     re.IGNORECASE,
 )
-# Within the folder: links to the programs that the line added, and a file that is written last.
-_PROGRAMS, _VERSION = "programs", "version.txt"
+# Within the folder: links to the programs that the line added, scripts that start its interpreters, and a
+# file that is written last.
+_PROGRAMS, _INTERPRETERS, _VERSION = "programs", "interpreters", "version.txt"
+# Raise it when the folder is laid out in another way.
+_LAYOUT = 1
 
 
 class InstallFailed(Exception):
@@ -62,7 +65,7 @@ class Installation:
     def shell_set_up(self) -> str:
         """The agent's line finds what was installed first, while the model's commands keep the image's."""
         return f"""PATH=$PATH:{self.mount_point}/{_PROGRAMS}
-            for program in {self.mount_point}/{{{_PROGRAMS}/*,bin/{{python,python3,node}}}}; do
+            for program in {self.mount_point}/{{{_PROGRAMS},{_INTERPRETERS}}}/*; do
                 [ -x "$program" ] && hash -p "$program" "${{program##*/}}"
             done"""
 
@@ -118,7 +121,9 @@ class Installation:
     @property
     def _folder(self) -> Path:
         used = {name: checksum for name, checksum in self.own_files.checksums.items() if name in self.line}
-        return cache_folder() / "agents" / digest([self.line, self._packages, used, platform.machine()])
+        return (
+            cache_folder() / "agents" / digest([_LAYOUT, self.line, self._packages, used, platform.machine()])
+        )
 
     def _install(self, folder: Path) -> None:
         print(f"Installing an agent, once: {self.line or ' '.join(self.needs)}", file=sys.stderr)
@@ -139,17 +144,25 @@ class Installation:
             _run(f'export PATH="$PREFIX/bin:$PATH"\n{self.line}', work, _variables(folder, Path(scratch)))
         added = sorted(set(_below(folder)) - before)
         version = _named_versions(folder, self.line) or _content_version(folder, added)
-        (folder / _PROGRAMS).mkdir(exist_ok=True)
         for path in added:
             _relocate(path, folder, self.mount_point)
-        programs = [path for path in added if _is_program(path.relative_to(folder))]
+        self._expose(folder, [path for path in added if _is_program(path.relative_to(folder))])
+        (folder / "version.draft").write_text(version, "utf-8")
+        (folder / "version.draft").rename(folder / _VERSION)
+
+    def _expose(self, folder: Path, programs: Sequence[Path]) -> None:
+        for each in (folder, folder / _PROGRAMS, folder / _INTERPRETERS):
+            each.mkdir(exist_ok=True)
+            each.chmod(0o755)  # The user in a sandbox may be anyone.
         for path in [*programs, *_programs_of(folder, self.needs)]:
             with suppress(FileExistsError):
                 (folder / _PROGRAMS / path.name).symlink_to(".." / path.relative_to(folder))
-        for each in (folder, folder / _PROGRAMS):
-            each.chmod(0o755)
-        (folder / "version.draft").write_text(version, "utf-8")
-        (folder / "version.draft").rename(folder / _VERSION)
+        for name in ("python", "python3", "node"):
+            if (folder / "bin" / name).exists():
+                # Python finds its library by the path that it was called with, so a link would not do.
+                script = folder / _INTERPRETERS / name
+                script.write_text(f'#!/bin/sh\nexec {self.mount_point}/bin/{name} "$@"\n', "utf-8")
+                script.chmod(0o755)
 
 
 def _variables(folder: Path, scratch: Path) -> dict[str, str]:

@@ -102,33 +102,31 @@ class ProgramHistory:
 class ToolNames:
     """The tools of one request. Ours go by the names that they have in every other harness."""
 
-    def __init__(self, tools: Sequence[Json], ours: Collection[str]) -> None:
-        functions = [tool["function"] for tool in tools]
-        offered = {each["name"] for each in functions}
+    def __init__(self, tools: Sequence[Json], ours: Collection[str], own_tools: bool = True) -> None:
+        """Without `own_tools`, the model neither sees nor can call any tool of the program's own."""
+        functions = {tool["function"]["name"]: tool["function"] for tool in tools}
+        bare = {name: _SERVER_PREFIX.sub("", name) for name in functions}
+        # A program that puts a prefix before ours may have a `read` of its own.
+        served = {name for name in functions if name != bare[name] and bare[name] in ours}
+        served = served or functions.keys() & ours
+        self._hidden = set() if own_tools else functions.keys() - served
+        visible = functions.keys() - self._hidden
         self.schemas: list[ToolSchema] = []
-        # The names that the model sees for our tools.
-        self.served: set[str] = set()
+        # The program's name for each tool, by the model's.
         self._shown: dict[str, str] = {}
-        bare_names = {name: _SERVER_PREFIX.sub("", name) for name in offered}
-        prefixed = {name for name, bare in bare_names.items() if bare != name and bare in ours}
-        # A program that prefixes ours may have a `read` of its own.
-        served = prefixed or offered & set(ours)
-        for each in functions:
-            name = each["name"]
-            if name in prefixed and bare_names[name] not in offered:
-                name = bare_names[name]
-            self._shown[name] = each["name"]
-            if each["name"] in served:
-                self.served.add(name)
-            parameters = each.get("parameters") or {"type": "object", "properties": {}}
-            self.schemas.append(ToolSchema(name, each.get("description") or "", parameters))
+        for name, function in functions.items():
+            if name in visible:
+                seen = bare[name] if name in served and bare[name] not in visible else name
+                self._shown[seen] = name
+                parameters = function.get("parameters") or {"type": "object", "properties": {}}
+                self.schemas.append(ToolSchema(seen, function.get("description") or "", parameters))
+
+    def offers(self, name: str | None) -> bool:
+        return name in self._shown
 
     def shown(self, name: str) -> str:
-        """The name by which the program knows a tool that the model called."""
-        return self._shown.get(name, name)
-
-    def is_own(self, name: str) -> bool:
-        return name in self._shown and name not in self.served
+        """The name by which the program knows a tool that the model called, or one that it will refuse."""
+        return self._shown.get(name) or (f"no_{name}" if name in self._hidden else name)
 
 
 def _joined(messages: Iterator[Message]) -> list[Message]:

@@ -10,7 +10,7 @@ from harness_core.episode import Episode
 from harness_core.harnesses.gateway.conversation import ProgramHistory, ToolNames
 from harness_core.harnesses.gateway.demands import Demands
 from harness_core.harnesses.loop import LAST_TURN, carry_out
-from harness_core.messages import Message, Reply, ToolCall, ToolSchema
+from harness_core.messages import Message, Reply, ToolCall
 from harness_core.outcomes import Ended, Outcome
 from harness_core.tools import Finish, Shown, Tool
 
@@ -38,7 +38,6 @@ class MeteredWork:
         own_tools: bool = True,
         most_calls: int | None = None,
     ) -> None:
-        """Without `own_tools`, the model neither sees nor can call any tool of the program's own."""
         self.episode = episode
         self.schemas = [tool.schema for tool in tools]
         self._by_name = {tool.name: tool for tool in tools}
@@ -56,20 +55,16 @@ class MeteredWork:
         history = self._replies.history(chat)
         if not history:
             raise ValueError("it has no messages")
-        return history, ToolNames(tools, self._by_name)
+        return history, ToolNames(tools, self._by_name, self._own_tools)
 
     async def ask(self, history: list[Message], names: ToolNames, demands: Demands) -> Turn:
-        tools = [tool for tool in names.schemas if self._own_tools or tool.name in names.served]
-        reply = await self.episode.ask_model(self._request(history, names, demands), tools)
+        reply = await self.episode.ask_model(self._request(history, names, demands), names.schemas)
         calls = reply.message.tool_calls
-        if not self._own_tools:
-            # The program tells the model that there is no such tool.
-            calls = tuple(replace(c, name=f"no_{c.name}") if names.is_own(c.name) else c for c in calls)
         allowed = [replace(call, name=names.shown(call.name)) for call in calls if self._spend(call)]
         if calls and not allowed:
             raise Ended(Outcome.BUDGET_EXHAUSTED, f"all {self._most_calls} tool calls were used")
         shown = self._replies.show(history, demands.applied(reply.message), allowed)
-        return Turn(reply, replace(reply, message=shown), _mistake_in(reply, tools))
+        return Turn(reply, replace(reply, message=shown), _mistake_in(reply, names))
 
     async def carry_out(self, call: ToolCall) -> Shown | Finish[Any]:
         async with self._calling:
@@ -79,7 +74,7 @@ class MeteredWork:
         episode = self.episode
         notices = demands.notices()
         if episode.budget.announce_last_turn and (episode.turns_left == 1 or self._calls_left == 0):
-            can_finish = self._finish in names.served
+            can_finish = names.offers(self._finish)
             notices.append(LAST_TURN.format(finish=self._finish) if can_finish else _LAST_TURN_WITHOUT_A_TOOL)
         self._notices[len(history) - 1, history[-1].id] = notices
 
@@ -105,9 +100,9 @@ class MeteredWork:
         return True
 
 
-def _mistake_in(reply: Reply, tools: Sequence[ToolSchema]) -> str | None:
+def _mistake_in(reply: Reply, names: ToolNames) -> str | None:
     for call in () if reply.cut_off else reply.message.tool_calls:
-        if all(tool.name != call.name for tool in tools):
+        if not names.offers(call.name):
             return f"the model called {call.name}, which is no tool"
         if call.parsed_arguments is None:
             return f"the model called {call.name} with arguments that are not JSON"

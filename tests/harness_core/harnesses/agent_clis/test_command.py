@@ -153,7 +153,11 @@ async def test_a_script_installs_once_and_runs_in_an_image_with_no_interpreter(p
     monkeypatch.setenv("PROVIDER_KEY", "HIDDEN")
     (tmp_path / "agent").write_text(f"#!/usr/bin/env python3{CLIENT}{ASK}")
     script = f'echo "[$PROVIDER_KEY]" >>{tmp_path}/runs; install -D agent ~/.local/bin/agent'
-    harness = Command(command="! env python3 -V >&2 && agent", install=script, files=[tmp_path / "agent"])
+    harness = Command(
+        command="! env python3 -V >&2 && python -c 'import ssl' && agent",
+        install=script,
+        files=[tmp_path / "agent"],
+    )
     harness.check_machine()
     assert harness.cli_version.startswith("files ") and harness.warnings() == []
     assert await play(harness, programs=["cat", "mkdir", "rm", "tail", "env", "grep"]) == "4400"

@@ -61,19 +61,25 @@ def test_only_inline_pictures_of_known_types_reach_a_model_that_sees():
         assert not message.images and "cannot be shown" in message.text
 
 
+def names_of(offered, own_tools=True):
+    return ToolNames([{"function": {"name": name}} for name in offered], {"read", "submit"}, own_tools)
+
+
 @pytest.mark.parametrize(
-    ("offered", "seen", "served"),
+    ("offered", "seen"),
     [
-        (["mcp__harness__read", "Read"], ["read", "Read"], {"read"}),
-        (
-            ["harness_read", "read", "harness_submit"],
-            ["harness_read", "read", "submit"],
-            {"harness_read", "submit"},
-        ),
-        (["read", "harness_other"], ["read", "harness_other"], {"read"}),
+        (["mcp__harness__read", "Read"], ["read", "Read"]),
+        (["harness_read", "read", "harness_submit"], ["harness_read", "read", "submit"]),
+        (["read", "harness_other"], ["read", "harness_other"]),
     ],
 )
-def test_our_tools_lose_their_prefix_unless_the_name_is_taken(offered, seen, served):
-    names = ToolNames([{"function": {"name": name}} for name in offered], {"read", "submit"})
-    assert [tool.name for tool in names.schemas] == seen and names.served == served
+def test_our_tools_lose_their_prefix_unless_the_name_is_taken(offered, seen):
+    names = names_of(offered)
+    assert [tool.name for tool in names.schemas] == seen
     assert [names.shown(name) for name in seen] == offered
+
+
+def test_a_programs_own_tools_can_be_put_out_of_reach():
+    names = names_of(["bash", "read", "harness_read"], own_tools=False)
+    assert [tool.name for tool in names.schemas] == ["read"]
+    assert (names.shown("read"), names.shown("bash")) == ("harness_read", "no_bash")
