@@ -16,6 +16,7 @@ from runner.execution.scheduling.ledger import Ledger
 MOST_JOBS_IN_FLIGHT = 2048
 # More jobs than permits, so that a request is ready whenever one comes free.
 _JOBS_PER_PERMIT = 1.25
+_MOST_RESTING_PER_PERMIT = 3
 # The last jobs start early and share the permits, or the endpoint would idle while a few stragglers finish.
 _LAST_JOBS_PER_PERMIT = 2
 # With fewer permits than this there is little to idle, and jobs are better kept in order.
@@ -150,6 +151,7 @@ class Backlog:
             self._running_by_endpoint.subtract(entry.endpoints)
         for key in entry.endpoints:
             self._endpoints[key].suspects.pop(job_id, None)
+            self._endpoints[key].resting.discard(job_id)
         if is_finished:
             count, total = self._finished_costs.get(entry.kind, (0, 0.0))
             self._finished_costs[entry.kind] = count + 1, total + entry.spent
@@ -176,6 +178,8 @@ class Backlog:
             # their jobs spend little of their time in calls.
             healthy = self._running_by_endpoint[key] - len(endpoint.suspects)
             limit = endpoint.limit.value
+            # So do jobs that wait out a refusal, since the endpoint may have room meanwhile.
+            healthy -= min(len(endpoint.resting), limit * _MOST_RESTING_PER_PERMIT)
             is_full = not entry.job.environment and healthy >= int(limit * _JOBS_PER_PERMIT)
             is_among_the_last = len(self._queue(entry)) <= limit * _LAST_JOBS_PER_PERMIT
             if endpoint.given_up or (is_full and not (is_among_the_last and limit >= _PERMITS_WORTH_FILLING)):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from harness_core.backbones.backbone import Backbone
 from harness_core.backbones.gate import LEAST_REPLY_TOKENS, UNTIMED_TOKENS_PER_SECOND, CallReport, Result
-from runner.execution.scheduling.concurrency import AdaptiveLimit
+from runner.execution.scheduling.concurrency import AdaptiveLimit, Sent
 
 _FAILURES_OF_AN_OUTAGE = 5
 _FIRST_PROBE_SECONDS = 1.0
@@ -76,6 +76,8 @@ class Endpoint:
         self.given_up: str | None = None
         # The jobs whose current call has met an ambiguous failure, and when it first did.
         self.suspects: dict[str, float] = {}
+        # The jobs that wait out a refusal before they ask again.
+        self.resting: set[str] = set()
         self._requests = Quota(min(filter(None, (b.requests_per_minute for b in backbones)), default=None))
         self._tokens = Quota(min(filter(None, (b.tokens_per_minute for b in backbones)), default=None))
         self._patience = max(backbone.outage_seconds for backbone in backbones)
@@ -101,16 +103,17 @@ class Endpoint:
         """When a quota or a pause next lets a request through."""
         return max(self._requests.free_at, self._tokens.free_at, self._next_probe if self.is_down else 0)
 
-    def send(self, tokens: int, now: float) -> None:
+    def send(self, tokens: int, now: float) -> Sent:
         self.in_flight += 1
         self._requests.use(1, now)
         self._tokens.use(tokens, now)
+        return self.limit.sent(self.in_flight)
 
     def release(self, tokens_claimed: int, tokens_used: int = 0) -> None:
         self.in_flight -= 1
         self._tokens.correct(tokens_used - tokens_claimed)
 
-    def learn(self, report: CallReport, job_id: str, sent_at: float, now: float) -> None:
+    def learn(self, report: CallReport, job_id: str, sent: Sent, sent_at: float, now: float) -> None:
         """Called after `release`, for a request that the endpoint itself answered or failed."""
         was_probe = self._down_since is not None and sent_at > self._down_since
         if report.result in _ANSWERS:
@@ -129,7 +132,8 @@ class Endpoint:
                 self._overloaded_at = now
             return
         if report.result == Result.RATE_LIMITED:
-            self.limit.refused()
+            self.limit.refused(sent)
+            self.resting.add(job_id)
         if not self._speaks_of_the_endpoint(report.result, job_id, now) and not self.is_down:
             return
         if not self._failures:

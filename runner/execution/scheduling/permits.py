@@ -9,6 +9,7 @@ from harness_core.backbones.gate import CallReport, Permit, Reserve, Result
 from harness_core.outcomes import Ended, Outcome
 from runner.execution.pool.pool import Link
 from runner.execution.pool.protocol import PermitRequest, Refusal
+from runner.execution.scheduling.concurrency import Sent
 from runner.execution.scheduling.endpoint import Endpoint
 from runner.execution.scheduling.ledger import Ledger
 
@@ -31,6 +32,7 @@ class _Call:
     # How many calls its job has made in this run.
     earlier_calls: int
     sent_at: float | None = None
+    sent: Sent | None = None
     # The limit on its reply that the cap has paid for.
     reply_tokens: int = 0
 
@@ -59,6 +61,7 @@ class Permits:
         call = _Call(link, ask.ticket, ask.job_id, ask.reserve, seniority, earlier_calls)
         self._calls[link, ask.ticket] = call
         self._waiting[ask.reserve.endpoint].append(call)
+        self.endpoints[ask.reserve.endpoint].resting.discard(ask.job_id)
 
     def report(self, link: Link, report: CallReport, now: float) -> str:
         """Returns the id of the job that made the call."""
@@ -66,8 +69,8 @@ class Permits:
         self._release(call, report.cost_usd, report.tokens)
         endpoint = self.endpoints[call.reserve.endpoint]
         endpoint.replies_seen.add(report, call.reply_tokens)
-        if report.result not in (Result.STOPPED, Result.ADJUSTED) and call.sent_at is not None:
-            endpoint.learn(report, call.job_id, call.sent_at, now)
+        if report.result not in (Result.STOPPED, Result.ADJUSTED) and call.sent and call.sent_at is not None:
+            endpoint.learn(report, call.job_id, call.sent, call.sent_at, now)
         return call.job_id
 
     def withdraw(self, link: Link, ticket: int, may_have_been_sent: bool = False) -> None:
@@ -157,7 +160,7 @@ class Permits:
 
     def _send(self, call: _Call, endpoint: Endpoint, now: float) -> None:
         call.sent_at = now
-        endpoint.send(call.reserve.tokens, now)
+        call.sent = endpoint.send(call.reserve.tokens, now)
         self._in_flight_by_server[endpoint.backbone.server] += 1
         self._ledger.reserve(call.cost_usd)
         lowered = call.reply_tokens if call.reply_tokens < call.reserve.most_reply_tokens else None

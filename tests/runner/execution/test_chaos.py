@@ -98,9 +98,8 @@ def test_chaos(cli, overrides, store, tmp_path, endpoint):
 
     assert results(cli, store) == results(cli, tmp_path / "calm")
     repeated = unreliable.served.total() - calls
-    in_flight_at_kills = sum(
-        (row["kind"], row["name"]) == ("failure", "stopped") for row in rows(store, "events")
-    )
+    cut = [row for row in rows(store, "events") if row["kind"] == "request" or row["name"] == "stopped"]
+    in_flight_at_kills = len(cut)
     print(
         f"{QUESTIONS * 3} episodes, {KILLS} kills, "
         f"{in_flight_at_kills} calls in flight at them, {repeated} served twice"

@@ -24,9 +24,10 @@ def simulate(capacity, seconds=120, noise=0.0, seed=0):
         limit.observe(len(replies_at), now)
         for _ in range(limit.value - len(replies_at)):
             sent += 1
+            request = limit.sent(len(replies_at) + 1)
             if len(replies_at) >= capacity(now) or chance.random() < noise:
                 refused += 1
-                limit.refused()
+                limit.refused(request)
             else:
                 heapq.heappush(replies_at, now + 2 * chance.lognormvariate(0, 0.5))
         busy.append(min(len(replies_at) / capacity(now), 1))

@@ -13,8 +13,9 @@ def endpoint_with(*settings, in_flight=0):
 
 
 def end(endpoint, result, job, sent_at, now):
+    sent = endpoint.limit.sent(endpoint.in_flight)
     endpoint.release(0)
-    endpoint.learn(CallReport(0, result, reason="why"), str(job), sent_at, now)
+    endpoint.learn(CallReport(0, result, reason="why"), str(job), sent, sent_at, now)
     endpoint.check_patience(now)
 
 
