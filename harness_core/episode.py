@@ -92,15 +92,10 @@ class Episode:
         return None if self.budget.turns is None else self.budget.turns - self.used.turns
 
     @property
-    def is_out_of_tokens(self) -> bool:
-        limit = self.attempt.total_tokens
-        return limit is not None and self.attempt.tokens_used >= limit
-
-    @property
     def exhaustion(self) -> Ended | None:
         """The ending that is due once a budget for all roles together is spent."""
         attempt = self.attempt
-        if self.is_out_of_tokens:
+        if attempt.total_tokens is not None and attempt.tokens_used >= attempt.total_tokens:
             return Ended(Outcome.BUDGET_EXHAUSTED, f"all {attempt.total_tokens:,} tokens were used")
         if attempt.usd is not None and attempt.usd_used >= attempt.usd:
             return Ended(Outcome.BUDGET_EXHAUSTED, f"all ${attempt.usd:g} of budget.usd was spent")

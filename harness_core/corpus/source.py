@@ -42,6 +42,8 @@ class CorpusSource:
     files: tuple[tuple[str, Path], ...]
     # The names of the pictures and the like that lay beside the documents.
     left_out: tuple[str, ...] = field(default=(), compare=False)
+    # The folder that it was read from, and what in that folder was excluded.
+    origin: tuple[str, ...] = field(default=(), compare=False)
 
     @classmethod
     def of_files(cls, files: Mapping[str, Path]) -> Self:
@@ -75,9 +77,17 @@ class CorpusSource:
         if not documents:
             pictures = ", only pictures and the like. Run OCR on those that hold text" if files else ""
             raise BadInput(f"The corpus folder {folder} holds no documents{pictures}.")
+        places = [path.resolve() for path in (folder, *exclude)]
         return replace(
-            cls.of_files(documents), left_out=tuple(name for name in files if name not in documents)
+            cls.of_files(documents),
+            left_out=tuple(name for name in files if name not in documents),
+            origin=tuple(str(path) for path in places if path.is_relative_to(places[0])),
         )
+
+    @cached_property
+    def place(self) -> str:
+        """A digest of where the documents lie, which an edit does not change."""
+        return digest(ascii(self.origin or self.files))
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -19,6 +19,7 @@ class Kind(StrEnum):
     # only if no reply or failure followed it: the call was lost, and stays charged as an estimate.
     REQUEST = "request"
     # A request that brought no reply. `name`: the kind of failure. `text`: what the provider said.
+    # It has tokens and `data.reply` if a reply came that the set-up or a lowered limit had spoiled.
     FAILURE = "failure"
     # A model's reply. `name`: the backbone. `key`: the request's hash. `data`: `Message.details`, with
     # `message` (its id), `cut_off`, `tools` (the id of the set), and the request: `kept` leading messages of

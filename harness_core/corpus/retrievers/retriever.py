@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
-from harness_core.cache import cached
 from harness_core.corpus.documents.formats import READERS_VERSION
+from harness_core.corpus.index_cache import cached_index
 from harness_core.corpus.passages import Passage, Passages
 from harness_core.corpus.retrievers.meter import Meter
 from harness_core.corpus.source import CorpusSource
@@ -97,7 +97,7 @@ class Retriever(Component):
                 ) from None
 
         key = digest([folder.name, type(self).__qualname__, self.identity()])
-        return IndexedCorpus(self, folder, cached(f"indexes/{key}", fill) / "prepared.pickle")
+        return IndexedCorpus(self, folder, cached_index(source, key, fill) / "prepared.pickle")
 
 
 @dataclass(frozen=True)
@@ -120,4 +120,4 @@ def _text_index(source: CorpusSource, plain: bool) -> Path:
         if CorpusSource(source.files).digest != source.digest:
             raise BadInput("A document changed while the corpus was being indexed. Run the command again.")
 
-    return cached(f"indexes/{digest([source.digest, plain, READERS_VERSION, _BEHAVIOUR_VERSION])}", fill)
+    return cached_index(source, digest([source.digest, plain, READERS_VERSION, _BEHAVIOUR_VERSION]), fill)
