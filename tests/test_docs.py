@@ -20,7 +20,7 @@ from runner.cli.main import main
 from runner.config.source import ConfigSource
 from runner.planning.grid import compose_grid
 from tests.support import manual
-from tests.support.agent_clis import require_clis
+from tests.support.agent_clis import require_clis, require_installer
 from tests.support.desktops import screen_backend
 from tests.support.endpoint import call, say, tool_names, tool_results
 from tests.support.machine import ROOT, require_program
@@ -119,6 +119,8 @@ def require_programs(cells, command):
     for cell in cells if command in ("run", "doctor") else []:
         if re.search("codex|claude_code", cell.harness.name):
             require_clis()
+        if re.search("opencode|mini_swe_agent", cell.harness.name):
+            require_installer()
         if cell.benchmark.world == "desktop":
             screen_backend()
         if cell.needs_sandbox:

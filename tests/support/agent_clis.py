@@ -3,7 +3,9 @@
 import os
 from pathlib import Path
 
-from tests.support.machine import lacking, require_program
+import yaml
+
+from tests.support.machine import ROOT, lacking, require_program
 
 COMMANDS = ("codex", "claude")
 
@@ -34,3 +36,17 @@ def shell_call(offered, command):
     if "exec_command" in offered:
         return "exec_command", {"cmd": command}
     return next((name for name in ("Bash", "bash") if name in offered), "shell"), {"command": command}
+
+
+def install_shipped_agents():
+    from harnessgrid import Command
+
+    for name in ("mini_swe_agent", "opencode"):
+        option = yaml.safe_load((ROOT / f"conf/harness/{name}.yaml").read_text())
+        agent = Command(name=name, command="true", install=option["install"], needs=option.get("needs", ()))
+        agent.check_machine()
+        assert not agent.warnings(), agent.warnings()
+
+
+if __name__ == "__main__":
+    install_shipped_agents()

@@ -25,7 +25,7 @@ from harness_core.harnesses.loop import prose_of
 from harness_core.messages import Reply
 from harness_core.outcomes import Ended, Outcome
 from harness_core.sandboxes.sandbox import Mount
-from harness_core.secrets import redact
+from harness_core.secrets import keep_environment_secret, redact
 from harness_core.settings import UserPath
 from harness_core.task import World
 
@@ -77,13 +77,12 @@ class Command(OutsideAgent):
     def _check(self) -> Self:
         if not self.mcp and (self.tools != "own" or self.mcp_servers):
             raise ValueError(f"{self.name} has no MCP client, so it takes neither our tools nor mcp_servers")
-        for name, value in self.variables.items():
-            if not name.isidentifier():
-                raise ValueError(f"'{name}' cannot be the name of a variable")
+        if names := [name for name in self.variables if not name.isidentifier()]:
+            raise ValueError(f"'{names[0]}' cannot be the name of a variable")
+        keep_environment_secret()
+        for name, value in {"command": self.command, "resume": self.resume or "", **self.variables}.items():
             if redact(value) != value:
-                raise ValueError(
-                    f"the variable {name} holds one of your keys, which must not enter a sandbox"
-                )
+                raise ValueError(f"{name} holds one of your keys, which must not enter a sandbox")
         return self
 
     @property
