@@ -35,12 +35,9 @@ class Target:
 async def post(target: Target, body: bytes, stream: Stream | None = None) -> Json:
     """The reply's JSON. If it comes as events, `stream` puts it together. Raises `ProviderError`."""
     pool = await connection_pool()
-    route = pool.route(target.url)
-    if not target.may_use_proxy:
-        route = {**route, "proxy": None}
     stream = stream or ChatStream()
     try:
-        async with pool.session.post(data=body, headers=target.headers, **route) as response:
+        async with await pool.post(target.url, target.headers, body, target.may_use_proxy) as response:
             if response.status >= 300:
                 raise await _refusal(response)
             if response.headers.get("x-dashscope-partialresponse") == "true":

@@ -5,7 +5,7 @@ import os
 import socket
 import ssl
 import urllib.request
-from collections.abc import AsyncGenerator, Hashable
+from collections.abc import AsyncGenerator, Hashable, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from yarl import URL
 # vLLM and llama.cpp close a connection after five idle seconds. A request sent at that moment would be lost.
 _IDLE_SECONDS = 4
 _CONNECT_SECONDS = 60
+_CONNECTIONS_TO_TRY = 4
 # Routers forget a connection that stays silent for a few minutes. These probes keep it known, and they reveal
 # a server that has gone away. macOS calls the first option TCP_KEEPALIVE.
 _KEEP_ALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPALIVE": 30, "TCP_KEEPINTVL": 30, "TCP_KEEPCNT": 5}
@@ -24,16 +25,40 @@ _KEEP_ALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPALIVE": 30, "TCP_KEEPINTVL": 30, "TC
 class ConnectionPool:
     def __init__(self) -> None:
         connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS, socket_factory=_socket)
-        self.session = aiohttp.ClientSession(
+        self._session = aiohttp.ClientSession(
             connector=connector,
             timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS),  # The client keeps the deadline.
             cookie_jar=aiohttp.DummyCookieJar(),
         )
         # What the servers have shown about themselves, kept for whoever sends the requests.
         self.habits: dict[Hashable, Any] = {}
+        # llama.cpp offers to keep a connection open, and then closes it after each stream.
+        self._closing_servers: set[str] = set()
         self._routes: dict[str, dict[str, Any]] = {}
 
-    def route(self, address: str) -> dict[str, Any]:
+    async def post(
+        self, address: str, headers: Mapping[str, str], body: bytes, may_use_proxy: bool
+    ) -> aiohttp.ClientResponse:
+        route = self._route(address) if may_use_proxy else {"url": address}
+        if address in self._closing_servers:
+            headers = {**headers, "Connection": "close"}
+        for tries_left in reversed(range(_CONNECTIONS_TO_TRY)):
+            try:
+                response = await self._session.post(data=body, headers=headers, **route)
+                break
+            except aiohttp.ClientConnectionError as error:
+                if not (tries_left and _was_never_sent(error)):
+                    raise
+        if response.headers.get("Server") == "llama.cpp":
+            self._closing_servers.add(address)
+            if response.connection and response.connection.protocol:
+                response.connection.protocol.force_close()  # This only keeps it from being used again.
+        return response
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    def _route(self, address: str) -> dict[str, Any]:
         """The arguments of a request that say how to reach this address."""
         if address not in self._routes:
             url = URL(address, encoded=address.isascii())
@@ -62,7 +87,12 @@ async def _lifetime(loop: asyncio.AbstractEventLoop) -> AsyncGenerator[Connectio
         yield pool
     finally:
         del _pools[loop]
-        await pool.session.close()
+        await pool.close()
+
+
+def _was_never_sent(error: aiohttp.ClientConnectionError) -> bool:
+    """The server had closed the connection before the request was written, so sending it again is free."""
+    return isinstance(error, aiohttp.ClientConnectionResetError) or "Can not write request" in str(error)
 
 
 def _socket(address: aiohttp.AddrInfoType) -> socket.socket:

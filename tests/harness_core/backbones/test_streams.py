@@ -240,9 +240,23 @@ async def test_a_reply_that_never_ends_is_given_up_while_it_is_read(tmp_path, mo
 async def test_calls_share_a_connection_that_is_kept_alive(tmp_path, endpoint):
     endpoint.script = lambda body: say("fine")
     await ask(tmp_path, backbone_at(endpoint), times=3)
-    idle = (await connection_pool()).session.connector._conns
+    idle = (await connection_pool())._session.connector._conns
     [(protocol, _)] = next(each for key, each in idle.items() if f":{key.port}/" in endpoint.url)
     assert protocol.transport.get_extra_info("socket").getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
+
+
+async def test_a_server_that_closes_after_each_stream_loses_no_call(tmp_path):
+    async def like_llama_server(request, writer):
+        asked_to_close.append(b"Connection: close" in request)
+        body = line(chunk("stop", content="fine"))
+        writer.write(
+            b"HTTP/1.1 200 OK\r\nServer: llama.cpp\r\nContent-Length: %d\r\n\r\n%b" % (len(body), body)
+        )
+
+    asked_to_close = []
+    async with raw_server(like_llama_server) as address:
+        await ask(tmp_path, at(address), times=4)
+    assert asked_to_close[-2:] == [True, True]
 
 
 async def test_a_proxy_is_used_unless_the_host_is_exempt(tmp_path, endpoint, monkeypatch):
@@ -287,7 +301,7 @@ def test_each_event_loop_has_a_pool_that_closes_with_it(tmp_path, endpoint):
     endpoint.script = lambda body: say("fine")
     with ThreadPoolExecutor(1) as thread:
         first, second = (thread.submit(asyncio.run, one_run()).result() for _ in range(2))
-    assert first is not second and first.session.closed and second.session.closed
+    assert first is not second and first._session.closed and second._session.closed
 
 
 def test_a_preset_runs_as_advised_and_without_litellm(tmp_path, endpoint, monkeypatch):
