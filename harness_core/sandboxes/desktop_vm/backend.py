@@ -65,7 +65,7 @@ class DesktopVm(SandboxBackend):
 
     def capacity(self) -> tuple[float, float] | None:
         machine = None if self.url else self._docker.machine()
-        return machine and (machine.cpus, machine.memory_mb)
+        return (machine.cpus, machine.memory_mb) if machine else None
 
     def shortfall(self, environment: Environment) -> str | None:
         if self.url:

@@ -59,7 +59,7 @@ class Docker(SandboxBackend):
 
     def capacity(self) -> tuple[float, float] | None:
         machine = self._engine.machine()
-        return machine and (machine.cpus, machine.memory_mb)
+        return (machine.cpus, machine.memory_mb) if machine else None
 
     def departures(self) -> list[str]:
         return [
