@@ -34,7 +34,8 @@ class LongHorizon(McpHarness):
         return super().identity() | {name: role.identity() for name, role in self._roles.items()}
 
     def works_in(self, world: World) -> bool:
-        return all(role.agent.works_in(seen) for role, seen in self._worlds(world))
+        """With neither documents nor a machine, an auditor would have nothing to inspect."""
+        return world != "closed_book" and all(role.agent.works_in(seen) for role, seen in self._worlds(world))
 
     def uses(self, world: World) -> Uses:
         return self.executor.uses(world) | self.auditor.uses(world) | (self.manager.uses(world) - ON_A_CORPUS)

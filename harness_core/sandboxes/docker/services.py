@@ -9,7 +9,6 @@ from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack
 from pathlib import Path
 from shlex import quote
-from typing import Any
 
 from harness_core.outcomes import Ended, Outcome
 from harness_core.sandboxes import firewall
@@ -206,8 +205,7 @@ class Services:
         kind, *words = probe.test or (self._images[name].config["Healthcheck"] or {}).get("Test") or ["NONE"]
         give_up = time.monotonic() + probe.start_period + probe.retries * (probe.interval + probe.timeout)
         while True:
-            state = await self._state(name)
-            if kind == "NONE" or probe.disable or state["Status"] == "exited":
+            if await self._is_done(name) or kind == "NONE" or probe.disable:
                 break
             try:
                 shell = ["/bin/sh", "-c"] if kind == "CMD-SHELL" else []
@@ -222,17 +220,19 @@ class Services:
 
     async def _wait_until_done(self, name: str) -> None:
         async with deadline(f"the service '{name}'", self._environment.build_seconds):
-            while (await self._state(name))["Status"] != "exited":
+            while not await self._is_done(name):
                 await asyncio.sleep(_POLL_SECONDS)
 
-    async def _state(self, name: str) -> dict[str, Any]:
-        """Raises `Ended` if the service has failed for good."""
-        state: dict[str, Any] = (await self._engine.inspect("container", self.name_of(name)))["State"]
-        if state["Status"] == "exited" and state["ExitCode"]:
+    async def _is_done(self, name: str) -> bool:
+        """Whether it has exited with success. Raises `Ended` if it has failed and will not be restarted."""
+        state = (await self._engine.inspect("container", self.name_of(name)))["State"]
+        if state["Status"] != "exited":
+            return False
+        if state["ExitCode"] and self._file.services[name].restart == "no":
             said = await self._engine.last_words(self.name_of(name))
             reason = f"the service '{name}' exited with status {state['ExitCode']}: {said}"
             raise Ended(Outcome.SANDBOX_ERROR, reason)
-        return state
+        return not state["ExitCode"]
 
 
 def _attachments(service: Service) -> dict[str, Attachment]:

@@ -8,6 +8,8 @@ from harness_core.errors import BadInput
 from harness_core.outcomes import Ended
 from harness_core.sandboxes.docker.backend import Docker
 from harness_core.sandboxes.sandbox import Environment
+from runner.execution.pool.pool import this_machine
+from runner.execution.scheduling.backlog import Backlog, SandboxRoom
 from tests.support.containers import BASE_IMAGE
 from tests.support.machine import require_program
 
@@ -70,7 +72,8 @@ def engine_in_a_vm(fake_docker, architecture):
 def test_tasks_are_measured_against_the_engine_and_not_the_host(fake_docker):
     engine_in_a_vm(fake_docker, "x86_64")
     backend = Docker(name="docker")
-    assert backend.capacity() == (1, 2048)
+    room = Backlog({}, None, SandboxRoom(*this_machine()), {})._room_of(backend)
+    assert (room.cores, room.memory_mb) == pytest.approx((1, 2048))
     assert backend.shortfall(Environment(memory_mb=4096)) == "4,096 MB of memory (the engine has 2,048 MB)"
     assert backend.shortfall(Environment(cpus=None, memory_mb=None)) is None
 

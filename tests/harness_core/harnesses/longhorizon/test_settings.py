@@ -62,3 +62,7 @@ def test_it_works_where_all_its_agents_do():
 def test_an_auditor_must_be_able_to_hand_in_a_report():
     with pytest.raises(ValidationError, match="react, codex or claude_code"):
         longhorizon(auditor={"agent": LONGHARNESS.record()})
+
+
+def test_closed_book_questions_are_skipped():
+    assert not LongHorizon(name="longhorizon").works_in("closed_book")
