@@ -77,7 +77,7 @@ class Withdrawals:
     def _tries_of(self) -> dict[str, list[str]]:
         """For each episode that is or replaces a withdrawn one, all the tries at its task, in order."""
         redos = {episode_id: _redo_id(episode_id) for episode_id in self.reasons}
-        found = {}
+        found: dict[str, list[str]] = {}
         for first in redos.keys() - redos.values():
             tries = [first]
             while tries[-1] in redos:

@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 
 from tqdm import tqdm
 
+from evaluators.analysis.corrections import WITHDRAWN
 from evaluators.analysis.eliminations import ELIMINATED
 from harness_core.secrets import redact
 from runner.execution.pool.jobs import EpisodeJob, Job
@@ -59,8 +60,9 @@ class Progress:
 
     def count(self, job: Job, finished: Finished) -> None:
         is_episode = isinstance(job, EpisodeJob)
-        if finished.reason == ELIMINATED:
-            self._bar.total = (self._bar.total or 0) - 1
+        if finished.reason in (ELIMINATED, WITHDRAWN):
+            # These are no failures. The table says why they did not run.
+            self._bar.total = (self._bar.total or 0) - is_episode
             return
         self._bar.update(is_episode)
         if not finished.outcome.is_final:

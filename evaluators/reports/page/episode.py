@@ -104,5 +104,5 @@ def withheld(episode: FoundEpisode) -> Json:
 
 
 def _evidence(life: EvidenceLife) -> Json:
-    checked = {name: str(life.record[name]) for name in ("quote", "value") if name in life.record}
+    checked: Json = {name: str(life.record[name]) for name in ("quote", "value") if name in life.record}
     return {"id": life.id, "fact": life.fact, **checked, "happenings": list(map(asdict, life.happenings))}

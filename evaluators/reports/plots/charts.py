@@ -17,6 +17,7 @@ from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
+from numpy.typing import NDArray
 
 from evaluators.analysis.cells import NOT_APPLICABLE, row_keys, shown
 from evaluators.analysis.curves import solved_within
@@ -244,7 +245,11 @@ class Charts:
                 # A fixed number of points keeps the file small, however many episodes there are.
                 steps = np.unique(np.quantile(amounts, np.linspace(0, 1, _MOST_STEPS), method="lower"))
                 heights = 100 * shares[np.searchsorted(amounts, steps, "right") - 1]
-                look = styles[self._labels[row]] | {"markevery": [-1], "where": "post", "clip_on": False}
+                look: dict[str, Any] = styles[self._labels[row]] | {
+                    "markevery": [-1],
+                    "where": "post",
+                    "clip_on": False,
+                }
                 (handles[row],) = axes.step([0, *steps, most], [0, *heights, heights[-1]], **look)
             axes.set(
                 xlim=(0, 1.03 * most),
@@ -303,8 +308,8 @@ class Charts:
         return figure
 
 
-def _of_scored(row: Row, column: str) -> np.ndarray:
-    return row.standing.results.column(column)[row.standing.results.column("scored")]
+def _of_scored(row: Row, column: str) -> NDArray[Any]:
+    return np.compress(row.standing.results.column("scored"), row.standing.results.column(column))
 
 
 def _frontier(points: Sequence[tuple[float, float]]) -> list[tuple[float, float]]:

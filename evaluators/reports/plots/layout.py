@@ -5,6 +5,7 @@ import math
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.transforms import Bbox
@@ -76,11 +77,11 @@ def row_figure(title: str, caption: str, labels: Iterable[str]) -> tuple[Figure,
     return figure, axes
 
 
-def add_key(figure: Figure, handles: Sequence[object], labels: Iterable[str]) -> None:
+def add_key(figure: Figure, handles: Sequence[Artist], labels: Iterable[str]) -> None:
     """A legend below the axes, in as many columns as fit. The figure grows to hold it."""
     texts = [wrapped(label) for label in labels]
-    columns = max(1, min(len(texts), int(figure.get_figwidth() / (0.5 + 0.056 * longest_line(texts)))))
-    key = figure.legend(handles, texts, loc="outside lower left", ncols=columns, fontsize=8)  # type: ignore[arg-type]
+    columns = max(1, min(len(texts), int(figure.get_figwidth() / (0.5 + 0.052 * longest_line(texts)))))
+    key = figure.legend(handles, texts, loc="outside lower left", ncols=columns, fontsize=8)
     size = key.get_window_extent()
     figure.set_figheight(figure.get_figheight() + size.height / figure.dpi)
     figure.set_figwidth(max(figure.get_figwidth(), size.width / figure.dpi + 0.2))
@@ -109,7 +110,14 @@ def number_points(figure: Figure, axes: Axes, points: Sequence[tuple[float, floa
         taken.append(box)
         offset = axes.transData.inverted().transform(((x + right) * scale, (y + up) * scale))
         axes.text(
-            *offset, s=str(number), size=_NUMBER_POINTS, ha="center", va="center", zorder=4, bbox=_BACKING
+            offset[0],
+            offset[1],
+            str(number),
+            size=_NUMBER_POINTS,
+            ha="center",
+            va="center",
+            zorder=4,
+            bbox=_BACKING,
         )
         if (distance := math.hypot(right, up)) > 12:
             share = 1 - 6 / distance

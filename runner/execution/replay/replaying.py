@@ -7,7 +7,8 @@ from pathlib import Path
 
 from evaluators.reports.figures import counted
 from evaluators.traces import StoredEvent, Trace
-from harness_core.backbones.client import ModelClient, Request
+from harness_core.backbones.client import ModelClient
+from harness_core.backbones.request import Request
 from harness_core.branches import ungrouped
 from harness_core.episode import Attempt, Episode
 from harness_core.outcomes import Ended, Outcome

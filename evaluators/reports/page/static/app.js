@@ -53,8 +53,8 @@ function drawStatus({ benchmarks }) {
   const cells = benchmarks.flatMap((benchmark) => benchmark.cells);
   const total = (name) => cells.reduce((sum, cell) => sum + cell[name], 0);
   const running = Object.values(journals).filter(Boolean).length;
-  const scored = total("scored") < total("planned") ? `${total("scored").toLocaleString("en")} of ` : "";
-  byId("status").textContent = `${running ? `${running} running, ` : ""}${scored}${counted(total("planned"), "episode")} scored`;
+  const [scored, planned] = ["scored", "planned"].map((name) => total(name).toLocaleString("en"));
+  byId("status").textContent = `${running ? `${running} running, ` : ""}${scored}${scored === planned ? "" : `/${planned}`} scored`;
 }
 
 // How far each cell is, with links to its running episodes.

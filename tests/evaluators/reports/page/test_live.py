@@ -32,7 +32,7 @@ async def test_the_page_and_show_follow_a_sweep_from_start_to_end(page, viewing,
         processes.append(start("show", store, "q1", "--follow", log=log))
         async with viewing(store) as address:
             await page.goto(address)
-            await expect(page.locator("#status")).to_have_text("2 running, 0 of 2 episodes scored")
+            await expect(page.locator("#status")).to_have_text("2 running, 0/2 scored")
             await page.locator("#progress").get_by_text("q1").click()
             await expect(page.locator(".pane")).to_contain_text("running")
             await expect(page.locator("#grid .episode")).to_have_text(["▶", "▶"])
@@ -56,7 +56,7 @@ async def test_the_page_and_show_follow_a_sweep_from_start_to_end(page, viewing,
                 gate.set()
             await expect(page.locator("#grid .episode")).to_have_text(["✗", "✓"])
             await expect(page.locator(".pane")).to_contain_text("exact_match 1")
-            await expect(page.locator("#status")).to_have_text("2 episodes scored")
+            await expect(page.locator("#status")).to_have_text("2 scored")
             await page.click("#to-leaderboard")
             await expect(page.locator("#standings")).to_contain_text("50.0")
             harnessgrid("grade", store, "q0", "--score", "1", "--reason", "a typo in the key", here=True)
