@@ -1,4 +1,4 @@
-# For errata, whose questions take many searches: the paper's limits, with 300 searches
+# For errata, whose questions take many searches: the paper's limits, with 600 searches
 defaults: [paper, _self_]
-searches: 300
-tool_calls: 600
+searches: 600
+tool_calls: 1200

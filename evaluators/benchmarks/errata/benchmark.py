@@ -41,7 +41,7 @@ class Errata(Publication, GeneratedBenchmark):
     questions: int = Field(90, ge=1, le=10_000)
     # Questions go through every pair of these: the figures in the calculation, and the steps before it.
     inputs: tuple[Annotated[int, Field(ge=3, le=80)], ...] = Field((3, 6, 12, 24, 48, 80), min_length=1)
-    depth: tuple[Annotated[int, Field(ge=0, le=12)], ...] = Field((4, 5, 6), min_length=1)
+    depth: tuple[Annotated[int, Field(ge=0, le=12)], ...] = Field((6, 8, 10), min_length=1)
     operations: tuple[Operation, ...] = Field(("sum", "mean", "geometric_mean"), min_length=1)
     # The share of questions that ask what was known on a date.
     as_of: Share = 0.25
