@@ -60,6 +60,8 @@ class Dataset:
     checksums: dict[str, str] = field(default_factory=dict)
     # What a reader of its scores should be told.
     notes: tuple[str, ...] = ()
+    # As `Benchmark.gated`, where only the data can tell.
+    gated: bool = False
     # How it departs from the benchmark as published, which makes every score unofficial.
     departures: tuple[str, ...] = ()
 

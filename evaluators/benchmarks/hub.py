@@ -85,6 +85,16 @@ class HubDataset:
             lambda: "\n".join(sorted(list_repo_files(self.repository, repo_type="dataset", revision=commit))),
         ).split("\n")
 
+    def is_restricted(self) -> bool:
+        """Whether it is gated or private."""
+        from huggingface_hub import dataset_info
+
+        def ask() -> str:
+            facts = dataset_info(self.repository, revision=self.commit())
+            return "yes" if facts.gated or facts.private else "no"
+
+        return self._remembered("restricted", [self.commit(), "restricted"], ask) == "yes"
+
     def commit(self) -> str:
         """A branch that moved in the middle of a study would make finished work new."""
         if _COMMIT.fullmatch(self.revision):

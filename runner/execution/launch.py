@@ -8,7 +8,7 @@ from functools import partial
 from evaluators.scoring.grader import Key
 from evaluators.scoring.grading import Gradebook
 from evaluators.store import Store
-from harness_core.corpus.documents.conversion import reading_report
+from harness_core.corpus.documents.conversion import convert_together, reading_report
 from harness_core.corpus.retrievers.bm25.retriever import BM25
 from harness_core.corpus.retrievers.retriever import IndexedCorpus, Retriever
 from harness_core.corpus.source import CorpusSource
@@ -111,8 +111,9 @@ def _confirm(plan: Plan, ahead: Sequence[Outlook]) -> None:
 
 def _episode_jobs(ahead: Sequence[Outlook], meter: IndexingMeter) -> list[EpisodeJob]:
     """Task by task across cells, so that a sweep that is stopped early still gives a paired table."""
+    corpora = [corpus for outlook in ahead for episode in outlook.new if (corpus := episode.item.corpus)]
+    convert_together(corpora)
     indexes = build_indexes(ahead, meter)
-    corpora = (corpus for outlook in ahead for episode in outlook.new if (corpus := episode.item.corpus))
     for line in reading_report(corpora):
         say(line)
     placed = {}

@@ -209,7 +209,7 @@ def _cell_row(planned: PlannedCell, unofficial_before: list[str]) -> dict[str, A
         "unofficial": list(dict.fromkeys(unofficial_before + planned.unofficial)),
         "notes": planned.notes,
         "tasks_in_benchmark": len(planned.data.dataset.items),
-        "gated": cell.benchmark.gated,
+        "gated": cell.benchmark.gated or planned.data.dataset.gated,
     }
 
 

@@ -47,7 +47,8 @@ class _Handler(BaseHTTPRequestHandler):
         elif revision not in ("main", hub.commit):
             self._reply(404, error="RevisionNotFound")
         elif action == "revision":
-            self._reply(200, json.dumps({"id": hub.repository, "sha": hub.commit}).encode())
+            facts = {"id": hub.repository, "sha": hub.commit, "gated": "manual" if hub.token else False}
+            self._reply(200, json.dumps(facts).encode())
         elif action == "tree":
             entries = [
                 {"type": "file", "path": name, "size": len(content), "oid": _blob_id(content)}

@@ -1,7 +1,6 @@
 """The user's own benchmark: a file of questions and, unless they are closed-book, a folder of documents."""
 
 import dataclasses
-import os
 import unicodedata
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -11,7 +10,7 @@ from pydantic import Field, StringConstraints, model_validator
 from evaluators.benchmarks.benchmark import Benchmark, Dataset, Item
 from evaluators.benchmarks.custom import answer_keys
 from evaluators.benchmarks.custom.columns import Columns
-from evaluators.benchmarks.custom.hub_questions import HUB_PREFIX, fetch_questions
+from evaluators.benchmarks.custom.hub_questions import HUB_PREFIX, QuestionFiles, fetch_questions
 from evaluators.benchmarks.custom.own_documents import OwnDocuments, named_documents
 from evaluators.benchmarks.custom.question_files import QuestionRow, as_text, read_rows
 from evaluators.benchmarks.custom.question_rows import KeyReader, further_categories, optional, with_ids
@@ -89,7 +88,7 @@ class Custom(Benchmark):
         return TextGrader() if self.grader == "text" else ChoiceGrader()
 
     def load(self) -> Dataset:
-        files, checksums = self._question_files()
+        files, checksums, gated = self._question_files()
         rows = [row for file in files for row in read_rows(file, self.columns)]
         if self.corpus and not self.corpus.is_dir():
             raise BadInput(f"benchmark.corpus: there is no folder {self.corpus}.")
@@ -113,23 +112,20 @@ class Custom(Benchmark):
             notes.append(
                 "The column 'documents' is not used: without benchmark.corpus, questions are closed-book."
             )
-        return Dataset(items, checksums, tuple(notes))
+        return Dataset(items, checksums, tuple(notes), gated)
 
-    def _question_files(self) -> tuple[list[Path], dict[str, str]]:
-        """The files, and for the run's record their checksums."""
+    def _question_files(self) -> QuestionFiles:
         if self.questions is None:
             raise BadInput(
                 "benchmark=custom needs benchmark.questions=FILE and, unless the questions are closed-book, "
                 "benchmark.corpus=FOLDER."
             )
-        if isinstance(self.questions, Path):
-            # A file that is missing is reported when it is read.
-            is_there = os.access(self.questions, os.R_OK) and self.questions.is_file()
-            return [self.questions], {self.questions.name: file_checksum(self.questions)} if is_there else {}
-        files, commit = fetch_questions(self.questions, self.revision, self.subset, self.split)
-        return [*files.values()], {"revision": commit} | {
-            name: file_checksum(path) for name, path in files.items()
-        }
+        if isinstance(self.questions, str):
+            return fetch_questions(self.questions, self.revision, self.subset, self.split)
+        try:
+            return QuestionFiles([self.questions], {self.questions.name: file_checksum(self.questions)})
+        except OSError as error:
+            raise BadInput(f"{self.questions} cannot be read: {error.strerror}.") from None
 
     def _task(self, task_id: str, row: QuestionRow) -> Task:
         # The other graders share a format, so changing between them runs nothing again.

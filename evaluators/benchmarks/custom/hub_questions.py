@@ -24,15 +24,16 @@ _SPLIT_WORDS = {
 _NOT_DATA = re.compile(r"(?:.*/)?(?:\..*|dataset_infos?\.json|dataset_dict\.json|config\.json|.*\.txt)")
 
 
-class HubQuestions(NamedTuple):
-    # By their paths in the data set.
-    files: dict[str, Path]
-    commit: str
+class QuestionFiles(NamedTuple):
+    paths: list[Path]
+    # For the run's record.
+    checksums: dict[str, str]
+    gated: bool = False
 
 
 def fetch_questions(
     address: str, revision: str | None, subset: str | None, split: str | None
-) -> HubQuestions:
+) -> QuestionFiles:
     if not (parts := _ADDRESS.fullmatch(address)):
         raise BadInput(f"benchmark.questions: write {address} as hf://datasets/OWNER/NAME[@REVISION][/PATH].")
     repository, in_address, path = parts[1], parts[2] and unquote(parts[2]), (parts[3] or "").strip("/")
@@ -54,7 +55,9 @@ def fetch_questions(
         splits = _pick(subsets, subset, "default", "subset", address)
         chosen = _pick(splits, split, "test", "split", address)
     snapshot = dataset.download(*(re.sub(r"([\[*?])", r"[\1]", name) for name in chosen))
-    return HubQuestions({name: snapshot.file(name) for name in chosen}, dataset.commit())
+    return QuestionFiles(
+        list(map(snapshot.file, chosen)), snapshot.checksums(*chosen), dataset.is_restricted()
+    )
 
 
 def _pick(options: dict[str, Any], given: str | None, usual: str, kind: str, address: str) -> Any:

@@ -90,7 +90,8 @@ from harness_core.errors import BadInput
 for settings in json.loads(sys.argv[1]):
     try:
         dataset = Custom(name="custom", **settings).load()
-        print(dataset.checksums["revision"][:3], *(item.key.answer for item in dataset.items))
+        answers = [item.key.answer for item in dataset.items]
+        print(dataset.checksums["revision"][:3], *answers, *["gated"] * dataset.gated)
     except BadInput as error:
         print(error)
 """
@@ -121,7 +122,9 @@ def load_questions(hub, home, *all_settings):
         LOAD_QUESTIONS,
         json.dumps([{"questions": ADDRESS} | s for s in all_settings]),
     ]
-    return subprocess.check_output(command, env=hub.environment(home), text=True).splitlines()
+    return subprocess.check_output(
+        command, env=hub.environment(home) | {"HF_TOKEN": hub.token or ""}, text=True
+    ).splitlines()
 
 
 def test_questions_come_from_the_subset_and_split_that_the_card_declares(tmp_path):
@@ -150,9 +153,9 @@ def test_questions_come_from_the_subset_and_split_that_the_card_declares(tmp_pat
         assert hub.requests == []
 
 
-def test_without_a_card_the_names_of_files_tell_their_splits(tmp_path):
+def test_without_a_card_the_names_of_files_tell_their_splits_and_a_gated_set_is_marked(tmp_path):
     files = {"train.csv": questions_file(1), "dev.csv": questions_file(2), "dataset_info.json": b"{}"}
-    with Hub("lab/quiz", files, "a" * 40) as hub:
+    with Hub("lab/quiz", files, "a" * 40, token="hf_accepted") as hub:
         lines = load_questions(
             hub,
             tmp_path,
@@ -162,7 +165,7 @@ def test_without_a_card_the_names_of_files_tell_their_splits(tmp_path):
             {"questions": "hf://quiz"},
         )
     expected = [
-        "aaa 2",
+        "aaa 2 gated",
         "has several splits",
         "The Hub has no data set lab/quizz",
         "hf://datasets/OWNER/NAME",
