@@ -8,6 +8,7 @@ import argparse
 import csv
 import json
 import os
+import re
 import resource
 import subprocess
 import sys
@@ -42,11 +43,18 @@ def build(corpus: Path) -> dict[str, object]:
     }
 
 
+def numbers_in(line: str) -> str:
+    """So that a row counts as shown whether it is printed as 22,951r or as 22951.0."""
+    numbers = re.findall(r"[0-9]+(?:\.[0-9]+)?", line.replace(",", ""))
+    return "".join(f" {number.removesuffix('.0')} " for number in numbers)
+
+
 def search(folder: Path, questions: Path) -> dict[str, object]:
     started = time.process_time()
     from harness_core.corpus.corpus import Corpus
     from harness_core.corpus.retrievers.bm25.retriever import BM25
     from harness_core.corpus.retrievers.retriever import IndexedCorpus
+    from harness_core.corpus.tokens import count_tokens
 
     imported = time.process_time()
     corpus = Corpus.open(IndexedCorpus(BM25(name="bm25"), folder))
@@ -68,15 +76,25 @@ def search(folder: Path, questions: Path) -> dict[str, object]:
 
     shares: dict[int, list[float]] = {depth: [] for depth in DEPTHS}
     lengths: list[int] = []
+    tokens, shown = [], []
     for row in rows:
         quotes = [item["quote"] for item in json.loads(row["evidence"])]
         passages = [hit.text for hit in corpus.search(row["question"], top=max(DEPTHS))]
+        result = corpus.describe(corpus.search(row["question"]))
+        tokens.append(count_tokens(result))
+        lines = list(map(numbers_in, result.splitlines()))
+        cells = [numbers_in(quote.partition(" | ")[2]) for quote in quotes]
+        shown.append(fmean(any(each in line for line in lines) for each in cells))
         lengths += map(len, passages)
         for depth in DEPTHS:
             text = "\n".join(passages[:depth])
             shares[depth].append(fmean(quote in text for quote in quotes))
     recall = {f"recall_at_{depth}": fmean(shares[depth]) for depth in DEPTHS}
-    return figures | recall | {"characters_per_hit": fmean(lengths)}
+    return (
+        figures
+        | recall
+        | {"rows_shown": fmean(shown), "tokens_median": median(tokens), "characters_per_hit": fmean(lengths)}
+    )
 
 
 def in_new_process(*arguments: object, **variables: str) -> dict[str, float]:

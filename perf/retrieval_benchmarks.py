@@ -23,7 +23,7 @@ CHINESE = "\u4e00-\u9fff"
 WORD = re.compile(rf"[{CHINESE}]{{2}}|[A-Za-z_]\w{{3,}}|\d[\d,.]*\d", re.ASCII)
 OPTION = re.compile(r"^\(([A-D])\) (.*)", re.MULTILINE)
 MOST_USES_OF_A_RARE_WORD = 20
-PLACES_PER_CORPUS = 200
+PLACES_PER_CORPUS = 40
 KINDS = ("lookup", "revised_lookup", "difference", "sum")
 
 # What is measured, a query, and the strings that its hits should hold.

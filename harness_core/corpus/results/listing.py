@@ -45,7 +45,7 @@ class Listing:
         if not is_in_full:
             lines = [line for line in lines if line.is_named and not is_far_weaker]
             lines = lines[:1] if is_weaker or not is_table else lines
-        lines = sorted(line for line in lines if self._is_news(line, is_table))
+        lines = sorted(line for line in lines if self._is_news(line, bounds))
         is_in_full = is_in_full and (bool(lines) or not self._in_full)
         self._in_full += is_in_full
 
@@ -92,10 +92,10 @@ class Listing:
         self._seen.add(last.row.figures)
         return f"Last print: {place}, changed: {short_row(last.row.text)}"
 
-    def _is_news(self, line: Line, is_table: bool) -> bool:
+    def _is_news(self, line: Line, bounds: Bounds) -> bool:
         """Whether no print of it was shown. One or two figures may be equal by chance."""
-        if not is_table:
-            return not self._repeats.is_repeat(line.text[: line.column + 1000])
+        if not bounds.header_end:
+            return not self._repeats.is_repeat(line.text, bounds.document)
         return self._is_new(figures if len(figures := figures_of(line.text)) > 2 else line.text)
 
     def _is_new(self, shown: object) -> bool:

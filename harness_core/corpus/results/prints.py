@@ -16,7 +16,7 @@ from harness_core.corpus.retrievers.bm25.terms import Dated, number_key
 
 _NUMBER = re.compile(r"(-?[0-9]+(?:\.[0-9]*[1-9])?)0*")
 # A fraction of zero, a currency sign, and a footnote's sign as in "1,980 4/".
-_NOISE = re.compile(r"\.0+\b|\$ ?| [0-9]{1,2}/(?= )")
+_NOISE = re.compile(r"\.0+(?![0-9])|\$ ?| [0-9]{1,2}/(?= )")
 _MINUS = re.compile("[(\u2013\u2212]")
 _LONGEST_ROW = 2000
 # How many further documents are searched for a print, beside those that hold a near-copy of the table.

@@ -28,7 +28,8 @@ from harness_core.corpus.retrievers.bm25.terms import (
 _TITLE_WEIGHT = 4
 _SHORT_HEADER_BYTES = 24
 _MONTH_KEYS = [terms_of(month)[0] for month in MONTHS]
-_EMPTY_CELL, _EMPTY_HEADER = b"| nan |", b"Unnamed: "
+# An empty cell and an empty header, each with the places of its bytes in the order that rules most out.
+_FILLERS = {b"| nan |": (3, 0, 6, 2, 4, 1, 5), b"Unnamed: ": (0, 7, 1, 2, 3, 4, 5, 6, 8)}
 _CONTENTS_KEYS = [terms_of(word)[-1] for word in ("contents", "page")]
 
 
@@ -152,14 +153,13 @@ def _scrambled(keys: Numbers) -> Numbers:
 
 def _words_alone(text: bytes) -> bytearray:
     """Of the same length, with spaces for punctuation and for what pandas writes in an empty cell."""
-    codes = np.frombuffer(text, np.uint8)
-    places = np.flatnonzero(
-        (codes[: -len(_EMPTY_CELL)] == ord("|")) & (codes[2 : 2 - len(_EMPTY_CELL)] == ord("n"))
-    )
-    for step in range(3, len(_EMPTY_CELL)):
-        places = places[codes[places + step] == _EMPTY_CELL[step]]
-    words = bytearray(text.replace(_EMPTY_HEADER, bytes(len(_EMPTY_HEADER)))).translate(SEPARATORS)
-    np.frombuffer(words, np.uint8)[np.add.outer(places, [2, 3, 4])] = ord(" ")
+    words = bytearray(text).translate(SEPARATORS)
+    codes, blanked = np.frombuffer(text, np.uint8), np.frombuffer(words, np.uint8)
+    for filler, (first, *others) in _FILLERS.items():
+        places = np.flatnonzero(codes[first : first + max(len(codes) - len(filler) + 1, 0)] == filler[first])
+        for step in others:
+            places = places[codes[places + step] == filler[step]]
+        blanked[np.add.outer(places, np.arange(len(filler)))] = ord(" ")
     return words
 
 

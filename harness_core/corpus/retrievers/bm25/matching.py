@@ -122,28 +122,34 @@ class Matcher:
         return found
 
 
+class _Wording(NamedTuple):
+    document: int
+    words: frozenset[str]
+    # What its passages hold of the query, and its figures in each version.
+    covered: set[Wanted]
+    versions: list[set[str]]
+
+
 class Repeats:
-    """Recognises a line of prose that says nothing new, such as one footnote in many issues."""
+    """Recognises a line of prose that another document has too, such as a footnote in every issue."""
 
     def __init__(self) -> None:
-        # For each wording: its words, what it holds of the query, and its figures in each version.
-        self._seen: list[tuple[frozenset[str], set[Wanted], list[set[str]]]] = []
+        self._seen: list[_Wording] = []
 
-    def is_repeat(self, line: str, covered: frozenset[Wanted] = frozenset()) -> bool:
+    def is_repeat(self, line: str, document: int, covered: frozenset[Wanted] = frozenset()) -> bool:
         """The first few versions with other figures are none, since they may be corrections."""
         words, figures = frozenset(_LONG_WORD.findall(line)), set(_LONG_NUMBER.findall(line))
         if len(words) < _LEAST_WORDS:
             return False
-        for other, known, versions in self._seen:
-            if len(words & other) >= _SHARED_WORDS * len(words):
-                if covered <= known and (
-                    len(versions) >= _MOST_VERSIONS or not figures.difference(*versions)
-                ):
+        for seen in self._seen:
+            if seen.document != document and len(words & seen.words) >= _SHARED_WORDS * len(words):
+                has_new_figures = len(seen.versions) < _MOST_VERSIONS and figures.difference(*seen.versions)
+                if covered <= seen.covered and not has_new_figures:
                     return True
-                known |= covered
-                versions.append(figures)
+                seen.covered.update(covered)
+                seen.versions.append(figures)
                 return False
-        self._seen.append((words, set(covered), [figures]))
+        self._seen.append(_Wording(document, words, set(covered), [figures]))
         return False
 
 

@@ -145,7 +145,7 @@ class Ranker:
             if compared < _MOST_COMPARED and not self._arrays.passages.item(passage, _HEADER_END):
                 compared += 1
                 lines, covered = matcher.match(self._index.bounds(passage), 1)
-                if lines and repeats.is_repeat(lines[0].text, covered):
+                if lines and repeats.is_repeat(lines[0].text, self._documents.item(passage), covered):
                     put_back.append(passage)
                     continue
             yield passage

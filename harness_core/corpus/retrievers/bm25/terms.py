@@ -60,10 +60,17 @@ def split_words(text: str) -> list[str]:
 
 def terms_of(word: str) -> tuple[int, ...]:
     """`22,691r` is 22691. `getUser` is itself, `get` and `user`. Chinese is characters and their pairs."""
-    return _cached_terms(word) if len(word) <= _LONGEST_CACHED_WORD else _terms(word)
+    if len(word) <= _LONGEST_CACHED_WORD:
+        return _cached_terms(word)
+    # A label with its row of dots is long, but recurs with every length of that row.
+    bare = word.rstrip(".")
+    return _cached_terms(bare) if len(bare) <= _LONGEST_CACHED_WORD else _terms(word)
 
 
 def _terms(word: str) -> tuple[int, ...]:
+    # Most words are plain, and need none of the patterns below.
+    if (bare := word.rstrip(".,")).isascii() and bare.isalpha() and (bare.isupper() or bare[1:].islower()):
+        return _word_keys(bare.lower())
     if figure := _FIGURE.fullmatch(word):
         return (number_key(figure[1].replace(",", "")),)
     if _FILLER.fullmatch(word):
@@ -93,6 +100,7 @@ def _terms(word: str) -> tuple[int, ...]:
     return tuple(keys)
 
 
+@lru_cache(maxsize=1 << 16)
 def _word_keys(word: str) -> tuple[int, ...]:
     """Its stem finds the other forms, and the word itself ranks this form above them."""
     stem = word_key(_stem(word))
