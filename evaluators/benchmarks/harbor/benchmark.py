@@ -273,13 +273,6 @@ class TerminalMini(Harbor):
     default_sandbox: str | None = None
     data_dir: UserPath | None = _MINI
 
-    def load(self) -> Dataset:
-        dataset = super().load()
-        if folder_digest(self._source()) == folder_digest(_MINI):
-            return dataset
-        other = "these are not the tasks that ship with harnessgrid; benchmark=harbor runs any others"
-        return replace(dataset, departures=(other, *dataset.departures))
-
     def _read(self, folder: Path) -> HarborTask:
         """Their Dockerfile is there for Harbor, and adds nothing to what every sandbox has."""
         ours, given = (place / "environment/Dockerfile" for place in (_MINI / "serve-stock", folder))

@@ -207,7 +207,7 @@ async def test_a_cli_plays_every_longhorizon_role(cli, shell, episode_for, endpo
         longhorizon.execute(requirements=["The file exists."]),
         shell("echo made >file # PRIVATE"),
         call("submit", answer="Made."),
-        shell("cat file; rm file; rg -l 'PRIV[A]TE' /var/tmp /tmp /root"),
+        shell("cat file; rg -l 'PRIV[A]TE' /var/tmp /tmp /root"),
         longhorizon.passed("Made."),
         longhorizon.done(1),
     ]
