@@ -42,6 +42,9 @@ class _NoModel(ModelClient):
     async def call(self, request: Request) -> Event:
         raise Diverged
 
+    def charge(self, event: Event) -> None:
+        """A replay keeps no books."""
+
 
 class _Rehearsal(Journal):
     """A journal that is thrown away. It remembers what the harness last asked for."""
