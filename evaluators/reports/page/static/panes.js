@@ -73,11 +73,13 @@ class Pane {
     // A reader who has scrolled to the end of a running trace stays at its end.
     const follows = trace.scrollTop > 0 && trace.scrollTop + trace.clientHeight >= trace.scrollHeight - 8;
     const [top, hadFocus] = [trace.scrollTop, trace.contains(document.activeElement)];
+    const turns = content.blocks.map(({ turn }) => turn).filter((turn) => turn !== null);
+    // Decided once, so that a running trace does not fold up while it is being read.
+    this.isShort ??= turns.length <= FEW_TURNS;
     const view = new TraceView(this.phrase, this.folds, (turn) => this.goToTurn(turn));
-    trace.replaceChildren(element("div", {}, view.episode(content, this.facts)));
+    trace.replaceChildren(element("div", {}, view.episode(content, this.facts, this.isShort)));
     trace.scrollTop = follows ? trace.scrollHeight : top;
     if (hadFocus) trace.focus();
-    const turns = content.blocks.map(({ turn }) => turn).filter((turn) => turn !== null);
     offer(this.turns, [["", counted(turns.length, "turn")], ...turns.map((turn) => [turn, `Turn ${turn}`])], this.turn ?? "");
     this.nextHit.hidden = !trace.querySelector("mark");
     this.hit = -1;

@@ -97,10 +97,10 @@ class TraceView {
     return this.fold(name, "turn", isShort && turn !== null, summary, parts.map((part, index) => this.part(part, `${name} ${index}`)));
   }
 
-  episode({ facts, evidence, rounds, blocks }, moreFacts) {
+  episode({ facts, evidence, rounds, blocks }, moreFacts, isShort) {
     const heading = (text, items) => items.length > 0 && element("h3", {}, text);
     const roles = new Set(blocks.map(({ role }) => role).filter(Boolean));
-    const layout = { hasRoles: roles.size > 1, isShort: blocks.filter(({ turn }) => turn !== null).length <= FEW_TURNS };
+    const layout = { hasRoles: roles.size > 1, isShort };
     const byRound = Map.groupBy(rounds, (note) => note.data.round);
     return [
       this.facts([...Object.entries(facts), ...moreFacts]),
