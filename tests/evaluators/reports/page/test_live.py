@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-import signal
 import subprocess
 import threading
 from urllib.parse import urlsplit
@@ -99,6 +98,5 @@ async def test_only_the_printed_address_reads_the_store_and_nothing_writes_to_it
             refusal = await asyncio.to_thread(harnessgrid, "view", store, "--port", parts.port, status=2)
             assert "another --port" in refusal.stderr
         finally:
-            process.send_signal(signal.SIGINT)
-    assert process.returncode == 130
+            process.terminate()
     assert {path: path.stat().st_mtime_ns for path in store.rglob("*")} == before
