@@ -3,7 +3,7 @@
 import fnmatch
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
 from harness_core.cache import cached
@@ -22,6 +22,8 @@ from harness_core.tools import Refused
 @dataclass(frozen=True)
 class Hit(Passage):
     query: ParsedQuery = field(repr=False, compare=False)
+    # Set on the last hit, if further passages hold the quoted text.
+    has_more: bool = field(default=False, compare=False)
 
 
 class Corpus:
@@ -55,7 +57,11 @@ class Corpus:
         """`document` is a name or a glob. Without `quotes`, quoted text is not required to occur."""
         documents = self._matching(document) if document else None
         parsed = self._passages.parser.parse(query, quotes)
-        found = self._retriever.search(Query(query, top, documents, quotes, meter or Meter()), self._passages)
+        # One hit more tells whether the list of those with the quoted text is complete.
+        wanted = top + bool(parsed.phrases)
+        found = self._retriever.search(
+            Query(query, wanted, documents, quotes, meter or Meter()), self._passages
+        )
         hits: dict[int, Hit] = {}
         for passage in found if top > 0 else ():
             if not isinstance(passage, Passage):
@@ -69,9 +75,10 @@ class Corpus:
             if parsed.phrases and not parsed.has_phrases_in(passage.text):
                 continue
             hits.setdefault(passage.number, Hit(**vars(passage), query=parsed))
-            if len(hits) == top:
+            if len(hits) == wanted:
                 break
-        return list(hits.values())
+        kept = list(hits.values())[:top]
+        return [*kept[:-1], replace(kept[-1], has_more=True)] if len(hits) > len(kept) else kept
 
     def is_quick(self, query: str, document: str | None) -> bool:
         """Whether a search takes about a millisecond, so that handing it to a thread would only slow it."""
@@ -81,7 +88,10 @@ class Corpus:
         """The hits of one search, as the model sees them."""
         if not hits:
             return "Nothing was found. Try other words, or fewer, and without quotes."
-        return "\n\n".join(map(Listing(self._passages, hits[0].query).add, hits))
+        blocks = list(map(Listing(self._passages, hits[0].query).add, hits))
+        if hits[-1].has_more:
+            blocks.append("More passages hold the quoted text. Add words, or narrow the documents.")
+        return "\n\n".join(blocks)
 
     def reprints(self, hit: Hit) -> list[tuple[str, int]]:
         """The document and the first line of each near-copy of the hit's table, oldest first."""

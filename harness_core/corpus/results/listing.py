@@ -10,7 +10,7 @@ from harness_core.corpus.retrievers.bm25.query import ParsedQuery
 
 # So many hits are shown in full. Up to the second number, so is one with a word or period that those lack.
 _ALWAYS_IN_FULL, _MOST_IN_FULL = 2, 3
-_MOST_PROSE_LINES = 3
+_MOST_PROSE_LINES, _MOST_QUOTING_LINES = 3, 8
 # A hit that holds less than this share of the words that another holds gets no rows.
 _LEAST_COVERAGE = 0.6
 # Finding last prints takes much of a search's time. Beyond so many rows, only hits in full get them.
@@ -45,7 +45,12 @@ class Listing:
         if not is_in_full:
             lines = [line for line in lines if line.is_named and not is_far_weaker]
             lines = lines[:1] if is_weaker or not is_table else lines
-        lines = sorted(line for line in lines if self._is_news(line, bounds))
+        quoting = self._matcher.quoting(bounds)
+        # What was asked for in quotes is never left out in silence.
+        if quoting and not is_table:
+            lines = sorted(line for line in quoting[:_MOST_QUOTING_LINES] if self._is_new(line.text))
+        else:
+            lines = sorted(line for line in lines if self._is_news(line, bounds))
         is_in_full = is_in_full and (bool(lines) or not self._in_full)
         self._in_full += is_in_full
 
@@ -65,6 +70,11 @@ class Listing:
             if line.is_named and (is_in_full or (not is_weaker and self._followed < _MOST_FOLLOWED)):
                 self._followed += 1
                 shown.append(self._last_print(hit.number, line))
+        if others := sorted({line.number for line in quoting} - {line.number for line in lines}):
+            numbers = ", ".join(str(number - before) for number in others)
+            shown.append(
+                f"The quoted text is {'also ' * bool(lines)}on line{'s' * (len(others) > 1)} {numbers}."
+            )
         return "\n".join(filter(None, shown))
 
     def _head(self, bounds: Bounds, is_in_full: bool) -> list[str]:

@@ -149,6 +149,19 @@ def test_copies_of_a_footnote_make_way_but_a_correction_does_not(tmp_path):
     assert shown(corpus, "gold price").count("1,016") == 1
 
 
+def test_no_line_with_the_quoted_text_is_left_out_in_silence(tmp_path):
+    notice = "Notice {}: the figure printed earlier for wool exports in April 1961 should read {}.\n"
+    files = {f"{n:02}.txt": "Notice. Notice. Notice.\nApril 1961, April 1961.\n" for n in range(12)}
+    files["many.txt"] = "".join(notice.format(n, 4000 + n) for n in range(10))
+    files["one.txt"] = notice.format(1, 5000) + "word " * 300
+    corpus = corpus_of(tmp_path, files)
+    many, one, *_, ending = shown(corpus, '"Notice" "April 1961"').split("\n\n")
+    assert many.count("should read") == 8 and many.endswith("The quoted text is also on lines 9, 10.")
+    assert "should read 5000" in one
+    assert ending.startswith("More passages hold")
+    assert "More passages" not in shown(corpus, '"should read"')
+
+
 def test_a_row_loses_its_filler_and_a_weaker_hit_keeps_the_date_of_its_title(tmp_path):
     title = (
         "Table 4. Summary of Collections by States and Other Areas of the Country and Abroad, Fiscal Year {}"

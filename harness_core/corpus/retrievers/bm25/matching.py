@@ -12,7 +12,7 @@ from harness_core.corpus.retrievers.bm25.terms import spellings
 
 _MOST_WORDS = 48
 _MOST_LINES = 6
-# How many further rows are shown that match just as the best does, as in other sections of its table.
+# How many further lines are shown that match just as the best does, as in other sections of a table.
 _MOST_TWINS = 2
 _PHRASE_WEIGHT, _PERIOD_WEIGHT, _MONTH_OF_THE_YEAR_WEIGHT = 10, 3, 0.4
 # Of a word that the title or the header has too.
@@ -96,7 +96,7 @@ class Matcher:
             )
             if chosen and not is_named:
                 break
-            has_twins = passage.header_end and is_named and not chosen
+            has_twins = is_named and not chosen
             for line in best[: min(1 + _MOST_TWINS, most) if has_twins else 1]:
                 column = waiting[held[0]][1].get(line, 0)
                 chosen.append(Line(first_line + line, texts[line], column, is_named))
@@ -107,6 +107,25 @@ class Matcher:
         ):
             chosen = _first_line(texts, first_line) or chosen
         return Match(chosen, frozenset(answered))
+
+    def quoting(self, passage: Bounds) -> list[Line]:
+        """The lines that each hold all the quoted phrases. Those with more of the other words come first."""
+        if not self._phrases:
+            return []
+        start, first_line = _body(self._index, passage)
+        found = []
+        for number, text in enumerate(self._index.decoded(start, passage.end).split("\n"), first_line):
+            folded = text.casefold()
+            if (first := self._phrases[0].pattern.search(folded)) and all(
+                each.pattern.search(folded) for each in self._phrases[1:]
+            ):
+                found.append(
+                    (
+                        -sum(needle in folded for needle in self.needles),
+                        Line(number, text, first.start(), True),
+                    )
+                )
+        return [line for _, line in sorted(found)]
 
     def _dated_rows(self, periods: list[int]) -> dict[Wanted, tuple[float, dict[int, int]]]:
         """The rows of each period. For a year that has no row of its own, its last month stands in."""

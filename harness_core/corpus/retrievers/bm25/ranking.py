@@ -34,6 +34,8 @@ _CANDIDATES_PER_HIT = 20
 _MOST_NEWS = 3
 # So many passages of prose are checked for repeating a better hit.
 _MOST_COMPARED = 30
+# The search for a line that has all of a query with several phrases ends after so many passages.
+_MOST_PASSED_OVER = 300
 _HEADER_END = Bounds._fields.index("header_end")
 
 
@@ -96,12 +98,14 @@ class Ranker:
         if query.phrases:
             possible = self._in_order(self._with_keys(query, scores), scores, query, len(scores))
             ranked = (each for each in possible if query.has_phrases_in(self._index.passage_text(each)))
+            if len(query.phrases) > 1 and not self._index.is_plain:
+                ranked = self._on_one_line_first(ranked, query)
         else:
             count = top * _CANDIDATES_PER_HIT
             contenders = _contenders(scores, count, _TIMELY_FACTOR if query.periods else 1)
             ranked = iter(self._in_order(contenders, scores, query, count))
-        if not self._index.is_plain:
-            ranked = self._repeats_last(ranked, query)
+            if not self._index.is_plain:
+                ranked = self._repeats_last(ranked, query)
         return self._grouped(ranked, news, top)
 
     def _passages_of_issue(self, issue: int) -> slice:
@@ -137,6 +141,23 @@ class Ranker:
             np.maximum(nearness, own, out=nearness)
         factors: Numbers = 1 + (_TIMELY_FACTOR - 1) * nearness
         return factors
+
+    def _on_one_line_first(self, ranked: Iterator[int], query: ParsedQuery) -> Iterator[int]:
+        """Phrases in one sentence or row belong together, and all the more so with the other words."""
+        matcher = Matcher(self._index, query)
+        together: list[int] = []
+        apart: list[int] = []
+        for passage in ranked:
+            lines = matcher.quoting(self._index.bounds(passage))
+            if lines and all(needle in lines[0].text.casefold() for needle in matcher.needles):
+                yield passage
+                continue
+            (together if lines else apart).append(passage)
+            if len(together) + len(apart) == _MOST_PASSED_OVER:
+                break
+        yield from together
+        yield from apart
+        yield from ranked
 
     def _repeats_last(self, ranked: Iterator[int], query: ParsedQuery) -> Iterator[int]:
         """Puts prose to the end if its best line is that of a better hit, as a footnote is in every issue."""
