@@ -24,7 +24,10 @@ cd {folder}; for file in {files} none; do [ -f $file ] && break; done
 echo $file $(cd {logs} && ls -d ctrf.json 2>/dev/null)
 head -c {most} $file
 """
-_NO_RUNNER = re.compile(r"\b(uvx?|pytest): (command )?not found|No module named '?pytest\b")
+_NO_RUNNER = re.compile(
+    r"\b(uvx?|pytest): (command )?not found|(No module named|Failed to spawn:) ['`]?pytest\b"
+    r"|Failed to fetch: `?https?://\S+/pytest\b"
+)
 
 
 @dataclass(frozen=True)

@@ -117,6 +117,7 @@ async def test_the_reward_file_decides(tmp_path, bubblewrap, trial, test, score)
         (f'echo \'{{"reward": "1"}}\' >{REWARD}.json', "cannot be read"),
         (f"false --ctrf /logs/verifier/ctrf.json; echo 0 >{REWARD}.txt", "could not start"),
         (f"python3 -S -m pytest; echo 0 >{REWARD}.txt", "could not start"),
+        (f"echo 'error: Failed to spawn: `pytest`'; echo 0 >{REWARD}.txt", "could not start"),
     ],
 )
 async def test_a_verifier_that_could_not_run_is_missing_data(tmp_path, bubblewrap, trial, test, cause):
