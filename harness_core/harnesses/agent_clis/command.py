@@ -124,7 +124,8 @@ class Command(OutsideAgent):
         if self.takes_reminder:
             return super().how_to_finish(episode)
         by_tool = "If you have a tool named submit, end by calling it." if self.mcp else ""
-        return f"{episode.task.reply_format} {by_tool}".strip()
+        in_prose = f"End with the final answer. {episode.task.reply_format}" if is_question(episode) else ""
+        return f"{in_prose.strip()} {by_tool}".strip()
 
     def program_mounts(self) -> list[Mount]:
         mounts = [self._own_files.mount] if self.files else []
