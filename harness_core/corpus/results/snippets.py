@@ -40,7 +40,8 @@ def short_header(header: bytes, needles: Sequence[str], title: str) -> str:
         places = [place for place, cell in enumerate(folded) if place and needle in cell]
         for place in places:
             scores[place] += (_ANSWERED_WEIGHT if needle in title else 1) / len(places)
-    chosen, room = [], _HEADER_CHARACTERS
+    chosen: list[int] = []
+    room = _HEADER_CHARACTERS
     for place in sorted(range(len(cells)), key=lambda place: (-scores[place], len(cells[place]))):
         if scores[place] > max(scores) / 3 and (not chosen or len(cells[place]) < room):
             chosen.append(place)

@@ -10,11 +10,13 @@ from harness_core.corpus.retrievers.hybrid.vectors import words_of
 from harness_core.corpus.retrievers.meter import Meter
 from harness_core.corpus.source import CorpusSource
 from harness_core.errors import BadInput
+from harness_core.messages import Message
 from harness_core.outcomes import Ended, Outcome
 from runner.storage.indexing_costs import indexing_spend
 from tests.support.cli import harnessgrid, run
 from tests.support.corpora import write_files
 from tests.support.endpoint import Endpoint, Error, call, say, tool_names, tool_results
+from tests.support.episodes import OpenGate, backbone_at, open_episode
 from tests.support.sweeps import rows
 
 FILES = {
@@ -139,3 +141,14 @@ def test_a_model_and_an_address_go_together():
 def test_a_table_is_embedded_as_its_words():
     table = "--- PAGE 3 ---\nIncome\n| Item | 2020 |\n| --- | --- |\n| Net sales | $(1,204.5) | nan | up |\n"
     assert words_of(table) == "Income\nItem\nNet sales | up"
+
+
+async def test_the_cap_hears_of_a_search_with_the_next_model_call(tmp_path, endpoint, monkeypatch):
+    reports = []
+    monkeypatch.setattr(OpenGate, "report", lambda _, report: reports.append(report.cost_usd))
+    endpoint.script = lambda _: say("1")
+    with open_episode(tmp_path, backbone_at(endpoint)) as episode:
+        episode.charge("retriever", 10, 0.25)
+        for _ in range(2):
+            await episode.ask_model([Message("user", "?")])
+    assert reports == [0.25, 0]

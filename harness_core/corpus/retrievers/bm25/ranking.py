@@ -219,14 +219,11 @@ def _fused(scores: Numbers, similarities: Numbers, weight: float, allowed: Numbe
     own = slice(None) if allowed is None else allowed
     if not len(considered := similarities[own]):
         return scores
-    place = len(considered) - 1 - min(max(len(considered) // NEAR, 10), len(considered) - 1)
+    place = len(considered) - 1 - min(max(len(considered) // 10, DEFAULT_HITS), len(considered) - 1)
     floor = np.partition(considered, place)[place]
     gains = (similarities - floor).clip(0) / (considered.max() - floor or 1)
     fused: Numbers = scores + gains * np.float32(weight * (scores[own].max() or 1))
     return fused
-
-
-NEAR = 10
 
 
 def _is_among(passages: Numbers, passage: int) -> bool:
