@@ -147,7 +147,7 @@ class OSWorld(Benchmark):
             )
         if not self.proxy and (count := sum(bool(item.private.get("proxy")) for item in items)):
             notes.append(f"{count} of OSWorld's tasks ask for a web proxy, and have none (benchmark.proxy).")
-        return Dataset(items, {"evaluation code": code}, tuple(notes), tuple(unverified))
+        return Dataset(items, {"evaluation code": code}, tuple(notes), departures=tuple(unverified))
 
     def make_grader(self) -> OSWorldGrader:
         return OSWorldGrader()

@@ -62,6 +62,10 @@ def test_tasks_are_described_by_the_checkout(items):
     assert "WEBSITE_HOST_SUFFIX" in items["005"].problem
 
 
+def test_a_checkout_of_unknown_origin_is_unofficial():
+    assert "not confirmed for its code" in osworld().load().departures[0]
+
+
 def test_a_task_is_new_when_its_code_or_the_evaluators_change(items, tmp_path):
     def contents():
         return [item.content == items[item.task.id].content for item in osworld(copy).load().items[:2]]
