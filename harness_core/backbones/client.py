@@ -29,6 +29,7 @@ _TOKENS_AT_ONCE, _TOKENS_PER_SECOND = 8192, 2000
 # A server's error that took this long came after the model had started, and may be billed.
 _SECONDS_TO_REFUSE = 60
 _ENDINGS = {Result.OVERFLOW: Outcome.CONTEXT_OVERFLOW, Result.FILTERED: Outcome.NO_ANSWER}
+_OF_THE_CHARGE = {"estimated", "highest_cost_usd"}
 _NOT_WORTH_A_TRY = (Result.REJECTED, Result.HOPELESS, Result.MISCONFIGURED)
 
 
@@ -178,7 +179,7 @@ class ModelClient:
             failure = self._examiner.fault_in_reply(request, reading)
         if failure is None:
             return event, None
-        kept = {name: event.data[name] for name in ("estimated", "highest_cost_usd") if name in event.data}
+        kept = {name: value for name, value in event.data.items() if name in _OF_THE_CHARGE}
         if failure.result == Result.OVERFLOW:
             return _as_ending(replace(event, data=kept), request, failure, limit), failure
         data = kept | {"reply": event.text}

@@ -178,8 +178,8 @@ class Backlog:
             # their jobs spend little of their time in calls.
             healthy = self._running_by_endpoint[key] - len(endpoint.suspects)
             limit = endpoint.limit.value
-            # So do jobs that wait out a refusal, since the endpoint may have room meanwhile.
-            healthy -= min(len(endpoint.resting), limit * _MOST_RESTING_PER_PERMIT)
+            if endpoint.limit.has_stray_refusals:  # Then it has room for others while refused jobs wait.
+                healthy -= min(len(endpoint.resting), limit * _MOST_RESTING_PER_PERMIT)
             is_full = not entry.job.environment and healthy >= int(limit * _JOBS_PER_PERMIT)
             is_among_the_last = len(self._queue(entry)) <= limit * _LAST_JOBS_PER_PERMIT
             if endpoint.given_up or (is_full and not (is_among_the_last and limit >= _PERMITS_WORTH_FILLING)):

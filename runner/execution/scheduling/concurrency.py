@@ -1,6 +1,7 @@
 """Finds how many calls an endpoint takes at once."""
 
 import itertools
+from collections import Counter, deque
 from typing import NamedTuple
 
 _FIRST_LIMIT = 8.0
@@ -13,9 +14,13 @@ _REPLIES_THAT_PROVE_A_LIMIT = 10
 # Some calls that count as in flight are still in our hands, so a capacity blurs by one part in this.
 _BLUR = 25
 # A full endpoint refuses one request after another. Chance seldom refuses this many in a row.
-_RUN_OF_REFUSALS = 4
+_RUN_OF_REFUSALS, _RUN_AMONG_STRAYS = 4, 6
 _REFUSALS_REMEMBERED = 256
-_STRAY_SAMPLE, _COMMON_STRAY_SHARE = 200, 0.06
+_BURST_REFUSALS, _BURST_RESULTS = 3, 5
+# Refusals at this share of a load that has worked have some other cause than load.
+_LIGHT_LOAD = 0.8
+_NOTABLE_STRAY_SHARE = 0.03
+_SMOOTHING_REPLIES = 10
 
 
 class Sent(NamedTuple):
@@ -23,18 +28,22 @@ class Sent(NamedTuple):
     number: int
     # The calls in flight, with it.
     load: int
+    # The replies that had come by then.
+    replies: int
 
 
 class AdaptiveLimit:
     """A refusal comes back at once and a reply takes seconds, so the limit first grows with time.
 
-    After that, each reply adds the gain and each refusal takes one off. Only a run of refusals cuts a limit
-    that has worked: going over a real capacity brings one, and stray refusals would wear it down to nothing.
+    After that, each reply adds the gain and each refusal takes one off. Only a burst of refusals cuts a limit
+    that has worked. Where requests are refused at a light load too, bursts come by chance and would wear the
+    limit down to nothing, so it then takes a run of requests that were all refused.
     """
 
     def __init__(self, ceiling: int) -> None:
         self._ceiling = ceiling
         self._numbers = itertools.count()
+        self._replies = 0
         self.restart()
 
     def restart(self) -> None:
@@ -43,9 +52,16 @@ class AdaptiveLimit:
         self._ramping = True
         self._full_since: float | None = None
         self._proven = 1
+        # How many calls the endpoint serves at once, and the most since it was last found full.
+        self._serving = self._most_served = 0.0
         self._replies_at_this_limit = 0
         self._replies_since_cut = 0
         self._loads_of_refused: dict[int, int] = {}
+        self._latest_were_refused: deque[bool] = deque(maxlen=_BURST_RESULTS)
+        self._sent_at_load: Counter[int] = Counter()
+        self._refused_at_load: Counter[int] = Counter()
+        self._counted_from = 0
+        self.has_stray_refusals = False
 
     @property
     def value(self) -> int:
@@ -60,7 +76,13 @@ class AdaptiveLimit:
             self._move_to(self._limit * _RAMP_FACTOR)
             self._full_since = now
 
-    def replied(self, in_flight: int) -> None:
+    def replied(self, request: Sent, in_flight: int) -> None:
+        self._replies += 1
+        # On average, as many replies come during a call as there are calls being served. Unlike the calls in
+        # flight, this count leaves out those that are about to be refused.
+        self._serving += (self._replies - request.replies - self._serving) / (self.value + _SMOOTHING_REPLIES)
+        self._most_served = max(self._most_served, min(self._serving, self.value))
+        self._latest_were_refused.append(False)
         if in_flight < self._limit / 2:
             return
         self._replies_at_this_limit += 1
@@ -73,26 +95,59 @@ class AdaptiveLimit:
             self._gain, self._replies_since_cut = min(self._gain * 2, 1), 0
 
     def sent(self, in_flight: int) -> Sent:
-        return Sent(next(self._numbers), in_flight)
+        self._sent_at_load[in_flight] += 1
+        return Sent(next(self._numbers), in_flight, self._replies)
 
     def refused(self, request: Sent) -> None:
-        served = self._served_before_a_run(request)
-        if served is not None:
-            if self._ramping:
-                self._move_to(min(self._limit, served))
-                self._proven = self.value
-            elif self.value > served:
-                self._move_to(self._limit - 1)
-            self._proven = min(self._proven, self.value)
-        elif not self._ramping and self.value > self._proven - self._proven // _BLUR:
+        self._refused_at_load[request.load] += request.number >= self._counted_from
+        self._latest_were_refused.append(True)
+        stray_share = self._stray_share()
+        self.has_stray_refusals = stray_share > 0
+        if run := self._run_with(request, stray_share):
+            self._found_full(run)
+        elif self._ramping:
+            return
+        elif stray_share and self.value < (worked := int(self._most_served) - 1):
+            self._move_to(worked)  # The bursts that cut it were chance.
+            self._proven = self.value
+            return
+        elif not stray_share and sum(self._latest_were_refused) >= _BURST_REFUSALS:
+            self._move_to(self._limit - 1)
+            self._proven -= self._proven > self.value
+        elif self.value > self._proven - self._proven // _BLUR or self._is_far_above_what_is_served:
             self._move_to(self._limit - 1)
         else:
             return
         self._gain = max(self._gain / 2, _LEAST_GAIN)
         self._ramping, self._replies_since_cut = False, 0
 
-    def _served_before_a_run(self, request: Sent) -> int | None:
-        """If this refusal is part of a run, the number of calls that the endpoint was serving."""
+    @property
+    def _is_far_above_what_is_served(self) -> bool:
+        is_measured = self._replies > 4 * (self.value + _SMOOTHING_REPLIES)
+        return is_measured and _LIGHT_LOAD * (self.value - 1) > self._most_served
+
+    def _stray_share(self) -> float:
+        """The share of requests that are refused at a light load, or zero if it is too small to matter."""
+        heaviest = _LIGHT_LOAD * (self.value if self._ramping else self._most_served)
+        sent, refused = (
+            sum(count for load, count in counts.items() if load <= heaviest)
+            for counts in (self._sent_at_load, self._refused_at_load)
+        )
+        return refused / sent if refused > 1 and refused > _NOTABLE_STRAY_SHARE * sent else 0.0
+
+    def _found_full(self, run: list[int]) -> None:
+        served = max(min(run) - 1, 1)
+        # During the ramp, the run's earlier refusals have taken nothing off yet.
+        self._move_to(max(self._limit - (len(run) if self._ramping else 1), min(served, self._limit)))
+        self._proven = min(served if self._ramping else self._proven, self.value)
+        self._most_served = self._serving = min(self._serving, served)
+        if self._ramping:  # Requests sent in a rush arrive in any order, so their loads tell little.
+            self._sent_at_load.clear()
+            self._refused_at_load.clear()
+            self._counted_from = next(self._numbers)
+
+    def _run_with(self, request: Sent, stray_share: float) -> list[int]:
+        """If this refusal is part of a run, the loads at which the run's requests were sent."""
         refused = self._loads_of_refused
         refused[request.number] = request.load
         if len(refused) > _REFUSALS_REMEMBERED:
@@ -102,18 +157,14 @@ class AdaptiveLimit:
             first -= 1
         while last + 1 in refused:
             last += 1
-        # Where many requests are refused singly, chance makes longer runs too.
-        earlier = range(max(first - _STRAY_SAMPLE, 0), first)
-        single = sum(n in refused and not (n - 1 in refused or n + 1 in refused) for n in earlier)
-        are_strays_common = single > 1 + _COMMON_STRAY_SHARE * len(earlier)
-        if last - first + 1 < _RUN_OF_REFUSALS + 3 * are_strays_common:
-            return None
-        return min(refused[number] for number in range(first, last + 1)) - 1
+        if last - first + 1 < (_RUN_AMONG_STRAYS if stray_share else _RUN_OF_REFUSALS):
+            return []
+        return [refused[number] for number in range(first, last + 1)]
 
     def halve(self, in_flight: int) -> None:
         """For a server at which one call too many makes all fail, so that the limit must grow slowly."""
         self._move_to(min(self.value, in_flight) // 2)
-        self._proven = min(self._proven, self.value)
+        self._proven, self._most_served = min(self._proven, self.value), 0.0
         self._gain, self._ramping, self._replies_since_cut = _LEAST_GAIN, False, 0
 
     def _move_to(self, limit: float) -> None:

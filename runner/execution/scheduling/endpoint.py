@@ -119,7 +119,7 @@ class Endpoint:
         if report.result in _ANSWERS:
             if was_probe:
                 self.limit.restart()
-            self.limit.replied(self.in_flight + 1)
+            self.limit.replied(sent, self.in_flight + 1)
             self.replies += 1
             self._worked_at = max(self._worked_at, sent_at)
             self.suspects.pop(job_id, None)

@@ -180,7 +180,7 @@ class Scheduler:
     def _cancel_those_not_in_a_call(self) -> None:
         in_a_call = self._permits.jobs_awaiting_replies()
         for entry in self._stopping:
-            if entry.job.id not in in_a_call and entry.link in self._load:
+            if entry.job.id not in in_a_call and entry.link and entry.link in self._load:
                 entry.link.order(Stop(entry.job.id, entry.stop_reason or ""))
         self._stopping = [entry for entry in self._stopping if entry.job.id in in_a_call]
 

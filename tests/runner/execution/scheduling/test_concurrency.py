@@ -18,8 +18,8 @@ def simulate(capacity, seconds=120, noise=0.0, seed=0):
     replies_at, busy, sent, refused = [], [], 0, 0
     for step in range(int(seconds / STEP)):
         now = step * STEP
-        while replies_at and replies_at[0] <= now:
-            limit.replied(len(replies_at))
+        while replies_at and replies_at[0][0] <= now:
+            limit.replied(replies_at[0][1], len(replies_at))
             heapq.heappop(replies_at)
         limit.observe(len(replies_at), now)
         for _ in range(limit.value - len(replies_at)):
@@ -29,7 +29,7 @@ def simulate(capacity, seconds=120, noise=0.0, seed=0):
                 refused += 1
                 limit.refused(request)
             else:
-                heapq.heappush(replies_at, now + 2 * chance.lognormvariate(0, 0.5))
+                heapq.heappush(replies_at, (now + 2 * chance.lognormvariate(0, 0.5), request))
         busy.append(min(len(replies_at) / capacity(now), 1))
     late = busy[len(busy) // 2 :]
     return sum(late) / len(late), sum(busy) / len(busy), refused / sent

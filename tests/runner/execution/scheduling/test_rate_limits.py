@@ -21,8 +21,9 @@ TURNS, RETRY_AFTER, ONE_WAY = 5, 1.0, 0.005
 class Sweep:
     """Stands for a worker, and for an endpoint that refuses calls above its capacity and some at random."""
 
-    def __init__(self, capacity, stray, latency, concurrency, calls, seed):
+    def __init__(self, capacity, stray, latency, concurrency, calls, seed, lag):
         self.capacity, self.stray, self.latency, self.chance = capacity, stray, latency, random.Random(seed)
+        self.lag = lag
         ledger = Ledger(None, 0)
         self.permits = Permits([BACKBONE], concurrency, ledger)
         self.backlog = Backlog(self.permits.endpoints, ledger, SandboxRoom(1, 1), {})
@@ -64,15 +65,19 @@ class Sweep:
         self.sent += 1
         if self.serving >= self.capacity or self.chance.random() < self.stray:
             self.refused += 1
-            self.after(ONE_WAY, lambda: self.report(ticket, Result.RATE_LIMITED))
+            self.after(self.way_back(), lambda: self.report(ticket, Result.RATE_LIMITED))
         else:
             self.serving += 1
             self.busy_seconds += (seconds := self.latency * self.chance.lognormvariate(0, 0.5))
             self.after(seconds, lambda: self.reply(ticket))
 
+    def way_back(self):
+        """A busy machine hears of results late, and many at a time."""
+        return ONE_WAY + (self.lag and -self.now % self.lag + self.lag * (int(self.now) % 3))
+
     def reply(self, ticket):
         self.serving -= 1
-        self.after(ONE_WAY, lambda: self.report(ticket, Result.REPLIED))
+        self.after(self.way_back(), lambda: self.report(ticket, Result.REPLIED))
 
     def report(self, ticket, result):
         job = self.permits.report(self, CallReport(ticket, result), self.now)
@@ -83,10 +88,10 @@ class Sweep:
             self.after(RETRY_AFTER * (result != Result.REPLIED), lambda: self.ask(job))
 
 
-def simulate(capacity=10_000, stray=0.0, latency=2.0, concurrency=256, rounds=40, seed=0):
+def simulate(capacity=10_000, stray=0.0, latency=2.0, concurrency=256, rounds=40, seed=0, lag=0):
     """Returns the share of the ideal rate, and the share of requests that were refused."""
     slots = min(capacity, concurrency)
-    sweep = Sweep(capacity, stray, latency, concurrency, slots * rounds, seed)
+    sweep = Sweep(capacity, stray, latency, concurrency, slots * rounds, seed, lag)
     sweep.run()
     return sweep.busy_seconds / slots / sweep.now, sweep.refused / sweep.sent
 
@@ -98,6 +103,10 @@ def test_refusals_that_load_does_not_cause_cost_little_of_the_rate(bound, seed):
     rate, refused = simulate(**bound, stray=0.1, seed=seed)
     assert rate > 0.8 * calm
     assert refused < 0.22
+
+
+def test_refusals_that_a_busy_machine_scatters_are_still_taken_for_load():
+    assert simulate(24, rounds=60, lag=0.3)[1] < 0.06
 
 
 @pytest.mark.parametrize("capacity", [8, 24])
