@@ -50,7 +50,9 @@ _WITH_ITS_TEXT = re.compile(
     rf"(?i:option |choice )?\(?{_LETTER}(?:[).:]|,(?= \w{{4}})| [-\u2013\u2014]|(?= \()) .+"
 )
 # As in "Therefore, B." at the very end.
-_CONCLUSION = re.compile(rf"(?i:\b(?:therefore|thus|hence|so|it's|it is)),? \(?{_LETTER}\)?[.!]?$")
+_CONCLUSION = re.compile(
+    rf"(?i:\b(?:therefore|thus|hence|so|it's|it is|leaves|leaving)),? \(?{_LETTER}\)?[.!]?$"
+)
 _MARKED_LETTER = re.compile(
     rf"(?<!\w)(?:\(?{_LETTER}\)|(?i:option|choice) {_LETTER}\b|^{_LETTER}[.:] )", re.MULTILINE
 )
@@ -65,7 +67,7 @@ _OPTION_LINE = re.compile(rf"^\(?{_LETTER}[).] (.+)$", re.MULTILINE)
 class ChoiceGrader(RuleGrader):
     """The reply must choose one option, by its letter or by its text. The key is the letter."""
 
-    version = 3
+    version = 4
 
     # LongBench goes by a reply's first statement of an answer, even if the reply then corrects itself.
     first_statement_counts: bool = False

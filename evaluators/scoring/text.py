@@ -6,7 +6,7 @@ from evaluators.scoring.answers import RuleGrader
 class TextGrader(RuleGrader):
     """The same words in the same order. Case, accents, punctuation and a leading article do not count."""
 
-    version = 3
+    version = 4
 
     @property
     def label(self) -> str:

@@ -60,8 +60,9 @@ def checked_answer(row: QuestionRow, answer: str, grader: str, first_option: int
     if grader == "choice":
         return _letter(row, answer, first_option)
     if grader in ("numeric", "officeqa"):
-        if letter_alone(answer) and options_of(row):
-            raise row.error(f"the answer {answer!r} is an option's letter. Set benchmark.grader=choice.")
+        # A model that is shown options replies with a letter, which no number or text would match.
+        if options_of(row):
+            raise row.error("the question has options. Set benchmark.grader=choice.")
         # Trailing zeros that were never written stand for digits that a spreadsheet dropped.
         if _WITH_EXPONENT.fullmatch(answer) and int(Decimal(answer).as_tuple().exponent) <= 0:
             answer = as_text(Decimal(answer))

@@ -11,7 +11,7 @@ from evaluators.benchmarks.benchmark import Benchmark, Dataset, Item
 from evaluators.benchmarks.custom import answer_keys
 from evaluators.benchmarks.custom.columns import Columns
 from evaluators.benchmarks.custom.hub_questions import HUB_PREFIX, QuestionFiles, fetch_questions
-from evaluators.benchmarks.custom.own_documents import OwnDocuments, named_documents
+from evaluators.benchmarks.custom.own_documents import OwnDocuments, named_documents, refuse_lost_documents
 from evaluators.benchmarks.custom.question_files import QuestionRow, as_text, read_rows
 from evaluators.benchmarks.custom.question_rows import KeyReader, further_categories, optional, with_ids
 from evaluators.scoring.choice import CHOICE_FORMAT, ChoiceGrader, with_options
@@ -34,6 +34,7 @@ class Custom(Benchmark):
         *(
             "questions",
             "corpus",
+            "closed_book",
             "columns",
             "first_option",
             "revision",
@@ -50,6 +51,8 @@ class Custom(Benchmark):
     revision: str | None = None
     columns: Columns = Columns()
     corpus: UserPath | None = None
+    # Asks questions that come with documents without them. Other questions need no such setting.
+    closed_book: bool = False
     grader: Literal["numeric", "officeqa", "text", "choice", "judge"] | Grader = "numeric"
     # The number of option A, where the answers number the options.
     first_option: Annotated[int, Field(ge=0, le=1)] | None = None
@@ -64,6 +67,8 @@ class Custom(Benchmark):
     def _check_settings(self) -> Self:
         if self.tolerance and self.grader not in ("numeric", "officeqa"):
             raise ValueError(f"benchmark.tolerance is for benchmark.grader=numeric, not {self.grader}")
+        if self.closed_book and self.corpus:
+            raise ValueError("set benchmark.closed_book or benchmark.corpus, not both")
         if isinstance(self.questions, Path) and (self.subset or self.split or self.revision):
             raise ValueError("benchmark.subset, .split and .revision are for questions at hf://datasets/...")
         return self
@@ -92,6 +97,8 @@ class Custom(Benchmark):
         rows = [row for file in files for row in read_rows(file, self.columns)]
         if self.corpus and not self.corpus.is_dir():
             raise BadInput(f"benchmark.corpus: there is no folder {self.corpus}.")
+        if not (self.corpus or self.closed_book):
+            refuse_lost_documents(rows)
         corpus = CorpusSource.of_folder(self.corpus, exclude=files) if self.corpus else None
         keys = KeyReader(corpus.names if corpus else ())
         own_documents = OwnDocuments(corpus, keys)
@@ -107,12 +114,8 @@ class Custom(Benchmark):
             for (task_id, row), categories in zip(with_ids(rows, _asked), labels, strict=True)
         ]
         self.chosen_grader().check_keys([item.key for item in items])
-        notes = list(answer_keys.key_notes(rows, self._grader_name))
-        if not corpus and any(map(named_documents, rows)):
-            notes.append(
-                "The column 'documents' is not used: without benchmark.corpus, questions are closed-book."
-            )
-        return Dataset(items, checksums, tuple(notes), gated)
+        notes = [*(row.note for row in rows if row.note), *answer_keys.key_notes(rows, self._grader_name)]
+        return Dataset(items, checksums, tuple(dict.fromkeys(notes)), gated)
 
     def _question_files(self) -> QuestionFiles:
         if self.questions is None:

@@ -2,12 +2,33 @@
 
 import dataclasses
 import unicodedata
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 from evaluators.benchmarks.custom.question_files import QuestionRow
 from evaluators.benchmarks.custom.question_rows import KeyReader, entries, optional
 from harness_core.corpus.source import CorpusSource
 from harness_core.errors import nearest
+
+# The columns in which question sets commonly keep the text that a question is about.
+_PASSAGE_COLUMNS = ("document", "context", "contexts", "passage", "passages", "paragraph", "article")
+
+
+def refuse_lost_documents(rows: Sequence[QuestionRow]) -> None:
+    """Without a corpus, a question that comes with documents would be asked without them."""
+    for row in rows:
+        used = {path[0] for path in row.header.sources.values()} if row.header else set()
+        for column in ("documents", *(name for name in _PASSAGE_COLUMNS if name not in used)):
+            if optional(row, column):
+                remedy = (
+                    "Set benchmark.corpus to the folder that holds them"
+                    if column == "documents"
+                    else "Put that text in the question, or in files that the column 'documents' names"
+                )
+                raise row.error(
+                    f"the question would be asked without its '{column}'. {remedy}. "
+                    "To leave it out on purpose, set benchmark.closed_book=true."
+                )
 
 
 def named_documents(row: QuestionRow) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ import json
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, time
 from decimal import Decimal
@@ -14,16 +14,16 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import webencodings
-
 from evaluators.benchmarks.custom.columns import Columns, Header, plain_name
 from harness_core.corpus.documents.converted import Unreadable
-from harness_core.corpus.documents.sheets import read_sheets
+from harness_core.corpus.documents.plain import DAMAGED_TEXT, read_text
+from harness_core.corpus.documents.sheets import CALCULATE_IT, Sheet, read_sheets
 from harness_core.errors import BadInput
 
 _SEPARATORS = ",\t;|"
 _MOST_TITLE_LINES = 50
 _MOST_DIGITS = 300
+_WORDS_SHOWN = 5
 _BETWEEN_RECORDS = re.compile(r"[\s,\ufeff]*")
 _SPLIT_NUMBER = re.compile(r"\d\0\d{3}(?!\d)")
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -39,6 +39,8 @@ class QuestionRow:
     # In a CSV file, what stands between cells.
     separator: str | None = None
     header: Header | None = None
+    # What the user should know about how the file was read.
+    note: str = ""
 
     def texts(self) -> dict[str, str]:
         return {column: self.text(column) for column, cell in self.cells.items() if not _holds_bytes(cell)}
@@ -68,11 +70,8 @@ def read_rows(path: Path, columns: Columns | None = None) -> list[QuestionRow]:
         raise BadInput(f"{path}: {error}.") from None
     except OSError as error:
         raise BadInput(f"{path} cannot be read: {error.strerror or error}.") from error
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise BadInput(
-            f"{path}, line {line}: this is not UTF-8. Save the file as UTF-8 (in Excel, 'CSV UTF-8')."
-        ) from None
+    except UnicodeDecodeError:
+        raise BadInput(f"{path} has a cell of bytes that are not UTF-8 text.") from None
     if not rows:
         raise BadInput(f"{path} holds no questions.")
     return rows
@@ -106,16 +105,24 @@ def as_text(value: Any) -> str:
     return str(value)
 
 
-def _read_text(path: Path) -> str:
-    """UTF-8, or the UTF-16 that a byte order mark declares. A code page could only be guessed."""
-    text, _ = webencodings.decode(path.read_bytes(), "utf-8", errors="strict")
-    return io.StringIO(text, newline=None).read()
+def _read_text(path: Path) -> tuple[str, str]:
+    """The text and, if its code page was guessed, a note that shows some words to check the guess by."""
+    text, note = read_text(path.read_bytes())
+    text = io.StringIO(text, newline=None).read()
+    if note == DAMAGED_TEXT:
+        line = text.count("\n", 0, text.index("\ufffd")) + 1
+        raise BadInput(f"{path}, line {line}: a character is damaged, or in another encoding than the rest.")
+    if note:
+        words = dict.fromkeys(word[:30] for word in re.split(r'[\s,;|"]+', text) if not word.isascii())
+        note = (
+            f"{path.name} is not UTF-8, and was {note}: {', '.join(islice(words, _WORDS_SHOWN))}. "
+            "If that looks wrong, save it as UTF-8 (in Excel, 'CSV UTF-8')."
+        )
+    return text, note
 
 
 def _delimited_rows(path: Path, columns: Columns) -> Iterator[QuestionRow]:
-    text = _read_text(path)
-    if "\0" in text:
-        raise BadInput(f"{path} holds null bytes, so it is not UTF-8 text. Save it as 'CSV UTF-8'.")
+    text, note = _read_text(path)
     # The limit is the whole process's, and by default refuses a cell of 131,072 characters.
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     lines = io.StringIO(text).readlines()
@@ -135,7 +142,7 @@ def _delimited_rows(path: Path, columns: Columns) -> Iterator[QuestionRow]:
     fewest = min([len(names), *(len(cells) for _, cells in body)])
     answer = next((names.index(name) for name in _answer_names(header) if name in names), len(names))
     for place, cells in body:
-        row = QuestionRow(path, place, header.cells(cells), separator, header)
+        row = QuestionRow(path, place, header.cells(cells), separator, header, note)
         if len(cells) > width or any(cell.strip() for cell in cells[named:]):
             raise row.error(
                 f"it has {len(cells)} cells, and the header names {named}. "
@@ -208,15 +215,39 @@ def _workbook_rows(path: Path, columns: Columns) -> Iterator[QuestionRow]:
     for (start, headings), sheet in tops:
         header = columns.header(headings, f"{path}, sheet '{sheet.name}', row {start}")
         label = {"sheet": sheet.name} if len(tops) > 1 else {}
-        for number, cells in enumerate(sheet.rows[start:], start + 1):
-            named = header.cells(cells + [""] * len(headings))
-            if cells != headings and any(map(as_text, named.values())):
+        for row, column in sheet.uncalculated:
+            if row > start and any(header.names[column - 1 : column]):
+                raise BadInput(
+                    f"{path}, sheet '{sheet.name}', row {row}: the formula in '{header.names[column - 1]}' "
+                    f"has no saved result. {CALCULATE_IT}."
+                )
+        for number, cells in _with_merged_cells(sheet, start, header):
+            if cells[: len(headings)] != headings and any(
+                map(as_text, (named := header.cells(cells)).values())
+            ):
                 yield QuestionRow(path, f"sheet '{sheet.name}', row {number}", label | named, header=header)
+
+
+def _with_merged_cells(sheet: Sheet, start: int, header: Header) -> Iterable[tuple[int, list[str]]]:
+    """The rows below the header, by number. A cell that is merged across questions belongs to each."""
+    rows = {
+        number: cells + [""] * len(header.names)
+        for number, cells in enumerate(sheet.rows[start:], start + 1)
+        if cells
+    }
+    # Repeating a question would hide that its answers stand in several rows.
+    shared = set(header.names) - {header.sources.get("question", ["question"])[0]}
+    for column, top, bottom in sheet.merged:
+        if top in rows and shared.intersection(header.names[column - 1 : column]):
+            for number in filter(rows.__contains__, range(top, min(bottom, len(sheet.rows)) + 1)):
+                rows[number][column - 1] = rows[top][column - 1]
+    return rows.items()
 
 
 def _json_rows(path: Path, columns: Columns) -> Iterator[QuestionRow]:
     """A list and one record to a line are both read, whatever the file's suffix."""
-    values = list(_json_values(path))
+    text, note = _read_text(path)
+    values = list(_json_values(path, text))
     if len(values) == 1:
         values = [
             (f"entry {number}", entry) for number, entry in enumerate(_entries(values[0][1], columns), 1)
@@ -229,14 +260,13 @@ def _json_rows(path: Path, columns: Columns) -> Iterator[QuestionRow]:
             raise BadInput(f'{path}, {place}: expected an object such as {{"question": ..., "answer": ...}}.')
         if (keys := tuple(record)) not in headers:
             headers[keys] = columns.header(keys, f"{path}, {place}", is_whole=False)
-        yield QuestionRow(path, place, headers[keys].cells(record.values()), header=headers[keys])
+        yield QuestionRow(path, place, headers[keys].cells(record.values()), header=headers[keys], note=note)
     if headers:
         names = dict.fromkeys(name for header in headers.values() for name in header.names)
         columns.check_given(names, str(path))
 
 
-def _json_values(path: Path) -> Iterator[tuple[str, Any]]:
-    text = _read_text(path)
+def _json_values(path: Path, text: str) -> Iterator[tuple[str, Any]]:
     decoder = json.JSONDecoder(parse_float=Decimal, object_pairs_hook=_without_repeated_keys)
     end, counted, line = 0, 0, 1
     while (gap := _BETWEEN_RECORDS.match(text, end)) and gap.end() < len(text):

@@ -9,6 +9,7 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import NamedTuple
 
+from evaluators.scoring.rules.labels import Label, label_of, labels_differ
 from evaluators.scoring.rules.units import SCALES, UNITS, Unit
 from evaluators.scoring.rules.words import TYPOGRAPHY, in_digits
 
@@ -30,11 +31,11 @@ _DIGITS = "|".join(
 # A sign, a currency, the digits, an exponent, a scale and a unit. Digits within a name, as in Q3, are none.
 _AMOUNT = re.compile(
     rf"(?<![a-z\d_.^])(?<![a-z^]-)(?P<sign>(?<![%)])-|\+|minus |negative )?"
-    rf"(?:(?P<currency>{_CURRENCY}) ?)?(?P<late_sign>-)?"
+    rf"(?:(?P<currency>{_CURRENCY}) ?(?P<late_sign>-)?)?"
     rf"(?:(?P<ten>10\^\(?(?P<power>[-+]?\d{{1,3}})\)?)|(?:{_DIGITS})(?!\d)"
     r"(?:(?:e| ?[x\u00d7*·] ?10(?:\^|\*\*)\(?)(?P<exponent>[-+]?\d{1,3})\)?)?)"
-    rf"(?: ?(?P<scale>{_any_of(SCALES)})s?(?![a-z\d^]|/[sh]))?"
-    rf"(?:[ -]?(?:(?:calendar|business|working) )?(?P<unit>{_any_of(UNITS)})s?(?![a-z]))?"
+    rf"(?: ?(?P<scale>{_any_of(SCALES)})s?(?![a-z\d^]|/[sh]|\.[a-z]\b))?"
+    rf"(?:[ -]?(?P<day_kind>(?:calendar|business|working|trading) )?(?P<unit>{_any_of(UNITS)})s?(?![a-z]))?"
 )
 _RAISED = re.compile("[⁺⁻]?[⁰¹²³⁴-⁹]+")
 # A long dash before a number is its sign, unless it stands between words.
@@ -48,6 +49,25 @@ _HALF_OR_DOZEN = re.compile(r"^half(?=\W*$)|(?<=and )a half\b|\b(?:a|one) dozen\
 _SCALE_ALONE = re.compile(r"(?<=\d) (thousand|[mbt]r?illion)|\ba (?=hundred|thousand|[mbt]r?illion)")
 # What is left of "one point five million".
 _SCALE_IN_DIGITS = re.compile(r"(?:(?<=\.\d)|(?<=\.\d\d)) 1((?:000){2,4})\b")
+_AND_A_HALF = re.compile(r"\b(?:an?|one) (\w+) and a half\b")
+_HALF_A = re.compile(r"\bhalf an? (?=\w)")
+_RATE = re.compile(r"(?: per |/| an? | each )(?=[a-z])")
+# Words that give the number beside them a direction. In "fell to 5", the 5 has none.
+_DOWN = (
+    r"fell|fall(?:en|s)?|drop(?:ped|s)?|declin\w+|decreas\w+|down|loss|lost|lower|reduc\w+|deficit|outflow"
+    r"|shr[aui]nk"
+)
+_UP = r"rose|risen?|gr[eo]wn?|growth|increas\w+|up|gain(?:ed)?|higher|profit|surplus|inflow"
+DIRECTION = rf"\b(?:(?P<down>{_DOWN})|{_UP})\b"
+_DIRECTION_BEFORE = re.compile(
+    rf"{DIRECTION}(?: (?:in|of|for) [^,;:]{{1,40}}?(?= of| was| is))?"
+    r"(?: (?:by|of|was|is|about|around|approximately|roughly|\w+ly))* ~?$"
+)
+_DIRECTION_AFTER = re.compile(rf" (?:net |yoy |year-over-year )?{DIRECTION}(?! from)")
+DOWNWARD = re.compile(rf"\b(?:{_DOWN})")
+_ASKED_UNIT = re.compile(rf"\b(?:how many|in) (?:({_any_of(UNITS)})s|(feet|inches|[kcm][mgl]))\b(?! per|/)")
+# How far from a number its words are looked for.
+_NEARBY = 80
 _LETTER = re.compile("[a-z]{3}")
 _ASKED_SCALE = re.compile(r"\b(thousand|million|billion|trillion|lakh|crore)s?\b|[$€£] ?(k|mm?|bn?)\b")
 
@@ -61,6 +81,14 @@ class Amount(NamedTuple):
     end: int
     # Written as four digits and nothing else.
     may_be_a_year: bool
+    # What it counts: "apples", or the name of its unit.
+    label: Label
+    # What narrows it further: "business" days, or per "hour".
+    terms: Label
+    # -1 for a fall or a loss, 1 for a rise or a gain, and otherwise 0.
+    direction: int
+    # The scale that its unit may also stand for, as in "1.2 M" and "300 K".
+    scale_of_letter: int | None
 
 
 def for_amounts(text: str) -> str:
@@ -72,6 +100,7 @@ def for_amounts(text: str) -> str:
     text = text.lower().strip()
     if not _LETTER.search(text):
         return text
+    text = _HALF_A.sub("0.5 ", _AND_A_HALF.sub(r"1.5 \1", text))
     text = _FRACTION_IN_WORDS.sub(
         lambda parts: f"{in_digits(parts[1]).replace('a', '1')}/{_FRACTION_WORDS[parts[2]]}",
         _HALF_OR_DOZEN.sub(lambda word: "12" if "dozen" in word[0] else "1/2", text),
@@ -104,16 +133,30 @@ def _rest_of(first: Amount, second: Amount, text: str) -> Fraction | None:
 def _single_amounts(text: str) -> Iterator[Amount]:
     for found in _AMOUNT.finditer(text):
         # An ordinal, or a name such as 10-K.
-        if text[found.end() : found.end() + 2] in ("st", "nd", "rd", "th", "-k", "-q"):
+        if text[found.end() : found.end() + 2] in ("st", "nd", "rd", "th", "-q") or found[0].endswith("-k"):
             continue
         number, scale, unit = _number(found), found["scale"], found["unit"] or found["currency"]
         if found["late_sign"] or found["sign"] not in (None, "+"):
             number = -number
         # "5 m" is a length, and "$5 m" and "5m dollars" are money.
+        letter = None
         if scale in UNITS and not unit and text[found.start("scale") - 1] == " ":
-            scale, unit = None, scale
+            scale, unit, letter = None, scale, scale
         is_year = len(found[0]) == 4 and found[0].isdigit() and 1000 <= number <= 2100
-        yield Amount(number, SCALES.get(scale), UNITS.get(unit), *found.span(), is_year)
+        before, after = text[max(found.start() - _NEARBY, 0) : found.start()], text[found.end() :][:_NEARBY]
+        word = _DIRECTION_AFTER.match(after) or _DIRECTION_BEFORE.search(before)
+        rate = _RATE.match(after)
+        yield Amount(
+            number,
+            SCALES.get(scale),
+            UNITS.get(unit),
+            *found.span(),
+            is_year,
+            label=label_of(unit if unit and not found["currency"] else "" if unit or word else after),
+            terms=label_of(found["day_kind"] or "") + (label_of(after[rate.end() :]) if rate else ()),
+            direction=0 if not word else -1 if word["down"] else 1,
+            scale_of_letter=SCALES.get(letter or ""),
+        )
 
 
 def _number(found: re.Match[str]) -> Fraction:
@@ -130,7 +173,30 @@ def _number(found: re.Match[str]) -> Fraction:
 
 
 def relative_error(key: Amount, given: Amount, question: str) -> float:
-    """Infinite if their units cannot be compared."""
+    """Infinite if they measure different things, or go in opposite directions."""
+    if key.direction * given.direction < 0 or labels_differ(key.terms, given.terms):
+        return math.inf
+    if not (key.unit and given.unit) and labels_differ(key.label, given.label):
+        errors = []
+    else:
+        errors = [_error_of_values(key, given, question)]
+    for one, other in ((_as_scaled(key, given), given), (key, _as_scaled(given, key))):
+        if one and other and not labels_differ(one.label, other.label):
+            errors.append(_error_of_values(one, other, question))
+    return min(errors, default=math.inf)
+
+
+def _as_scaled(amount: Amount, other: Amount) -> Amount | None:
+    """ "1.2 M" as 1.2 million, unless the other amount has a unit of the kind that the letter names."""
+    if not amount.scale_of_letter or (other.unit and amount.unit and other.unit.kind == amount.unit.kind):
+        return None
+    return amount._replace(scale=amount.scale_of_letter, unit=None, label=())
+
+
+def _error_of_values(key: Amount, given: Amount, question: str) -> float:
+    # A key with no unit is in the one that the question asks for.
+    if not key.unit and given.unit and (asked_unit := _unit_named(question, given.unit.kind)):
+        key = key._replace(unit=asked_unit)
     if key[:3] == given[:3]:
         return 0.0
     wanted, offered = [key.number * (key.scale or 1)], [given.number * (given.scale or 1)]
@@ -152,6 +218,13 @@ def relative_error(key: Amount, given: Amount, question: str) -> float:
         shares = wanted if key.unit else offered
         shares.append(shares[0] * unit.size)
     return min(_error(one, other) for one in wanted for other in offered)
+
+
+@lru_cache(maxsize=256)
+def _unit_named(question: str, kind: str) -> Unit | None:
+    """Shares are left out, since a key "in percents" is often a fraction all the same."""
+    units = {UNITS[plural or other] for plural, other in _ASKED_UNIT.findall(question.lower())}
+    return units.pop() if len(units) == 1 and kind != "share" and next(iter(units)).kind == kind else None
 
 
 @lru_cache(maxsize=256)

@@ -4,25 +4,34 @@ import math
 import re
 from functools import lru_cache
 
-from evaluators.scoring.rules.amounts import Amount, amounts_in, for_amounts, relative_error
+from evaluators.scoring.rules.amounts import (
+    DIRECTION,
+    DOWNWARD,
+    Amount,
+    amounts_in,
+    for_amounts,
+    relative_error,
+)
 from evaluators.scoring.rules.dates import MOMENT, read_moment
 from evaluators.scoring.rules.sentences import LIST_MARKER, answering_sentence
-from evaluators.scoring.rules.words import gives_words
+from evaluators.scoring.rules.words import FISCAL_YEAR, gives_words
 
 _ROUGHLY = r"(?:about|around|approx(?:imately|\.)?|roughly|nearly|[~≈])"
-_BEFORE_A_KEY = re.compile(rf"(?:{_ROUGHLY} ?)?")
-_AFTER_A_KEY = re.compile(r"(?: ?[x°]|[ /-][^\d,;]*)?\.?")
+_BEFORE_A_KEY = re.compile(rf"(?:(?:an? )?{DIRECTION} (?:by |of )?)?(?:{_ROUGHLY} ?)?")
+_AFTER_A_KEY = re.compile(r"(?: ?[x°]|[ /-](?!or )[^\d,;]*)?\.?")
 _ACCOUNTING = re.compile(r"([$€£¥₹]?) ?\(([$€£¥₹]? ?[\d.,]+ ?(?:%|[a-z]+illion)?)\)")
 _MONEY_IN_BRACKETS = re.compile(r"([$€£¥₹]) ?\(([\d.,]+)\)")
 _SIGN_APART = re.compile(r"^- (?=[$€£¥₹]?[\d.]\S*(?: \w+)?$)|^([\d.,]+)-$")
 _RANGE_JOINT = re.compile(r" ?- ?| (?:to|and|through) ")
 _ASIDE = re.compile(r"(?<!\^)\([^()]*\)|\[[^\[\]]*\]")
-# Numbers that are no answer: "page 60", a file's name, the start in "from 30 to 42", "2 decimal places".
+# Numbers that are no answer: "page 60", a file's name, the start in "from 30 to 42", "2 decimal places",
+# and a margin of error.
 _REFERENCE = re.compile(
     r"\b(?:pages?|pp?\.|lines?|section|table|note|item|figure|step|exhibit|clause|fy) ?\d+(?:[-.]\d+)*"
     r"|(?<!\S)\S+\.(?:pdf|txt|md|html?|csv|docx|xlsx|pptx|json)\b"
     r"|\bfrom (?!\d{4} )\S*\d\S*(?: [a-z]+)?(?: in \d+)? (?=to )"
     r"|\d+ (?:decimal|significant)\b"
+    r"|(?<=[\d%]) ?(?:±|\+/-) ?[\d.]*\d"
 )
 # What stands after these is the result, and what stands before is the working.
 _TURN = re.compile(r"[=≈→]|\b(?:but|so|therefore|thus|hence|actually|gives|giving|equals|for a total of)\b")
@@ -34,20 +43,20 @@ _CLAUSE_END = re.compile(
 _OR = re.compile(r"\b(?:or|maybe|possibly|perhaps)\b")
 # Before a number, these deny it, make it a bound, or make it part of a formula.
 _NOT_A_VALUE = re.compile(
-    rf"\bwhether[^,;]*$|(?:\b(?:not|than|at least|at most|up to|over|under|above|below)"
-    rf"|n't|[<>≤≥*\u00d7÷]|\\sqrt|√) ?(?:{_ROUGHLY} ?)?$"
+    r"(?:\bwhether|(?:not|n't|unable to) (?:be )?(?:determine|find|answer|tell|say|contain|provide|mention))"
+    rf"[^,;:]*$|(?:\b(?:not|than|at least|at most|up to|over|under|above|below)"
+    rf"|n't|[<>≤≥±*\u00d7÷]|\\sqrt|√) ?(?:{_ROUGHLY} ?)?$"
 )
-_PART_OF_A_FORMULA = re.compile(r"\^|!\W*\d| ?(?:\\?pi\b|π|\\sqrt|√)")
-_DOWNWARD = re.compile(
-    r"\b(?:fell|fall|drop|declin|decreas|down|loss|lost|lower|reduc|deficit|outflow|shr[aui]nk)"
-)
+# After a number, these make it a bound or part of a formula.
+_NOT_THE_WHOLE_VALUE = re.compile(r"\^|!\W*\d|\+(?! ?\d)| or (?:more|less|fewer)\b| ?(?:\\?pi\b|π|\\sqrt|√)")
+_ASKS_FOR_A_SIGN = re.compile(r"\b(?:change|growth|increase|income|profit|earnings|return|margin)\b")
 # As in "10 Downing Street".
 _NAME_AFTER_A_NUMBER = re.compile(r"\d ([A-Z][a-z]+)")
 _BARE_ORDINAL = re.compile(r"^(?:the )?(\d+)(?:st|nd|rd|th)\b(?: \w+)?\.?$")
 # Most answers are a number and no more, and need no search for their sentence.
 _ONLY_DIGITS = re.compile(r"-?[0-9][0-9,]{0,30}(?:\.[0-9]{1,30})?%?")
-_OUT_OF = re.compile(r"(?<=\d) out of (?=\d)")
-_NOTHING = re.compile(r"(?:none|nil)\.?")
+_OUT_OF = re.compile(r"(?<=\d) out of (?=\d)|(?<=(?<![\d.,])\d) in (?=\d)(?!(?:19|20)\d\d)")
+_NOTHING = re.compile(r"(?:none|nil|nothing)(?:$|[.,;]| - )")
 _ASKS_FOR_A_YEAR = re.compile(r"\b(?:(?:what|which) (?:\w+ )?year|when)\b", re.IGNORECASE)
 _BEFORE_A_YEAR = re.compile(
     r"(?:\b(?:in|for|of|fiscal|years?|the|during|since|from|between|end|q[1-4])"
@@ -117,16 +126,21 @@ def _without_references(sentence: str, is_year: bool) -> str:
 
 def _amount_error(key: Amount, answer: str, question: str) -> float:
     is_year = key.may_be_a_year and bool(_ASKS_FOR_A_YEAR.search(question))
-    if _ONLY_DIGITS.fullmatch(answer) and len(claimed := amounts_in(answer)) == 1:
-        error = relative_error(key, claimed[0], question)
-        return math.inf if is_year and error else error
-    sentence = _sentence(_OUT_OF.sub("/", answer) if 0 < key.number < 1 else answer, question, is_year)
-    claimed = _claimed(sentence, question, is_year)
+    if not (_ONLY_DIGITS.fullmatch(answer) and len(claimed := amounts_in(answer)) == 1):
+        text = _OUT_OF.sub("/", answer) if 0 < key.number < 1 else answer
+        text = FISCAL_YEAR.sub("", text) if key.may_be_a_year and (is_year or " " not in text) else text
+        claimed = _claimed(_sentence(text, question, is_year), question, is_year)
     if not claimed:
-        return 0.0 if key.number == 0 and _NOTHING.fullmatch(sentence.lower()) else math.inf
-    # "It fell by 3.5" says -3.5.
-    if key.number < 0 and _DOWNWARD.search(sentence.lower()):
-        claimed = [each._replace(number=-abs(each.number)) for each in claimed]
+        return 0.0 if key.number == 0 and _NOTHING.match(for_amounts(answer)) else math.inf
+    # "It fell by 3.5" says -3.5, unless the question or the key already speaks of a fall.
+    asked = question.lower()
+    is_signed = not key.direction and _ASKS_FOR_A_SIGN.search(asked) and not DOWNWARD.search(asked)
+    if key.number < 0 or is_signed:
+        claimed = [
+            each._replace(number=-abs(each.number)) if each.direction < 0 else each for each in claimed
+        ]
+    elif key.direction < 0:
+        claimed = [each._replace(number=abs(each.number)) for each in claimed]
     errors = [relative_error(key, each, question) for each in claimed]
     is_one_claim = all(relative_error(claimed[0], each, "") == 0 for each in claimed[1:])
     return math.inf if (is_year and max(errors)) or not is_one_claim else max(errors)
@@ -143,7 +157,7 @@ def _claimed(sentence: str, question: str, is_year: bool) -> list[Amount]:
     if not (found := _candidates(bare := parts[-1] if parts else bare, question, is_year, at_least_one=True)):
         return []
     first, *others = found
-    if _NOT_A_VALUE.search(bare[: first.start]) or _PART_OF_A_FORMULA.match(bare, first.end):
+    if _NOT_A_VALUE.search(bare[: first.start]) or _NOT_THE_WHOLE_VALUE.match(bare, first.end):
         return []
 
     def is_rival(other: Amount) -> bool:

@@ -26,6 +26,7 @@ _LATEX = [
         (rf"\\[dt]?frac{_FRACTION_PART}{_FRACTION_PART}", r"\1\2/\3\4"),
         (r"\^\s*\{?\\circ\}?", "°"),
         (r"\\(?:times|cdot)\b", "*"),
+        (r"\\pm\b", "±"),
         (r"\\(?:approx|sim)\b", "≈"),
         (r"\\[,;: ]|\\q?quad\b", " "),
         (r"\\(?:text|math)[a-z]*|(?<!\\)[{}]", ""),

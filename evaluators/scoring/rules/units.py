@@ -1,4 +1,4 @@
-"""The scales and units that the numeric grader knows. Any other word beside a number is passed over."""
+"""The scales and units that the numeric grader knows."""
 
 from fractions import Fraction
 from typing import NamedTuple
@@ -26,6 +26,7 @@ SCALES = {
 _SIZES = {
     "share": {
         "%|percent|per cent|pct|percentage point|pp": "1/100",
+        "‰|per mille": "1/1000",
         "basis point|bp": "1/10000",
     },
     "time": {
@@ -44,6 +45,7 @@ _SIZES = {
         "kilometer|kilometre|km": "1000",
         "inch|inches": "0.0254",
         "foot|feet|ft": "0.3048",
+        "yard|yd": "0.9144",
         "mile|mi": "1609.344",
     },
     "area": {
@@ -54,8 +56,12 @@ _SIZES = {
         "hectare|ha": "10000",
         "acre": "4046.8564224",
     },
-    "speed": {"km/h|kph|kilometers per hour": "1", "m/s": "3.6", "mph|miles per hour": "1.609344"},
-    "acceleration": {"m/s2|m/s^2": "1"},
+    "speed": {
+        "km/h|kph|kilometers per hour|kilometres per hour": "1",
+        "m/s|meters per second|metres per second": "3.6",
+        "mph|miles per hour": "1.609344",
+    },
+    "acceleration": {"m/s2|m/s^2|meters per second squared|metres per second squared": "1"},
     "mass": {
         "microgram|μg|mcg": "0.000001",
         "milligram|mg": "0.001",
@@ -66,10 +72,24 @@ _SIZES = {
         "lb": "453.59237",
     },
     "volume": {"milliliter|millilitre|ml|cm3|cm^3": "0.001", "liter|litre|l": "1", "m3|m^3": "1000"},
-    "data": {"byte": "1", "kb": "1e3", "mb": "1e6", "gb": "1e9", "tb": "1e12"},
-    "power": {"watt|w": "1", "kw": "1e3", "mw": "1e6", "gw": "1e9"},
-    "energy": {"wh": "1", "kwh": "1e3", "mwh": "1e6", "gwh": "1e9", "twh": "1e12"},
+    "data": {
+        "byte": "1",
+        "kilobyte|kb": "1e3",
+        "megabyte|mb": "1e6",
+        "gigabyte|gb": "1e9",
+        "terabyte|tb": "1e12",
+    },
+    "power": {"watt|w": "1", "kilowatt|kw": "1e3", "megawatt|mw": "1e6", "gigawatt|gw": "1e9"},
+    "energy": {
+        "wh": "1",
+        "kilowatt-hour|kilowatt hour|kwh": "1e3",
+        "megawatt-hour|megawatt hour|mwh": "1e6",
+        "gwh": "1e9",
+        "twh": "1e12",
+    },
     "frequency": {"hz": "1", "khz": "1e3", "mhz": "1e6", "ghz": "1e9"},
+    "voltage": {"millivolt|mv": "0.001", "volt|v": "1", "kilovolt|kv": "1e3"},
+    "kelvin": {"kelvin|k": "1"},
     "celsius": {"°c|° c|celsius|degrees celsius": "1"},
     "fahrenheit": {"°f|° f|fahrenheit|degrees fahrenheit": "1"},
     "dollar": {"$|us$|usd|dollar|us dollar": "1", "cent|¢": "1/100"},

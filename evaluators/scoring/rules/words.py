@@ -22,6 +22,14 @@ _WORD_BREAK = re.compile(rf",|&| - |(?<!\d){_MARK}|{_MARK}(?!\d)|(?<=[^\W\d])-(?
 # The letter in "A, B", "A-1" or "A or B" is no article.
 _ARTICLE = re.compile(r"^\W*(?:the|an|(?:mr|mrs|dr|prof)\.?|a(?! +(?:\w|and|or)\b)) +(?=\W*\w)")
 _RATIO = re.compile(r"(?<=\d) (?::|to) (?=\d)")
+_QUARTER = re.compile(r"\b([1-4])(?:(?:st|nd|rd|th)[ -]quarter|q)\b")
+_YEAR_THEN_QUARTER = re.compile(r"\b(\d{4})[ -]?(q[1-4])\b")
+FISCAL_YEAR = re.compile(r"\b(?:fy ?|fiscal (?:year )?)(?=\d{4})", re.IGNORECASE)
+_SHORT_FORMS = {"saint": "st", "mount": "mt", "fort": "ft", "versus": "v", "vs": "v"}
+_ASKS_FOR_A_PLACE = re.compile(r"\b(?:where|city|town|village|capital|place|birthplace)\b", re.IGNORECASE)
+# As in "Paris, France". A third name would make it a list.
+_ITS_REGION = re.compile(r"^([^,]*\w), (?:the )?[A-Z][\w.]*(?: [A-Z][\w.]*){0,2}$")
+_ITS_YEAR = re.compile(r",? in \d{4}\W*$")
 _FILLERS = frozenset({"and", "of"})
 _ASIDE = re.compile(r" \((?!or\b)[^()]*\)")
 _REASON = re.compile(r",? (?:because|since)\b|, (?:which|who|as|not|with|according)\b| - ")
@@ -51,8 +59,15 @@ def gives_words(key: str, answer: str, question: str) -> bool:
     if len(wanted) == 1 and (verdict := _SAME_VERDICT.get(wanted[0], wanted[0])) in ("yes", "no"):
         given = _YES_OR_NO.match(f"{text}.")
         return given is not None and _SAME_VERDICT.get(given[1], given[1]) == verdict
-    sentence = _plain(answering_sentence(answer, question, str.strip))
-    claim = _REASON.split(_ASIDE.sub("", sentence))[0]
+    sentence = answering_sentence(answer, question, str.strip)
+    claim = _REASON.split(_ASIDE.sub("", _plain(sentence)))[0]
+    claims = {claim, _ITS_YEAR.sub("", claim)}
+    if _ASKS_FOR_A_PLACE.search(question) and (place := _ITS_REGION.match(sentence)):
+        claims.add(_plain(place[1]))
+    return any(_claims(wanted, each) for each in claims)
+
+
+def _claims(wanted: tuple[str, ...], claim: str) -> bool:
     if wanted == words(claim):
         return True
     frames = [(claim[mark.end() :], claim[: mark.end()]) for mark in _BEFORE_THE_ANSWER.finditer(claim)]
@@ -69,7 +84,12 @@ def _is_plain(frame: str) -> bool:
 def words(text: str) -> tuple[str, ...]:
     plain = _plain(LIST_MARKER.sub("", text) if "\n" in text else text)
     bare = _ARTICLE.sub("", _THOUSANDS_COMMA.sub("", _RATIO.sub(":", in_digits(plain))))
-    found = [word for word in _WORD_BREAK.sub(" ", _IGNORED.sub("", bare)).split() if word not in _FILLERS]
+    bare = _YEAR_THEN_QUARTER.sub(r"\2 \1", _QUARTER.sub(r"q\1", FISCAL_YEAR.sub("", bare)))
+    found = [
+        _SHORT_FORMS.get(word, word)
+        for word in _WORD_BREAK.sub(" ", _IGNORED.sub("", bare)).split()
+        if word not in _FILLERS
+    ]
     # An answer that is all punctuation must not equal every other such answer.
     return tuple(found or plain.split())
 

@@ -3,13 +3,16 @@
 from harness_core.corpus.documents.converted import Converted, Unreadable
 from harness_core.corpus.documents.pages import page_line
 from harness_core.corpus.documents.plain import markup_as_text
-from harness_core.corpus.documents.sheets import check_package, read_sheets
+from harness_core.corpus.documents.sheets import CALCULATE_IT, check_package, read_sheets
 from harness_core.corpus.documents.tables import titled_table
 
 
 def read_workbook(content: bytes) -> Converted:
-    tables = [(sheet.name, titled_table(sheet.rows)) for sheet in read_sheets(content)]
+    sheets = read_sheets(content)
+    tables = [(sheet.name, titled_table(sheet.rows)) for sheet in sheets]
     text = "\n\n".join(f"# {name}\n\n{table}" for name, table in tables if table)
+    if any(sheet.uncalculated for sheet in sheets):
+        return Converted(text, f"formulas with no saved result are given as written. {CALCULATE_IT}")
     return Converted(text, "" if text else "no text")
 
 

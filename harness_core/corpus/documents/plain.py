@@ -12,6 +12,7 @@ from harness_core.corpus.documents.converted import Converted, Unreadable
 from harness_core.corpus.documents.pages import page_line
 from harness_core.corpus.documents.tables import titled_table
 
+DAMAGED_TEXT = "some bytes are damaged, and were read as \ufffd"
 _MOST_STRAY_NULS = 0.1
 _BINARY = "it is binary, in no format that can be read. Save it as text, HTML, PDF, docx, xlsx or pptx"
 _DECLARED_CHARSET = re.compile(rb"<meta[^>]+charset=[\"']?([\w-]+)", re.IGNORECASE)
@@ -23,14 +24,18 @@ _JSON_ESCAPES = re.compile(r"\\\\|(?:\\u[0-9a-fA-F]{4})+")
 
 def read_text(content: bytes, encoding: str = "utf-8") -> Converted:
     """A byte order mark goes before `encoding`. Where neither fits, the code page is guessed and noted."""
+    encoding = encoding if webencodings.lookup(encoding) else "utf-8"
     try:
         text, note = webencodings.decode(content, encoding, errors="strict")[0], ""
-    except (UnicodeDecodeError, LookupError):
-        import chardet
+    except UnicodeDecodeError:
+        text, note = webencodings.decode(content, encoding)[0], DAMAGED_TEXT
+        # Text in another encoding fails on most of its letters beyond ASCII, and damaged text on a few.
+        if 2 * text.count("\ufffd") > len(text) - len(text.encode("ascii", "ignore")):
+            import chardet
 
-        if not (guess := chardet.detect(content, max_bytes=len(content))["encoding"]):
-            raise Unreadable(_BINARY) from None
-        text, note = content.decode(guess, errors="replace"), f"read as {guess}"
+            if not (guess := chardet.detect(content, max_bytes=len(content))["encoding"]):
+                raise Unreadable(_BINARY) from None
+            text, note = content.decode(guess, errors="replace"), f"read as {guess}"
     # Text that was taken from PDFs has a stray NUL here and there.
     if "\0" in text and text.count("\0") > len(text) * _MOST_STRAY_NULS:
         raise Unreadable(_BINARY)

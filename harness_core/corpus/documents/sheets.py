@@ -7,7 +7,7 @@ import zipfile
 from collections.abc import Iterator
 from datetime import datetime, time
 from decimal import ROUND_HALF_UP, Context, Decimal
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from harness_core.corpus.documents.converted import Unreadable
 
@@ -17,6 +17,14 @@ _DIGITS = 15
 _ROUNDING = Context(prec=400, rounding=ROUND_HALF_UP)
 _LITERALS = re.compile(r'"[^"]*"|\[[^\]]*\]|[\\_*].')
 _PLAIN_NUMBER_FORMAT = re.compile(r"[^#0?]*([#,]*)(0+)(?:\.(0+))?[^#0?,E/]*")
+# A program that writes a workbook cannot calculate it. It saves no result, or saves 0 and asks the
+# spreadsheet to calculate on opening.
+_FORMULA_END = rb"(?:</(?:\w+:)?f>|<(?:\w+:)?f [^<>]*/>)\s*+"
+_WITHOUT_A_RESULT = re.compile(_FORMULA_END + rb"(?!<(?:\w+:)?v>[^<])")
+_ZERO_RESULT = re.compile(_FORMULA_END + rb"<(?:\w+:)?v>0<")
+_NEVER_CALCULATED = re.compile(rb'fullCalcOnLoad="(?:1|true)"')
+_MERGED = re.compile(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
+CALCULATE_IT = "Open the workbook in a spreadsheet, recalculate it and save it"
 
 
 class Sheet(NamedTuple):
@@ -24,6 +32,10 @@ class Sheet(NamedTuple):
     is_hidden: bool
     # From the first row, empty ones too.
     rows: list[list[str]]
+    # The row and the column, from 1, of each formula that has no saved result and so stands as written.
+    uncalculated: list[tuple[int, int]]
+    # The column, the first row and the last row, from 1, of each merged cell.
+    merged: list[tuple[int, int, int]]
 
 
 def read_sheets(content: bytes) -> list[Sheet]:
@@ -50,17 +62,48 @@ def check_package(content: bytes) -> None:
 
 def _sheets(content: bytes) -> Iterator[Sheet]:
     import openpyxl
+    from openpyxl.utils import range_boundaries
 
-    for sheet in openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True).worksheets:
+    results, formulas = (
+        openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=only) for only in (True, False)
+    )
+    with zipfile.ZipFile(io.BytesIO(content)) as package:
+        parts = [name for name in package.namelist() if name.endswith("workbook.xml")]
+        has_stand_ins = any(_NEVER_CALCULATED.search(package.read(name)) for name in parts)
+    for sheet, written in zip(results.worksheets, formulas.worksheets, strict=True):
         # Some programs record a wrong size, and the cells outside it would be dropped.
         sheet.reset_dimensions()
+        written.reset_dimensions()
+        # In its quick mode, the library tells of neither formulas nor merged cells beside the values.
+        with sheet._get_source() as source:
+            xml = source.read()
+        uncalculated = {}
+        if _WITHOUT_A_RESULT.search(xml) or (has_stand_ins and _ZERO_RESULT.search(xml)):
+            uncalculated = dict(_uncalculated(sheet, written, (None, 0) if has_stand_ins else (None,)))
         rows = []
-        for cells in sheet.iter_rows():
-            row = ["" if cell.value is None else _shown(cell.value, cell.number_format) for cell in cells]
+        for number, cells in enumerate(sheet.iter_rows(), 1):
+            row = [
+                uncalculated.get((number, column))
+                or ("" if cell.value is None else _shown(cell.value, cell.number_format))
+                for column, cell in enumerate(cells, 1)
+            ]
             while row and not row[-1]:
                 row.pop()
             rows.append(row)
-        yield Sheet(sheet.title, sheet.sheet_state != "visible", rows)
+        merged = [range_boundaries(area.decode()) for area in _MERGED.findall(xml)]
+        spans = [(left, top, bottom) for left, top, _, bottom in merged]
+        yield Sheet(sheet.title, sheet.sheet_state != "visible", rows, list(uncalculated), spans)
+
+
+def _uncalculated(
+    results: Any, formulas: Any, stand_ins: tuple[int | None, ...]
+) -> Iterator[tuple[tuple[int, int], str]]:
+    """The place and the text of each formula with no saved result. An empty text is a result."""
+    for pairs in map(zip, results.iter_rows(), formulas.iter_rows()):
+        for result, formula in pairs:
+            if formula.data_type == "f" and result.data_type == "n" and result.value in stand_ins:
+                text = getattr(formula.value, "text", formula.value)
+                yield (formula.row, formula.column), text if isinstance(text, str) else "="
 
 
 def _shown(value: object, number_format: str) -> str:

@@ -30,6 +30,21 @@ def test_the_questions_file_is_no_document(load):
     assert load({"answer": "1"}).items[0].corpus.names == ("2020/a.md", "b.txt")
 
 
+@pytest.mark.parametrize("column", ["documents", "context"])
+def test_a_question_loses_its_documents_only_on_purpose(tmp_path, column):
+    (questions := tmp_path / "q.csv").write_text(f"question,answer,{column}\nA?,1,\nB?,2,b.txt\n")
+    with pytest.raises(BadInput, match=f"row 3: .* without its '{column}'"):
+        Custom(name="custom", questions=questions).load()
+    assert Custom(name="custom", questions=questions, closed_book=True).load().items[1].corpus is None
+
+
+def test_a_guessed_code_page_is_named_with_words_to_check_it_by(tmp_path):
+    (questions := tmp_path / "q.csv").write_text("question,answer\nWhich city?,São Paulo\n", "cp1252")
+    data = Custom(name="custom", questions=questions).load()
+    assert data.items[0].key.answer == "São Paulo"
+    assert "read as Windows-1252: São." in data.notes[0]
+
+
 def test_a_key_names_documents_as_the_corpus_does(load):
     evidence = [{"file": "a.txt", "quote": "| 7 |"}]
     items = load(
@@ -156,6 +171,7 @@ def test_real_questions(tmp_path):
         ([{"rubric": "Be fair"}], "needs benchmark.grader=judge"),
         ([{"answer": 1, "documents": "c.txt"}], "'c.txt', which is not in benchmark.corpus"),
         ([{"answer": 1, "documents": "2021/a.md"}], "not in benchmark.corpus"),
+        ([{"choices": ["red", "blue"], "answer": 1}], "Set benchmark.grader=choice"),
         ([{"answer": "01/02/2024"}], "its day or its month first"),
         ([{"question": "When was it?", "answer": 45047}], "number for a date"),
         ([{"answer": "1.23457E+11"}], "drops digits"),

@@ -29,6 +29,8 @@ def read(folder, name, content):
     [
         ("plain.csv", CSV),
         ("excel.CSV", "\ufeff" + CSV.replace("\n", "\r\n")),
+        ("code_page.csv", CSV.encode("cp1252")),
+        ("no_mark.csv", CSV.encode("utf-16-le")),
         ("old_mac.csv", CSV.replace("\n", "\r")),
         ("no_last_break.csv", CSV.strip()),
         ("heading_case.csv", CSV.replace("id,question,answer", " UID , Question:,Ground Truth")),
@@ -72,8 +74,7 @@ def test_every_form_gives_the_same_rows(tmp_path, name, content):
         ("q.csv", "question,answer,topic\na,100,x\nb,10", "row 3: the file ends in the middle"),
         ("q.csv", "question,answer\n", "holds no questions"),
         ("q.csv", "", "holds no questions"),
-        ("q.csv", CSV.encode("cp1252"), "line 2: this is not UTF-8"),
-        ("q.csv", CSV.replace("é", "e").encode("utf-16-le"), "not UTF-8"),
+        ("q.csv", CSV.encode() + b"c,Caf\xe9?,1\n", "line 4: a character is damaged"),
         ("q.csv", "question,answer,topic\na,5\nb,1,200\n", "row 3: .* so 1,200 may be one answer"),
         ("q.ods", b"PK", r"save the questions as \.csv"),
         ("q.jsonl", LINES + '{"question": \n', "line 4, column 1: this is not valid JSON"),
@@ -167,11 +168,21 @@ def test_every_form_of_workbook_gives_the_same_rows(tmp_path, sheets):
             workbook(notes=[["Read me"]], set=[["question", "gold"]]),
             "sheet 'set', row 1: there is no column 'answer'",
         ),
+        (workbook(set=[HEADER, ("a", "Sum?", "=1+1")]), "row 2: the formula in 'answer' has no saved result"),
         (workbook(empty=[]), "holds no questions"),
         (CSV, "not what its suffix says"),
     ],
-    ids=["column", "empty", "csv"],
+    ids=["column", "formula", "empty", "csv"],
 )
 def test_a_bad_workbook_is_explained(tmp_path, content, message):
     with pytest.raises(BadInput, match=message):
         read(tmp_path, "questions.xlsx", content)
+
+
+def test_a_cell_that_is_merged_across_questions_belongs_to_each(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [("question", "answer", "documents"), ("A?", 1, "a.txt"), ("B?", 2), ("C?", 3)]:
+        book.active.append(row)
+    book.active.merge_cells("C2:C3")
+    book.save(tmp_path / "q.xlsx")
+    assert [row.text("documents") for row in read_rows(tmp_path / "q.xlsx")] == ["a.txt", "a.txt", ""]

@@ -121,6 +121,7 @@ def test_text(truth, answer, right):
         ("Option B is correct.", "B"),
         ("ANSWER: $B$", "B"),
         ("answer: c", "C"),
+        ("(A) and (C) are wrong. That leaves (B).", "B"),
         ("**Answer**\n\nC", "C"),
         ("Option A is incorrect. Option B is correct.", "B"),
         ("Option A is correct. Option B is correct.", None),

@@ -109,6 +109,43 @@ def test_the_question_tells_the_scale_of_a_bare_key_and_that_a_year_has_no_toler
 
 
 NUMBERS = st.decimals(-(10**12), 10**12, places=2)
+
+
+@pytest.mark.parametrize(
+    ("question", "key", "right", "wrong"),
+    [
+        ("How many?", "5 apples", "5 red apples are left", "5 oranges"),
+        ("How many?", "5 cats", "5 in all", "5 carrots"),
+        ("How many?", "5", "There are 5.", "I can't determine this from the 5 documents."),
+        ("How many?", "0", "None; all were sold.", "No idea"),
+        ("How many?", "10", "10 ± 0.5", "10 or more"),
+        ("How many?", "0.25", "1 in 4", "±0.25"),
+        ("How long?", "15 business days", "15 working days", "15 calendar days"),
+        ("How long?", "90 minutes", "an hour and a half", "half an hour"),
+        ("How many hours is it?", "5", "300 minutes", "5 minutes"),
+        ("How much?", "$5 per hour", "$5/hr", "$5 per day"),
+        ("How much?", "12 V", "12 volts", "12 A"),
+        ("How much?", "300", "300 K", "300k"),
+        ("How much?", "1200000", "1.2 M", "1.2 km"),
+        ("How much?", "40%", "400‰", "40‰"),
+        ("How much?", "10%-15%", "10 to 15%", "10%"),
+        ("How did sales change?", "5% increase", "They rose 5%.", "a 5% decrease"),
+        ("How did sales change?", "Decreased by 5%", "-5%", "up 5%"),
+        ("How did sales change?", "-5%", "The decrease in sales was 5%.", "Up 5%, despite lower prices."),
+        ("How did sales change?", "5%", "Growth fell to 5%.", "They fell 5%."),
+        ("What was the decline in income?", "120", "It fell by 120.", "-120"),
+        ("What was net income?", "120", "A profit of 120.", "A net loss of 120."),
+        ("When?", "44 BC", "44 B.C.", "44 AD"),
+        ("When?", "Q3 2021", "the third quarter of 2021", "2021 Q2"),
+        ("When?", "2023", "In FY2023.", "FY2022"),
+        ("Who?", "Jane Austen", "It was written by Jane Austen in 1815.", "It was not Jane Austen in 1815."),
+        ("Which city?", "St. Louis", "Saint Louis, Missouri", "St. Louis, Boston, Chicago"),
+    ],
+)
+def test_the_words_around_a_value_count(question, key, right, wrong):
+    assert (verdict(key, right, question), verdict(key, wrong, question)) == ("right", "wrong")
+
+
 FRAMES = ["{}", "**{}**", r"$\boxed{{{}}}$", "The answer is {}.", "It comes to {} in all.", "x = 7 + 1 = {}"]
 
 

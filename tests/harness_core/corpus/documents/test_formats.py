@@ -1,6 +1,7 @@
 import datetime
 import io
 import json
+import zipfile
 from email.message import EmailMessage
 
 import docx
@@ -12,6 +13,7 @@ from harness_core.corpus.documents import sheets
 from harness_core.corpus.documents.conversion import reading_report
 from harness_core.corpus.documents.converted import Unreadable
 from harness_core.corpus.documents.formats import convert
+from harness_core.corpus.documents.plain import DAMAGED_TEXT
 from harness_core.corpus.retrievers.bm25.retriever import BM25
 from harness_core.corpus.source import CorpusSource
 from harness_core.errors import BadInput
@@ -183,6 +185,41 @@ def test_code_pages_are_decoded_and_what_was_guessed_or_left_out_is_reported(tmp
     ]
     for encoding, text in texts.items():
         assert convert(files[f"{encoding}.txt"], ".txt").text == text
+
+
+@pytest.mark.parametrize(
+    ("content", "text"),
+    [
+        ("Café in Bodø ".encode() + b"\x92", "Café in Bodø \ufffd"),
+        ("Выручка".encode()[:-1], "Выручк\ufffd"),
+        ("Café".encode("utf-16") + b"x", "Café\ufffd"),
+    ],
+)
+def test_one_bad_byte_spoils_one_character(content, text):
+    assert convert(content, ".txt") == (text, DAMAGED_TEXT)
+
+
+@pytest.mark.parametrize(
+    ("cell", "on_load", "shown"),
+    [
+        ("><f>1-1</f><v/>", "1", "=1-1"),
+        ("><f>1-1</f>", "0", "=1-1"),
+        ("><f>1-1</f><v>0</v>", "1", "=1-1"),
+        ("><f>1-1</f><v>0</v>", "0", "0"),
+        ("><f>1+1</f><v>2</v>", "1", "2"),
+        (' t="str"><f>""</f><v></v>', "0", ""),
+    ],
+)
+def test_a_formula_with_no_saved_result_is_given_as_written_and_named(cell, on_load, shown):
+    book, content = openpyxl.Workbook(), io.BytesIO()
+    book.active.append([7, "Net"])
+    with zipfile.ZipFile(io.BytesIO(saved(book))) as old, zipfile.ZipFile(content, "w") as new:
+        for name in old.namelist():
+            part = old.read(name).decode().replace(' t="n"><v>7</v>', cell)
+            new.writestr(name, part.replace('OnLoad="1"', f'OnLoad="{on_load}"'))
+    text, note = convert(content.getvalue(), ".xlsx")
+    assert f"| {shown} | Net |" in text
+    assert ("no saved result" in note) == shown.startswith("=")
 
 
 def test_a_folder_of_pictures_alone_is_refused(tmp_path):

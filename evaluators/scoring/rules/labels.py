@@ -1,0 +1,46 @@
+"""Tells whether the words beside two numbers name different things, as in "5 apples" and "5 oranges"."""
+
+import re
+
+Label = tuple[str, ...]
+
+_WORDS = re.compile(r"°?(?:[ -]?(?:[^\W\d_]|\.(?=[a-z]\.))+){1,4}")
+# From one of these on, the sentence no longer names what was counted. A last "a" is amperes.
+_LABEL_END = re.compile(
+    r"\b(?:a(?= )|an|the|and|or|but|so|of|in|on|at|to|by|for|from|with|as|per|each|every|if|than|that"
+    r"|which|who|when|while|because|since|after|before|during|over|across|between|is|are|was|were|has|have"
+    r"|had|will|would|can|do|does|did|left|remains?|total|overall|altogether|more|less|fewer|now|today"
+    r"|then|here|there|this|last|ago|old|long|x|(?!working)\w{3,}(?:ed|ly|ing))\b"
+)
+# These fit whatever is counted.
+_GENERAL = frozenset({"people", "person", "individual", "item", "unit", "piece", "time", "degree", "count"})
+_SYNONYMS = {
+    **{"lb": "pound", "working": "business", "ce": "ad", "annum": "year", "buck": "dollar", "ω": "ohm"},
+    **{"kid": "child", "worker": "employee", "staff": "employee"},
+}
+# As in "rpm" and "pcs".
+_ABBREVIATION = re.compile(r"\w[^aeiouy]{0,3}")
+_STEM = 5
+
+
+def label_of(text: str) -> Label:
+    """The words at the start of `text`, which follows a number, that say what the number counts."""
+    words = _WORDS.match(text)
+    named = _LABEL_END.split(words[0].replace(".", ""))[0] if words else ""
+    singular = [re.sub(r"(?<=..)s$", "", word.replace("ies", "y")) for word in re.findall(r"\w+", named)]
+    return tuple(_SYNONYMS.get(word, word) for word in singular if word not in _GENERAL)
+
+
+def labels_differ(one: Label, other: Label) -> bool:
+    """Either may say more than the other, as "red apples" does beside "apples", but not both."""
+
+    def adds_a_word(label: Label, rival: Label) -> bool:
+        forms = (*rival, "".join(word[0] for word in rival)) if len(rival) > 1 else rival
+        return not all(any(_is_same_word(word, form) for form in forms) for word in label)
+
+    return bool(one and other) and adds_a_word(one, other) and adds_a_word(other, one)
+
+
+def _is_same_word(one: str, other: str) -> bool:
+    short, long = sorted((one, other), key=len)
+    return long.startswith(short[0] if _ABBREVIATION.fullmatch(short) else short[:_STEM])
