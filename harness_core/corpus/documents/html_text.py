@@ -13,6 +13,7 @@ Element = Any
 
 _PAGE_END = re.compile(r"</(?:body|html)\s*>", re.IGNORECASE)
 _UNSEEN = frozenset({"script", "style", "template", "noscript", "svg", "xml"})
+_STRUCK_OUT = frozenset({"del", "s", "strike"})
 _HEADINGS = {f"h{level}": "#" * level + " " for level in range(1, 7)}
 _BLOCKS = frozenset(
     {
@@ -62,10 +63,15 @@ def _blocks(root: Element) -> Iterator[str]:
             if paragraph := "\n".join(filter(None, lines)):
                 yield prefix + paragraph
             words, prefix = [], _HEADINGS.get(tag, "") if event == "start" else ""
+        # A figure that was struck out must not pass for one that holds.
+        if tag in _STRUCK_OUT:
+            words.append("~~")
         if event == "end":
             words.append(element.tail or "")
         elif tag in _UNSEEN:
             walk.skip_subtree()
+        elif tag == "input" and element.get("type", "text").lower() in ("text", "number", "date", "email"):
+            words.append(f" {element.get('value', '')} ")
         elif tag == "pre":
             walk.skip_subtree()
             yield "".join(element.itertext()).strip("\n")

@@ -1,5 +1,6 @@
 """Reads mail, and pages that a browser saved in mail's format."""
 
+import mimetypes
 import re
 from collections.abc import Callable, Iterator
 from email import message_from_bytes, policy
@@ -31,11 +32,13 @@ def read_mail(content: bytes, convert: Convert) -> Converted:
 def _message(message: EmailMessage, convert: Convert, notes: list[str]) -> Iterator[str]:
     yield "\n".join(f"{name}: {message[name]}" for name in _HEADERS if message[name])
     kind, name = message.get_content_type(), message.get_filename()
+    if not name and (kind == "application/pdf" or message.is_attachment()):
+        name = f"unnamed{mimetypes.guess_extension(kind) or ''}"
     if kind == "multipart/alternative":
-        # The last is the richest, and keeps its tables.
+        # The last is the richest, and keeps its tables, but it may be only a picture.
         forms = [part for part in message.iter_parts() if part.get_content_type() != "text/calendar"]
-        for part in forms[-1:]:
-            yield from _message(part, convert, notes)  # type: ignore[arg-type]
+        texts = (list(_message(part, convert, notes)) for part in reversed(forms))  # type: ignore[arg-type]
+        yield from next(filter(any, texts), [])
     elif message.is_multipart():
         for part in message.iter_parts():
             yield from _message(part, convert, notes)  # type: ignore[arg-type]

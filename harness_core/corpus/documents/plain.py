@@ -20,6 +20,8 @@ _SEPARATORS = ",\t;|"
 _SAMPLE_LINES = 50
 # An escaped backslash is matched too, so that the "u" after it is left alone.
 _JSON_ESCAPES = re.compile(r"\\\\|(?:\\u[0-9a-fA-F]{4})+")
+# The library skips the groups that these words open: footnotes and text boxes.
+_RTF_SIDE_TEXT = re.compile(r"\{(?:\\\*)?\\(?:(footnote)|shp|shpinst|shptxt)\b ?")
 
 
 def read_text(content: bytes, encoding: str = "utf-8") -> Converted:
@@ -128,6 +130,7 @@ def read_rtf(content: bytes) -> Converted:
 
     # The library ends each cell with a bar, so a cell's end is first given a mark of its own.
     marked = re.sub(r"\\cell\b", "\ue000\\\\cell", read_text(content).text)
+    marked = _RTF_SIDE_TEXT.sub(lambda group: "{ [note] " if group[1] else "{", marked)
     try:
         text: str = rtf_to_text(marked, errors="replace")
     except (ValueError, LookupError) as error:

@@ -4,6 +4,7 @@ import io
 import re
 import warnings
 import zipfile
+import zlib
 from collections.abc import Iterator
 from datetime import datetime, time
 from decimal import ROUND_HALF_UP, Context, Decimal
@@ -16,6 +17,9 @@ _LARGEST_UNPACKED_BYTES = 1_000_000_000
 _DIGITS = 15
 _ROUNDING = Context(prec=400, rounding=ROUND_HALF_UP)
 _LITERALS = re.compile(r'"[^"]*"|\[[^\]]*\]|[\\_*].')
+# In "[$€-407]" and "[$-409]", the first dollar sign is no currency.
+_CURRENCY = re.compile(r"(?<=\[\$)[^-\]]+|(?<!\[)[$€£¥₹]")
+_UNIT = re.compile(r'[0#](?:\\? )?" ?([^\W\d][^"]*)"')
 _PLAIN_NUMBER_FORMAT = re.compile(r"[^#0?]*([#,]*)(0+)(?:\.(0+))?[^#0?,E/]*")
 # A program that writes a workbook cannot calculate it. It saves no result, or saves 0 and asks the
 # spreadsheet to calculate on opening.
@@ -24,6 +28,7 @@ _WITHOUT_A_RESULT = re.compile(_FORMULA_END + rb"(?!<(?:\w+:)?v>[^<])")
 _ZERO_RESULT = re.compile(_FORMULA_END + rb"<(?:\w+:)?v>0<")
 _NEVER_CALCULATED = re.compile(rb'fullCalcOnLoad="(?:1|true)"')
 _MERGED = re.compile(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
+_COMMENTS = re.compile(r"xl/comments[\w/]*\.xml")
 CALCULATE_IT = "Open the workbook in a spreadsheet, recalculate it and save it"
 
 
@@ -45,6 +50,20 @@ def read_sheets(content: bytes) -> list[Sheet]:
             return list(_sheets(content))
     except Exception as error:  # openpyxl has no error of its own for a damaged file.
         raise Unreadable(f"it is damaged: {error}") from None
+
+
+def read_comments(content: bytes) -> Iterator[str]:
+    """Each comment after the name of its cell. The library's quick mode does not load them."""
+    from lxml import etree
+
+    with zipfile.ZipFile(io.BytesIO(content)) as package:
+        for name in filter(_COMMENTS.fullmatch, package.namelist()):
+            try:
+                comments = etree.fromstring(package.read(name)).iter("{*}comment")
+            except (etree.XMLSyntaxError, zipfile.BadZipFile, zlib.error) as error:
+                raise Unreadable(f"it is damaged: {error}") from None
+            for comment in comments:
+                yield f"{comment.get('ref')}: {''.join(run.text or '' for run in comment.iter('{*}t'))}"
 
 
 def check_package(content: bytes) -> None:
@@ -107,7 +126,7 @@ def _uncalculated(
 
 
 def _shown(value: object, number_format: str) -> str:
-    """Dates are ISO's. A number keeps its percent sign, its decimals and its leading zeros."""
+    """Dates are ISO's. A number keeps its currency or unit, its decimals and its leading zeros."""
     match value:
         case bool():
             return str(value).upper()
@@ -120,7 +139,10 @@ def _shown(value: object, number_format: str) -> str:
                 return f"{number:f}{percent}"
             number = number.quantize(Decimal(1).scaleb(-len(parts[3] or "")), context=_ROUNDING)
             text = f"{number:,f}" if "," in parts[1] else f"{number:f}".zfill(len(parts[2]))
-            return text + percent
+            first_section = number_format.partition(";")[0]
+            if currency := _CURRENCY.search(first_section):
+                return "-" * text.startswith("-") + currency[0] + text.removeprefix("-")
+            return text + (f" {unit[1]}" if (unit := _UNIT.search(first_section)) else percent)
         case datetime() if value.time() == time():
             return str(value.date())
     return str(value).replace("_x000D_", "")

@@ -46,6 +46,33 @@ def test_a_word_file_keeps_its_headings_numbering_footnote_marks_and_tables():
     assert convert(saved(document), ".docx").text == expected
 
 
+def test_a_word_file_keeps_the_shape_of_an_equation_and_marks_what_is_struck_out():
+    document = docx.Document()
+    document.add_paragraph("Fee 5 ").add_run("4").font.strike = True
+    one, two, x = (f"<m:r><m:t>{text}</m:t></m:r>" for text in "12x")
+    half = f"<m:f><m:num>{one}</m:num><m:den>{two}</m:den></m:f>"
+    square = f"<m:sSup><m:e>{x}</m:e><m:sup>{two}</m:sup></m:sSup>"
+    equation = f"<m:oMath {docx.oxml.ns.nsdecls('m')}>{half}{square}</m:oMath>"
+    document.add_paragraph()._p.append(docx.oxml.parse_xml(equation))
+    assert convert(saved(document), ".docx").text == "Fee 5 ~~4~~\n\n(1)/(2)x^(2)"
+
+
+def test_text_beside_the_main_text_is_kept():
+    book = openpyxl.Workbook()
+    book.active["B2"].comment = openpyxl.comments.Comment("Restated", "Ann")
+    assert convert(saved(book), ".xlsx").text == "# Comments\n\nB2: Restated"
+    box = rb"{\shp{\*\shpinst{\sp{\sn fFlipH}{\sv 0}}{\shptxt Draft }}{\shprslt Draft}}"
+    assert convert(rb"{\rtf1 %sFee{\footnote Net}}" % box, ".rtf").text == "Draft Fee [note] Net"
+    assert convert(b'Fee<input value="5"><input type="hidden" value="x">', ".html").text == "Fee 5"
+    message = EmailMessage()
+    message.set_content("See the table.")
+    message.add_alternative("<img src=a.png>", subtype="html")
+    message.add_attachment("Port,Tonnes\nOslo,4", subtype="csv")
+    text = convert(message.as_bytes(), ".eml").text
+    assert text.startswith("See the table.")
+    assert text.endswith("| Oslo | 4 |")
+
+
 def test_a_slide_is_a_page_with_its_table_and_notes():
     deck = pptx.Presentation()
     first, _, third = (deck.slides.add_slide(deck.slide_layouts[layout]) for layout in (5, 6, 5))
@@ -77,7 +104,10 @@ def test_a_workbook_gives_each_sheet_as_a_table_under_its_title():
         (1e-7, "0.00E+00", "0.0000001"),
         (2.675, "0.00", "2.68"),
         (7, "000", "007"),
-        (-1234.5, '_("$"* #,##0.00_);_("$"* \\(#,##0.00\\)', "-1,234.50"),
+        (-1234.5, '_("$"* #,##0.00_);_("$"* \\(#,##0.00\\)', "-$1,234.50"),
+        (5, "#,##0\\ [$€-407]", "€5"),
+        (5, "[$-409]0", "5"),
+        (5, '0" kg"', "5 kg"),
         (2.5, "0.0#", "2.5"),
         (1234567, '#,##0,"K"', "1234567"),
         (datetime.date(2023, 5, 1), "dd/mm/yy", "2023-05-01"),
