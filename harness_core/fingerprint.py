@@ -2,16 +2,23 @@
 
 It starts from the live class, and follows each name that a method uses to its function, class or value. So it
 works for a class in a notebook, and a change elsewhere in the same file does not count. Nor do comments.
+A value that cannot be read, such as a library's object, counts by the statements that build it.
 """
 
+import argparse
 import ast
 import dataclasses
 import importlib
 import inspect
+import logging
 import re
-from collections.abc import Collection, Iterable, Mapping
+import string
+import sys
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import date, timedelta
+from decimal import Decimal
 from enum import Enum
 from functools import cached_property, partial
 from pathlib import Path
@@ -23,16 +30,11 @@ from pydantic import BaseModel
 from harness_core.digests import digest
 from harness_core.prompts import Prompt
 from harness_core.secrets import redact
-from harness_core.source_code import (
-    OUR_PACKAGES,
-    definitions_of,
-    is_local,
-    is_ours,
-    package_of,
-    read,
-    statements_of,
-)
+from harness_core.source_code import OUR_PACKAGES, definitions_of, is_local, is_ours, package_of, read
+from harness_core.statements import building, class_body, imports_of, module_body
 
+_PLAIN = str | bytes | int | float | range | date | timedelta | Decimal | None
+_CODE = type | FunctionType | property | cached_property | classmethod | staticmethod
 _CHANGING_METHODS = {"add", "append", "clear", "discard", "extend", "insert", "pop", "setdefault", "update"}
 _BOOKKEEPING = re.compile(r"_\w+_|_abc_impl|_is_\w*protocol|model_config|model_post_init")
 
@@ -70,31 +72,43 @@ def _extends_ours(kind: type) -> bool:
 
 class _Walk:
     def __init__(
-        self, packages: set[str], our_modules: tuple[str, ...], skipped: Collection[str], state: set[str]
+        self, packages: set[str], our_modules: tuple[str, ...], skipped: Collection[str], state: set[object]
     ) -> None:
         self.parts: list[object] = []
         self.files: set[Path] = set()
         self.attributes: set[str] = set()
         self.settings: dict[int, BaseModel] = {}
-        # Variables that the code changes as it runs, such as counters and caches. An attribute has a dot.
+        # Variables that the code changes as it runs, such as counters and caches: see `_variable_key`.
+        # An attribute is its name after a dot.
         self.state = state
         self._is_users = dict.fromkeys(packages, True)
         self._our_modules = our_modules
         self._skipped = skipped
         # The objects are held, so that none can take another's id.
         self._seen: dict[int, tuple[int, object]] = {}
+        # How many values could not be read and have yet to be counted by their statements.
+        self._unread = 0
+        self._unreadable_ids: set[int] = set()
+        self._statements_read: set[tuple[str, ...]] = set()
 
     def visit(self, value: Any) -> None:
         if isinstance(value, Enum):
             self.visit(value.value)
         elif isinstance(value, Prompt):
             self.visit(value.source)
+        elif isinstance(value, string.Template):
+            self.visit(value.template)
         elif isinstance(value, re.Pattern):
-            self.visit(value.pattern)
-        elif value is None or isinstance(value, str | bytes | int | float):
+            self._visit_all([value.pattern, value.flags])
+        elif isinstance(value, _PLAIN):
             self.parts.append(redact(repr(value)))
+        elif id(value) in self.state:
+            self._unread += 1
         elif isinstance(value, set | frozenset):
-            self.parts.append(sorted(repr(item) for item in value if isinstance(item, str | int | float)))
+            # Any other item may have its address in its `repr`, and so no fixed place in the order.
+            plain = [item for item in value if isinstance(item, _PLAIN | Enum)]
+            self._visit_all(sorted(plain, key=repr))
+            self._unread += len(value) - len(plain)
         elif isinstance(value, tuple):
             self._visit_all(value)
         elif get_origin(value):
@@ -103,7 +117,12 @@ class _Walk:
             # Which of typing's names are classes differs between Python versions.
             self.parts += [value.__name__] * (value.__module__ != "typing")
         elif self._is_new(value):
+            unread = self._unread
             self._visit_object(value)
+            if self._unread > unread:
+                self._unreadable_ids.add(id(value))
+        else:
+            self._unread += id(value) in self._unreadable_ids
 
     def _visit_object(self, value: Any) -> None:
         if isinstance(value, list):
@@ -133,22 +152,30 @@ class _Walk:
         elif isinstance(value, SimpleNamespace) or self._follows(type(value).__module__):
             self.visit(type(value))
             self._visit_members(getattr(value, "__dict__", {}))
+            self._unread += not hasattr(value, "__dict__")
+        elif not isinstance(value, logging.Logger):
+            self._unread += 1
 
     def _visit_class(self, kind: type) -> None:
         self._visit_all(base for base in kind.__bases__ if self._follows(base.__module__))
-        incidental = getattr(kind, "incidental", None)
-        if issubclass(kind, BaseModel):
-            if incidental is None:  # The arguments of a tool, whose docstring the model reads.
-                self.visit(" ".join((kind.__doc__ or "").split()))
-            for name, field in kind.model_fields.items():
-                if name not in (incidental or ()):
-                    default = None if field.is_required() else field.default_factory or field.default
-                    self._visit_all([name, field.annotation, default, field.description, *field.metadata])
-        members = {name: member for name, member in vars(kind).items() if _is_written(kind, name, member)}
-        self._visit_members({name: members[name] for name in members.keys() - set(self._skipped)})
+        if issubclass(kind, BaseModel) and not hasattr(kind, "incidental"):
+            # These are the arguments of a tool, whose docstring the model reads.
+            self.visit([" ".join((kind.__doc__ or "").split()), kind.model_config.get("json_schema_extra")])
+        namespace = getattr(sys.modules.get(kind.__module__), "__dict__", {})
+        for name, member in _members_of(kind):
+            if name not in self._skipped:
+                unread = self._unread
+                self._visit_members({name: member})
+                if self._unread > unread and not isinstance(member, _CODE) and self._is_users_own(namespace):
+                    self._read_statements(building(class_body(namespace, kind.__name__), name), namespace)
+                    self._unread = unread
 
     def _visit_members(self, members: Mapping[str, Any]) -> None:
-        self._visit_all((name, members[name]) for name in sorted(members) if f".{name}" not in self.state)
+        for name, member in sorted(members.items()):
+            if f".{name}" in self.state and not isinstance(member, _CODE):
+                self._unread += 1
+            else:
+                self._visit_all([name, member])
 
     def _visit_function(self, function: FunctionType) -> None:
         module = function.__globals__.get("__name__")
@@ -156,8 +183,9 @@ class _Walk:
             self.visit(function.__wrapped__)
         if not self._follows(module):
             self.parts.append(function.__name__)
+            self._unread += not hasattr(function, "__wrapped__")  # A library may have made it of any values.
             return
-        namespace = dict(function.__globals__)
+        namespace = function.__globals__ | {"__closure__": function.__code__.co_freevars}
         for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
             with suppress(ValueError):  # The variable has no value yet.
                 namespace[name] = cell.cell_contents
@@ -167,7 +195,7 @@ class _Walk:
             for definition in definitions:
                 self._read(definition, namespace, names, with_signatures=not is_method)
         else:
-            self.parts.append(_bytecode(function.__code__))
+            self.visit(_bytecode(function.__code__))
             self._visit_all(namespace[name] for name in sorted(names & namespace.keys()) if name[:2] != "__")
         self._visit_all([function.__defaults__, function.__kwdefaults__])
 
@@ -181,7 +209,11 @@ class _Walk:
         nodes = flat.nodes
         attributes = sorted({node.attr for node in nodes if isinstance(node, ast.Attribute)})
         if isinstance(tree, ast.FunctionDef | ast.AsyncFunctionDef) and not tree.name.endswith("init__"):
-            self.state.update(name for name in _changed(nodes) if name in names or (is_users and "." in name))
+            for name in _changed(nodes):
+                if is_users and "." in name:
+                    self.state.add(name)
+                elif name in names and name in namespace and not isinstance(namespace[name], _CODE):
+                    self.state.add(_variable_key(namespace, name))
         for name in dict.fromkeys(node.id for node in nodes if isinstance(node, ast.Name)):
             if name in names:
                 self._visit_variable(namespace, name, attributes)
@@ -204,17 +236,38 @@ class _Walk:
             return
         if isinstance(value, BaseModel) and hasattr(value, "incidental"):
             self.settings[id(value)] = value
-        if name not in self.state:
+        if isinstance(
+            value, argparse.Namespace
+        ):  # A script's other options cannot change this code's result.
+            value = {key: each for key, each in vars(value).items() if key in attributes} or vars(value)
+        elif isinstance(value, str) and (file := namespace.get("__file__")):
+            value = value.removeprefix(str(Path(file).parent))  # A project may move to another folder.
+        unread = self._unread
+        if _variable_key(namespace, name) in self.state:
+            self._unread += 1
+        else:
             self.visit(value)
-        file = namespace.get("__file__")
-        if file and self._is_users.get(package_of(namespace.get("__name__"))):
-            # What a library's object holds, such as an agent's instructions, shows where it is built.
-            for statement in statements_of(file):
-                if _builds(statement, name) and self._is_new(statement):
-                    self._read(statement, namespace, namespace, with_signatures=True)
+        if self._unread > unread and name not in namespace.get("__closure__", ()):
+            if self._is_users_own(namespace):
+                self._visit_origin(namespace, name, attributes)
+            self._unread = unread
 
-    def _visit_imports(self, nodes: list[ast.AST], package: str | None, attributes: list[str]) -> None:
-        """Of the user's own modules, inside a function."""
+    def _visit_origin(self, namespace: dict[str, Any], name: str, attributes: list[str]) -> None:
+        """The statements that build a module's variable, there or in the module that it was imported from."""
+        body = module_body(namespace)
+        self._read_statements(building(body, name), namespace)
+        self._visit_imports(imports_of(body, name), namespace.get("__package__"), attributes)
+
+    def _read_statements(self, statements: Iterable[ast.stmt], namespace: dict[str, Any]) -> None:
+        for statement in statements:
+            # They go by their text, since a notebook has a statement again each time that its cell is run.
+            text = (namespace["__name__"], *read(statement, True).tokens)
+            if text not in self._statements_read:
+                self._statements_read.add(text)
+                self._read(statement, namespace | {"__closure__": ()}, namespace, with_signatures=True)
+
+    def _visit_imports(self, nodes: Iterable[ast.AST], package: str | None, attributes: list[str]) -> None:
+        """Goes on to what they import from the user's own modules."""
         for node in nodes:
             if isinstance(node, ast.ImportFrom) and (node.level or self._follows(node.module)):
                 wanted = [("." * node.level + (node.module or ""), [alias.name for alias in node.names])]
@@ -241,6 +294,10 @@ class _Walk:
         self._seen[id(value)] = len(self.parts), value
         return True
 
+    def _is_users_own(self, namespace: dict[str, Any]) -> bool:
+        module = namespace.get("__name__")
+        return package_of(module) not in OUR_PACKAGES and self._follows(module)
+
     def _follows(self, module: str | None) -> bool:
         package = package_of(module)
         if package in OUR_PACKAGES:
@@ -250,10 +307,33 @@ class _Walk:
         return self._is_users[package]
 
 
+def _members_of(kind: type) -> Iterator[tuple[str, Any]]:
+    """What its body defines. Pydantic and dataclasses move some of that out of the class's own `vars`."""
+    if issubclass(kind, BaseModel):
+        for name, field in kind.model_fields.items():
+            if name not in getattr(kind, "incidental", ()):
+                default = None if field.is_required() else field.default_factory or field.default
+                schema = field.description, field.alias, field.examples, field.json_schema_extra
+                yield name, (field.annotation, default, *schema, *field.metadata)
+        for name, private in kind.__private_attributes__.items():
+            yield name, (private.default_factory or private.default,)
+    elif dataclasses.is_dataclass(kind):
+        made = (each for each in dataclasses.fields(kind) if each.default_factory is not dataclasses.MISSING)
+        yield from ((each.name, each.default_factory) for each in made)
+    yield from sorted(item for item in vars(kind).items() if _is_written(kind, *item))
+
+
+def _variable_key(namespace: dict[str, Any], name: str) -> object:
+    """An object is the same under each name that it is imported by. A number or a text goes by its name."""
+    value = namespace[name]
+    return (namespace.get("__name__"), name) if isinstance(value, _PLAIN | tuple) else id(value)
+
+
 def _is_written(kind: type, name: str, member: object) -> bool:
     """Whether a class's member comes from its source, and not from Python's or pydantic's machinery."""
     if not _BOOKKEEPING.fullmatch(name):
         return True
+    member = inspect.unwrap(member) if isinstance(member, FunctionType) else member
     return (
         isinstance(member, FunctionType)
         and member.__globals__.get("__name__") == kind.__module__
@@ -268,7 +348,7 @@ def _names_used(code: CodeType) -> set[str]:
 
 
 def _bytecode(code: CodeType) -> list[object]:
-    constants = [_bytecode(each) if inspect.iscode(each) else repr(each) for each in code.co_consts]
+    constants = [_bytecode(each) if inspect.iscode(each) else each for each in code.co_consts]
     return [code.co_code.hex(), code.co_names, constants]
 
 
@@ -289,15 +369,3 @@ def _name_of(target: ast.expr) -> str:
     if isinstance(target, ast.Subscript):
         return _name_of(target.value)
     return f".{target.attr}" if isinstance(target, ast.Attribute) else getattr(target, "id", "")
-
-
-def _builds(statement: ast.stmt, name: str) -> bool:
-    """Whether a top-level statement assigns to this name, or calls one of its methods."""
-    match statement:
-        case ast.Assign(targets=targets):
-            return any(getattr(node, "id", None) == name for each in targets for node in ast.walk(each))
-        case ast.AnnAssign(target=ast.Name(id=found)) | ast.AugAssign(target=ast.Name(id=found)):
-            return found == name
-        case ast.Expr(value=ast.Call(func=ast.Attribute(value=ast.Name(id=found)))):
-            return found == name
-    return False

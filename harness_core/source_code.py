@@ -64,10 +64,6 @@ def hidden_namesakes(names: Iterable[str]) -> list[Path]:
     return sorted(set(found))
 
 
-def statements_of(file: str) -> list[ast.stmt]:
-    return _parsed(text_of(file)).body
-
-
 def definitions_of(function: FunctionType) -> list[Function]:
     """Those that start on its line: several lambdas may. None if its source is not kept, as after `exec`."""
     code, text = function.__code__, text_of(function.__code__.co_filename)
@@ -79,7 +75,7 @@ def definitions_of(function: FunctionType) -> list[Function]:
             f"{code.co_filename} was edited after Python imported it, so the old code would run. "
             "Reload the module, or restart the notebook's kernel."
         )
-    return list(_functions_at(_parsed(text), code.co_firstlineno))
+    return list(_functions_at(parsed(text), code.co_firstlineno))
 
 
 @dataclass
@@ -130,7 +126,7 @@ def text_of(file: str) -> str:
 
 
 @lru_cache(maxsize=256)
-def _parsed(text: str) -> ast.Module:
+def parsed(text: str) -> ast.Module:
     try:
         return ast.parse(text)
     except SyntaxError:

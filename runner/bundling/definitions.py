@@ -10,14 +10,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
-from harness_core.source_code import text_of
+from harness_core.statements import sources_of
 
 MODULE = "own_definitions"
-_NO_FILE = """
-
-# This code came from a notebook. Its episodes keep their ids only if it still has no file.
-del __file__
-"""
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
 
@@ -32,13 +27,7 @@ class _Statement:
 
 def main_module_text(class_names: Iterable[str]) -> str:
     """The statements of `__main__` that these classes need."""
-    main = vars(sys.modules["__main__"])
-    file = main.get("__file__")
-    # IPython keeps the cells that were run in `In`.
-    text = needed_statements([text_of(file)] if file else main.get("In", []), class_names)
-    if file or not text:
-        return text
-    return text + _NO_FILE
+    return needed_statements(sources_of(vars(sys.modules["__main__"])), class_names)
 
 
 def needed_statements(cells: Iterable[str], names: Iterable[str]) -> str:

@@ -1,13 +1,18 @@
 """Which edits to a user's code make its results new."""
 
 import importlib
+import linecache
 import sys
+from types import ModuleType
 
 import pytest
 
 from harness_core.errors import BadInput
 
 HELPERS = """
+import jinja2
+SHARED = jinja2.Template("From a helper")
+
 def shorten(text):
     return text[:100]
 
@@ -16,13 +21,21 @@ def unused():
 """
 HARNESS = '''
 """A harness."""
+import argparse
+import dataclasses
 import functools
+import logging
+import os
 import re
 import string
 from pathlib import Path
+from typing import ClassVar
+from unittest.mock import Mock
 
 import helpers
+import jinja2
 import harnessgrid as hg
+from helpers import SHARED
 
 PROMPT = Path(__file__).with_name("prompt.md").read_text()
 STYLES = {"short": "Be brief."}
@@ -30,6 +43,36 @@ NUMBER = re.compile("[0-9]+")
 TEMPLATE = string.Template("Hello $name")
 seen = []
 calls = 0
+HERE = os.path.dirname(__file__)
+OPTIONS = argparse.Namespace(tone="dry", output_dir="first")
+PAIRS = {("left", "right")}
+log = logging.getLogger("mine")
+log.setLevel("INFO")
+agent = Mock(instructions="Be kind.")
+agent.add_step("plan")
+agent.describe("to look at it")
+if calls == 0:
+    GREETING = jinja2.Template("In a block")
+
+def as_a_librarys_tool(function):
+    return Mock(side_effect=function)
+
+@as_a_librarys_tool
+def define(word):
+    return "a definition"
+
+@agent.tool
+def spell(word):
+    return "letters"
+
+def renderer(template):
+    return lambda: template.render()
+
+render = renderer(jinja2.Template("In a closure"))
+
+@dataclasses.dataclass
+class Notes:
+    lines: list = dataclasses.field(default_factory=lambda: ["No notes yet"])
 
 class Look(hg.Arguments):
     """Look a word up."""
@@ -42,6 +85,11 @@ def twice(text):
 class Mine(hg.Harness):
     """Its idea."""
     checks: int = 1
+    opening: ClassVar = jinja2.Template("In the class")
+    _closing = "Private text"
+
+    def instructions(self):
+        return "From a method"
 
     async def run(self, episode):
         """Runs it."""
@@ -50,6 +98,8 @@ class Mine(hg.Harness):
         calls += 1
         seen.append(episode.task.id)  # For debugging.
         text = helpers.shorten(twice(PROMPT + STYLES["short"] + TEMPLATE.template))
+        log.info(HERE, OPTIONS.tone, PAIRS, GREETING, SHARED, agent, define, render, Notes)
+        episode.instructions = self.instructions()
         hg.Tool("look", Look, lambda arguments: "found")
         return hg.Answer(finish(NUMBER.findall(text)))
 
@@ -97,6 +147,9 @@ def load(tmp_path_factory, monkeypatch):
         ("checks: int = 1", "checks: int = 2"),
         ('"found"', '"lost"'),
         ("finish = min", "finish = max"),
+        *((text, "other") for text in ["dry", "left", "Be kind.", "plan", "a definition", "letters"]),
+        *((text, "other") for text in ["In a block", "In a closure", "In the class", "From a helper"]),
+        *((text, "other") for text in ["No notes yet", "Private text", "From a method"]),
     ],
 )
 def test_all_that_the_harness_reaches_counts(load, old, new):
@@ -114,6 +167,9 @@ def test_all_that_the_harness_reaches_counts(load, old, new):
         ('STYLES["short"]', "STYLES[\n'short'\n]"),
         ("return 1", "return 2"),
         ("untested", "tested"),
+        ('"first"', '"second"'),
+        ("INFO", "DEBUG"),
+        ("to look at it", "to see it"),
         ('{"accuracy": 1}', '{"accuracy": 0}'),
     ],
 )
@@ -127,6 +183,35 @@ def test_what_a_run_leaves_in_variables_does_not_count(load):
     mine.seen.append("q1")
     mine.calls += 1
     assert mine.Mine().identity() == before
+
+
+CELL = """
+import jinja2
+import harnessgrid as hg
+PROMPT = jinja2.Template("Be brief.")
+class Mine(hg.Harness):
+    async def run(self, episode):
+        return hg.Answer(PROMPT.render())
+"""
+
+
+def test_a_librarys_object_counts_in_a_notebook_as_in_a_file(monkeypatch, tmp_path):
+    def identity_after(*cells):
+        notebook = ModuleType("__main__")
+        notebook._ih = cells
+        monkeypatch.setitem(sys.modules, "__main__", notebook)
+        for number, cell in enumerate(cells):
+            name = f"<cell {number}>"
+            monkeypatch.setitem(linecache.cache, name, (len(cell), None, cell.splitlines(True), name))
+            exec(compile(cell, name, "exec"), vars(notebook))
+        return notebook.Mine().identity()
+
+    edited, first = CELL.replace("brief", "long"), identity_after(CELL)
+    assert identity_after(CELL, edited) != first
+    assert identity_after(CELL, edited, CELL, "PROMPT.render()") == first
+    (tmp_path / "saved.py").write_text(CELL)
+    monkeypatch.syspath_prepend(tmp_path)
+    assert importlib.import_module("saved").Mine().identity() == first
 
 
 def test_a_graders_code_counts_for_the_grader_alone(load):

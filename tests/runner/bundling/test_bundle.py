@@ -152,8 +152,9 @@ def test_a_store_of_the_first_release_is_bundled_with_a_warning(cli, tmp_path):
 
 SCRIPT = """
 import sys
+import collections
 import harnessgrid as hg
-ANSWERS = ["7"]
+ANSWERS = collections.deque(["7"])
 ANSWERS.append("100")
 class Fixed(hg.Harness):
     async def run(self, episode):

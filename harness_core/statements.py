@@ -1,0 +1,95 @@
+"""Finds the statements that gave a variable its value, alike in a file and in a notebook's cells."""
+
+import ast
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from harness_core.source_code import parsed, text_of
+
+_Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+# Other calls, such as `table.head()` in a notebook, are taken only to look at an object.
+_BUILDING_METHOD = re.compile(r"add|append|bind|extend|fit|insert|load|register|set|update")
+
+
+def sources_of(namespace: Mapping[str, Any]) -> list[str]:
+    """A module's file, or the cells that a notebook has run, which IPython keeps in `_ih`."""
+    if "_ih" in namespace:
+        return list(namespace["_ih"])
+    return [text_of(file)] if (file := namespace.get("__file__")) else []
+
+
+def module_body(namespace: Mapping[str, Any]) -> list[ast.stmt]:
+    return [statement for source in sources_of(namespace) for statement in parsed(source).body]
+
+
+def class_body(namespace: Mapping[str, Any], name: str) -> list[ast.stmt]:
+    """That of the module's last class with this name."""
+    for statement in reversed(module_body(namespace)):
+        for node in ast.walk(statement):
+            if isinstance(node, ast.ClassDef) and node.name == name:
+                return node.body
+    return []
+
+
+def building(body: Iterable[ast.stmt], name: str) -> list[ast.stmt]:
+    """The last statement that is sure to have given the name a new value, and those that built on it."""
+    found: list[ast.stmt] = []
+    for statement in body:
+        if _replaces(statement, name):
+            found.clear()
+        found += [each for each in _in_blocks(statement) if _builds(each, name)]
+    return found
+
+
+def imports_of(body: Iterable[ast.stmt], name: str) -> list[ast.ImportFrom]:
+    """The last `from ... import` of this name, if there is one, without its other names."""
+    imports = (each for top in body for each in _in_blocks(top) if isinstance(each, ast.ImportFrom))
+    return [
+        ast.ImportFrom(each.module, [ast.alias(name) if alias.name == "*" else alias], each.level)
+        for each in imports
+        for alias in each.names
+        if (alias.asname or alias.name) in (name, "*")
+    ][-1:]
+
+
+def _in_blocks(node: ast.AST) -> Iterator[ast.stmt]:
+    """The statement, and those in its `if`, `for`, `with` and `try` blocks."""
+    if isinstance(node, ast.stmt):
+        yield node
+    if not isinstance(node, _Definition | ast.expr):
+        for child in ast.iter_child_nodes(node):
+            yield from _in_blocks(child)
+
+
+def _replaces(statement: ast.stmt, name: str) -> bool:
+    if isinstance(statement, _Definition):
+        return statement.name == name
+    uses = (node.ctx for node in ast.walk(statement) if isinstance(node, ast.Name) and node.id == name)
+    return isinstance(statement, ast.Assign | ast.AnnAssign) and set(map(type, uses)) == {ast.Store}
+
+
+def _builds(statement: ast.stmt, name: str) -> bool:
+    match statement:
+        case ast.Assign(targets=targets):
+            return any(_names(target, name) for target in targets)
+        case ast.AnnAssign(target=target) | ast.AugAssign(target=target):
+            return _names(target, name)
+        case ast.Expr(value=ast.Call(func=ast.Attribute(value=target, attr=method))):
+            return _names(target, name) and bool(_BUILDING_METHOD.match(method))
+        case ast.FunctionDef() | ast.AsyncFunctionDef():
+            # A decorator may turn the function into an object, or add it to one, as `@agent.tool` does.
+            called = (each.func if isinstance(each, ast.Call) else each for each in statement.decorator_list)
+            return statement.name == name or any(
+                isinstance(each, ast.Attribute) and _names(each, name) for each in called
+            )
+    return False
+
+
+def _names(target: ast.expr, name: str) -> bool:
+    """Whether it is this variable or a part of it."""
+    if isinstance(target, ast.Tuple | ast.List):
+        return any(_names(each, name) for each in target.elts)
+    if isinstance(target, ast.Attribute | ast.Subscript | ast.Starred):
+        return _names(target.value, name)
+    return isinstance(target, ast.Name) and target.id == name
