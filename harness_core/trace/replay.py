@@ -50,7 +50,7 @@ class Replay:
                 event = self.left.popleft()
                 self._move_on()
                 return event
-            await self._wait_for_another_branch()
+            await self._wait_for_another_branch(kind, key)
         return None
 
     def record(self, event: Event) -> None:
@@ -70,10 +70,13 @@ class Replay:
         self._moved.set()
         self._moved.clear()
 
-    async def _wait_for_another_branch(self) -> None:
+    async def _wait_for_another_branch(self, kind: Kind, key: str) -> None:
         steps, ticks = len(self.left), 0
+        # If the step is on record further on, the branch whose turn it is may only be slow to start.
+        comes_later = any((event.kind, event.key) == (kind, key) for event in self.left)
         while len(self.left) == steps:
-            if ticks > (_TICKS_AMONG_BRANCHES if len(self._branches) > 1 else _TICKS_FOR_A_FIRST_BRANCH):
+            has_branches = comes_later or len(self._branches) > 1
+            if ticks > (_TICKS_AMONG_BRANCHES if has_branches else _TICKS_FOR_A_FIRST_BRANCH):
                 self.has_diverged = True
                 raise Diverged(self.left[0])
             ticks += 1

@@ -67,6 +67,31 @@ async def test_from_any_line_only_unrecorded_calls_are_made_again(tmp_path, samp
         assert len(sampler.requests) == calls - recorded
 
 
+async def test_a_resumed_branch_waits_for_one_that_is_slow_to_start(tmp_path, endpoint):
+    delay, slow_is_answered = 0, asyncio.Event()
+
+    class Staggered(Harness):
+        async def run(self, episode):
+            async def quick():
+                if not delay:
+                    await slow_is_answered.wait()
+                await episode.ask_model([Message("user", "Quick.")])
+
+            async def slow():
+                await asyncio.sleep(delay)
+                await episode.ask_model([Message("user", "Slow.")])
+                slow_is_answered.set()
+
+            await asyncio.gather(quick(), slow())
+            return Answer("done")
+
+    endpoint.script = lambda body: say("ok")
+    for delay in (0, 0.6):  # noqa: B007 (the harness reads it)
+        with open_episode(tmp_path, backbone_at(endpoint), resume=True) as episode:
+            await play_harness(Staggered(), episode)
+    assert endpoint.replies == 2
+
+
 def test_each_branch_is_a_conversation_of_its_own_in_the_trace(tmp_path, sampler):
     overrides = [*sampler.overrides, *write_benchmark(tmp_path, 1), "executor=local"]
     [trace] = read_traces(Store(harnessgrid.run(*overrides, Crowd, output_dir=tmp_path / "store").store))
