@@ -34,7 +34,7 @@ from harness_core.source_code import OUR_PACKAGES, definitions_of, is_local, is_
 from harness_core.statements import building, class_body, imports_of, module_body
 
 _PLAIN = str | bytes | int | float | range | date | timedelta | Decimal | None
-_CODE = type | FunctionType | property | cached_property | classmethod | staticmethod
+_CODE = (type, FunctionType, property, cached_property, classmethod, staticmethod)
 _CHANGING_METHODS = {"add", "append", "clear", "discard", "extend", "insert", "pop", "setdefault", "update"}
 _BOOKKEEPING = re.compile(r"_\w+_|_abc_impl|_is_\w*protocol|model_config|model_post_init")
 

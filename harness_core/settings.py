@@ -1,5 +1,6 @@
 """Typed, frozen configuration, and building it from `_target_`."""
 
+import dataclasses
 import inspect
 import pkgutil
 import re
@@ -10,7 +11,9 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ModelWrapValidatorHandler, model_validator
 from pydantic.alias_generators import to_snake
+from pydantic_core import to_jsonable_python
 
+from harness_core.errors import BadInput
 from harness_core.fingerprint import Fingerprint, fingerprint
 from harness_core.source_code import OUR_PACKAGES, hidden_namesakes, is_ours, package_of
 
@@ -121,7 +124,7 @@ def _identity_of(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_identity_of(item) for item in value]
     if isinstance(value, dict):
-        return {key: _identity_of(item) for key, item in value.items()}
+        return {str(_record_of(key)): _identity_of(item) for key, item in value.items()}
     return value.identity() if isinstance(value, Settings) else _record_of(value)
 
 
@@ -130,6 +133,16 @@ def _record_of(value: Any) -> Any:
         return value.record()
     if isinstance(value, list | tuple):
         return [_record_of(item) for item in value]
+    if isinstance(value, set | frozenset):
+        return sorted(map(_record_of, value), key=repr)
     if isinstance(value, dict):
-        return {key: _record_of(item) for key, item in value.items()}
-    return str(value) if isinstance(value, Path) else value
+        return {str(_record_of(key)): _record_of(item) for key, item in value.items()}
+    if isinstance(value, BaseModel) or dataclasses.is_dataclass(type(value)):
+        return _record_of(dict(value) if isinstance(value, BaseModel) else dataclasses.asdict(value))
+    try:
+        return to_jsonable_python(value)
+    except ValueError:
+        raise BadInput(
+            f"A setting holds a {type(value).__name__}, which a store cannot record. Fields are for data. "
+            "Make it a method, a `ClassVar` or a variable of the module."
+        ) from None

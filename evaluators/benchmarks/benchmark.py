@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -13,11 +13,13 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 from pydantic import ValidatorFunctionWrapHandler, field_validator
 
 from evaluators.scoring.grader import Grader, Key
+from harness_core.digests import digest
+from harness_core.errors import BadInput
 from harness_core.fingerprint import fingerprint
 from harness_core.harnesses.harness import Uses
 from harness_core.sandboxes.sandbox import Environment, Mount, Sandbox, SandboxBackend
 from harness_core.settings import Component, Settings, names_a_class
-from harness_core.source_code import is_ours
+from harness_core.source_code import describe_crash, is_ours
 from harness_core.task import Task, World
 
 if TYPE_CHECKING:
@@ -119,11 +121,36 @@ class Benchmark(Component):
 
     @cached_property
     def episode_code(self) -> str:
-        """A hash of the user's own code that runs within each episode, if there is any."""
+        """A hash of the user's own code that runs within each episode, and of the fields that it reads."""
         owners = [kind for kind in type(self).__mro__ if not is_ours(kind)]
         if all({"open_sandbox", "prepare", "collect"}.isdisjoint(vars(kind)) for kind in owners):
             return ""
-        return fingerprint(type(self), skipped={"load", "make_grader"}).digest
+        code = fingerprint(type(self), skipped={"load", "make_grader"})
+        used = {name: value for name, value in self.identity().items() if name in code.attributes}
+        return digest([code.digest, used])
+
+    def checked_dataset(self) -> Dataset:
+        """What `load` gives. Mistakes in a user's own benchmark are named before anything is spent."""
+        if is_ours(type(self)):
+            return self.load()
+        try:
+            dataset = self.load()
+        except BadInput:
+            raise
+        except Exception as error:
+            raise BadInput(f"{self.name} cannot be loaded: {describe_crash(error)}") from error
+        if not isinstance(dataset, Dataset):
+            raise BadInput(f"{self.name}'s load() must return a Dataset, not {type(dataset).__name__}.")
+        items, ids = list(dataset.items), set()
+        for item in items:
+            texts = {"id": item.task.id, "question": item.task.question, "answer": item.key.answer}
+            for name, value in texts.items():
+                if not isinstance(value, str):
+                    raise BadInput(f"{self.name}: a task's {name} must be text, and {value!r} is not.")
+            if item.task.id in ids:
+                raise BadInput(f"{self.name}: two tasks have the id '{item.task.id}'.")
+            ids.add(item.task.id)
+        return replace(dataset, items=items)
 
     @abstractmethod
     def load(self) -> Dataset:

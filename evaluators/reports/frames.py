@@ -54,7 +54,9 @@ def episode_frame(stores: Sequence[Store], results: Sequence[Results]) -> pa.Tab
     frame = {"episode_id": rows["episode_id"], **{name: cells[name] for name in LABELS}}
     frame |= {name: rows[name] for name in ("task_id", "repeat", "outcome", "answer")}
     frame |= {"answer_key": tasks["answer"]}
-    frame |= {metric: rows[f"metric:{metric}"] for each in results for metric in each.metrics}
+    taken = {*frame, *rows.column_names, *cells.column_names, "question"}
+    for metric in (metric for each in results for metric in each.metrics):
+        frame[f"metric.{metric}" if metric in taken else metric] = rows[f"metric:{metric}"]
     frame |= {"question": tasks["question"], "cluster": tasks["cluster"]}
     for name in sorted(set().union(*(each.category_names() for each in results))):
         frame[f"category.{name}"] = pc.map_lookup(rows["categories"], name, "first")

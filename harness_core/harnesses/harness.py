@@ -11,7 +11,7 @@ from harness_core.backbones.backbone import Backbone
 from harness_core.branches import ungrouped
 from harness_core.budget import Budget
 from harness_core.episode import Episode
-from harness_core.outcomes import Ended
+from harness_core.outcomes import Ended, Outcome
 from harness_core.prompts import Prompt
 from harness_core.settings import Component
 from harness_core.task import SANDBOX_WORLDS, Answer, Task, World
@@ -143,4 +143,6 @@ async def play(harness: Harness, episode: Episode) -> Answer:
         raise Diverged(replay.left[0])
     if not isinstance(answer, Answer):
         raise TypeError(f"a harness's run() must return an Answer, not {type(answer).__name__}")
+    if answer.text is None:  # An agent library may give this, and it must not be graded as the word "None".
+        raise Ended(Outcome.NO_ANSWER, "the harness's answer was None")
     return answer

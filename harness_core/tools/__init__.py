@@ -78,7 +78,10 @@ def _schema(name: str, arguments: type[Arguments], description: str | None) -> T
     schema = arguments.model_json_schema()
     parameters = _plain(schema, schema.pop("$defs", {}))
     parameters.pop("description", None)
-    return ToolSchema(name, " ".join((description or inspect.getdoc(arguments) or "").split()), parameters)
+    description = description or inspect.getdoc(arguments) or ""
+    if description == Arguments.__doc__:  # The class has no docstring of its own, and inherits ours.
+        description = ""
+    return ToolSchema(name, " ".join(description.split()), parameters)
 
 
 def _plain(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:

@@ -117,7 +117,7 @@ def verbatim(data: Any) -> Any:
     """Escapes text that was resolved once already, so that `resolved` gives it back as it is."""
     if isinstance(data, dict):
         return {key: verbatim(value) for key, value in data.items()}
-    if isinstance(data, list):
+    if type(data) in (list, tuple):
         return [verbatim(item) for item in data]
     return re.sub(r"(\\*)\$\{", r"\1\1\\${", data) if isinstance(data, str) else data
 

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from harness_core.errors import BadInput, nearest
 from harness_core.settings import Component, Pluggable, Settings
 from runner.config.dotted import Data, flatten, set_at
-from runner.config.library import Library, resolved
+from runner.config.library import Library, resolved, verbatim
 from runner.config.overrides import Axis
 
 SettingsT = TypeVar("SettingsT", bound=Settings)
@@ -112,9 +112,9 @@ def _with_defaults(data: Data, kind: type[Settings]) -> Data:
         if isinstance(given, dict) and "_target_" in given:
             full[name] = _with_defaults(given, Pluggable)
         elif isinstance(default, Settings) and isinstance(given or {}, dict):
-            full[name] = _with_defaults(_merged(default.record(), given or {}), type(default))
+            full[name] = _with_defaults(_merged(verbatim(default.record()), given or {}), type(default))
         elif name not in data and not field.is_required():
-            full[name] = default
+            full[name] = verbatim(default)
         elif name not in data:
             full[name] = None if name == "name" else _MISSING
     return {name: _merged({}, value) if isinstance(value, dict) else value for name, value in full.items()}

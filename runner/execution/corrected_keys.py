@@ -41,7 +41,7 @@ def _load_again(store: Store, benchmark: Benchmark, names_data: bool) -> list[It
     if not (is_named or (file and file.is_file()) or not is_ours(type(benchmark))):
         return []
     try:
-        return benchmark.load().items
+        return benchmark.checked_dataset().items
     except (BadInput, OSError) as error:
         if is_named or (file and file.is_file() and not _was_run(store, file)):
             raise BadInput(

@@ -93,7 +93,7 @@ class Plan:
 def load_benchmarks(grid: Grid) -> list[LoadedBenchmark]:
     benchmarks = list({id(cell.benchmark): cell.benchmark for cell in grid.cells}.values())
     try:
-        datasets = gather(benchmark.load for benchmark in benchmarks)
+        datasets = gather(benchmark.checked_dataset for benchmark in benchmarks)
     except BadInput as error:
         raise NoData(str(error)) from None
     check_task_names(grid.settings, datasets)
