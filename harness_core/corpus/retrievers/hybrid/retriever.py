@@ -46,7 +46,7 @@ class Hybrid(Retriever):
     # How much of a text is embedded.
     most_characters: PositiveInt = 2000
     # What the nearest passage gains, where BM25's best score is 1.
-    weight: PositiveFloat = Field(0.5, le=100)
+    weight: PositiveFloat = Field(0.25, le=100)
 
     @model_validator(mode="after")
     def _names_one_model(self) -> Self:
