@@ -41,6 +41,9 @@ def model(body):
         return call("ping", word="hello")
     if "artifact_checks" in str(body.get("tools")):
         return call("submit", **verdict(1))
+    # `doctor` fails a model that never calls a tool.
+    if "submit" in tools and {"exec_command", "Bash"} & set(tools):
+        return call("submit", answer="42")
     return say("42")
 
 
