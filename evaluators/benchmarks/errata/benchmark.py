@@ -76,8 +76,8 @@ class Errata(Publication, GeneratedBenchmark):
             # Three months back, a figure is settled even if an issue is missing.
             period = range(last_issue - 2)[-(inputs + _MONTHS_BEFORE_A_DATE) if is_dated else 0 :]
             drawer = ChainDrawer(bulletin, chance, period, partial(bulletin.as_known, issue=last_issue))
-            chain = drawer.draw(depth, inputs, calculation, as_of if is_dated else None)
-            if chain and Solution(bulletin, chain).is_telling():
+            chain = Chain(drawer.draw(depth, inputs) or (), calculation, as_of if is_dated else None)
+            if chain.links and Solution(bulletin, chain).is_telling():
                 return chain
         raise BadInput(
             f"This bulletin holds no question with {inputs} inputs whose answer needs a notice. "

@@ -1,8 +1,12 @@
-"""Questions in steps. Each takes the largest of some figures, which decides what the next is about."""
+"""Questions in steps. Each takes the largest of some figures, which decides what the next is about.
+
+A step hands on its port or good, and its figure sets the next step's month. If only the port or the good were
+handed on, a reader could look up every candidate for every step at once.
+"""
 
 import random
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 from evaluators.benchmarks.errata.bulletin import Bulletin, Figure
@@ -12,145 +16,134 @@ Part = Literal["month", "good", "port"]
 # How a reader values a figure.
 Reader = Callable[[Figure], int]
 
-# Each step picks the part that the step after it needs.
 _PARTS: tuple[Part, ...] = ("month", "good", "port")
-_MONTHS_COMPARED, _PORTS_COMPARED = (4, 6), 3
+_MONTHS_COMPARED, _PORTS_COMPARED = (3, 5), 3
+_LARGEST_DIVISOR = 100
 _TRIES_PER_LINK = 30
+_SHARE_TURNED = 2 / 3
 
 
 @dataclass(frozen=True)
 class Link:
-    """One step. Parts that it neither compares nor names are those that earlier steps left."""
+    """The figures of one step, or of the calculation. They differ in one part."""
 
     part: Part
+    # Goods, ports, or months counted from the step's own.
     candidates: tuple[int, ...]
-    # The parts that the question names outright.
-    named: dict[Part, int]
+    # The step's month is `start`, plus the remainder when the figure before is divided by `divisor`.
+    start: int
+    divisor: int
+    # `None` for the one that an earlier step picked.
+    port: int | None
+    good: int | None
 
-    def figures(self, before: Figure) -> list[Figure]:
-        fixed = before._replace(**{str(part): value for part, value in self.named.items()})
-        return [fixed._replace(**{self.part: candidate}) for candidate in self.candidates]
+    def figures(self, before: Figure, value: int) -> list[Figure]:
+        port = before.port if self.port is None else self.port
+        good = before.good if self.good is None else self.good
+        month = self.start + value % self.divisor
+        if self.part == "month":
+            return [Figure(port, good, month + offset) for offset in self.candidates]
+        return [Figure(port, good, month)._replace(**{self.part: each}) for each in self.candidates]
 
 
 @dataclass(frozen=True)
 class Chain:
+    # The steps, and last the figures of the calculation.
     links: tuple[Link, ...]
-    # The months of the calculation. After a step that picks a month, they are counted from that one.
-    months: range
-    named: dict[Part, int]
     calculation: Calculation
     # The last issue that counts, if the question asks what was known on a date.
     as_of: int | None
 
-    def follow(self, reader: Reader) -> tuple[list[list[Figure]], list[Figure]]:
-        """The figures that each step compares, and those of the calculation."""
-        compared, figure = [], Figure(0, 0, 0)
+    def follow(self, reader: Reader) -> list[list[Figure]]:
+        followed, largest, value = [], Figure(0, 0, 0), 0
         for link in self.links:
-            compared.append(link.figures(figure))
-            figure = max(compared[-1], key=reader)
-        start = figure.month if self.follows_a_month else 0
-        return compared, Link("month", tuple(start + month for month in self.months), self.named).figures(
-            figure
-        )
+            followed.append(link.figures(largest, value))
+            value = reader(largest := max(followed[-1], key=reader))
+        return followed
 
     def answer(self, reader: Reader) -> str | None:
-        return self.calculation.answer([reader(figure) for figure in self.follow(reader)[1]])
+        return self.calculation.answer([reader(figure) for figure in self.follow(reader)[-1]])
 
-    @property
-    def follows_a_month(self) -> bool:
-        return bool(self.links) and self.links[-1].part == "month"
+
+def is_turned(figures: list[Figure], bulletin: Bulletin, truth: Reader) -> bool:
+    """Whether the tables alone give another largest figure."""
+    return max(map(truth, figures)) != max(bulletin.settled[figure] for figure in figures)
 
 
 class ChainDrawer:
-    """Draws chains within `period`, for a reader who knows the figures as `truth` does."""
+    """Draws links within `period`, for a reader who knows the figures as `truth` does."""
 
     def __init__(self, bulletin: Bulletin, chance: random.Random, period: range, truth: Reader) -> None:
         self._bulletin, self._chance, self._period, self._truth = bulletin, chance, period, truth
 
-    def draw(self, depth: int, inputs: int, calculation: Calculation, as_of: int | None) -> Chain | None:
+    def draw(self, depth: int, inputs: int) -> tuple[Link, ...] | None:
         """`None` if two figures tie for the largest."""
         links: list[Link] = []
-        figure, first = Figure(0, 0, 0), self._chance.randrange(len(_PARTS))
+        largest, value, first = Figure(0, 0, 0), 0, self._chance.randrange(len(_PARTS))
         for step in range(depth):
             part = _PARTS[(first + step) % len(_PARTS)]
-            link = self._turned_link(part, links, figure, room=inputs if step == depth - 1 else 0)
-            values = sorted(map(self._truth, link.figures(figure)))
-            if values[-1] == values[-2]:
+            for _ in range(_TRIES_PER_LINK if self._chance.random() < _SHARE_TURNED else 1):
+                link = self._link(part, self._candidates(part), links)
+                figures = link.figures(largest, value)
+                if is_turned(figures, self._bulletin, self._truth):
+                    break
+            *_, second, largest = sorted(figures, key=self._truth)
+            if (value := self._truth(largest)) == self._truth(second):
                 return None
             links.append(link)
-            figure = max(link.figures(figure), key=self._truth)
-        chain = Chain(tuple(links), self._span(inputs), self._named("month", links), calculation, as_of)
-        return replace(chain, months=range(1, inputs + 1), named={}) if chain.follows_a_month else chain
+        return *links, self._link("month", tuple(range(inputs)), links)
 
-    def _turned_link(self, part: Part, earlier: list[Link], before: Figure, room: int) -> Link:
-        """Two steps in three are, if one can be found, such that the tables alone point the wrong way."""
-        for _ in range(_TRIES_PER_LINK if self._chance.random() < 2 / 3 else 1):
-            link = Link(part, self._candidates(part, room), self._named(part, earlier))
-            figures = link.figures(before)
-            if max(figures, key=self._truth) != max(figures, key=self._bulletin.settled.__getitem__):
-                break
-        return link
-
-    def _candidates(self, part: Part, room: int) -> tuple[int, ...]:
-        """`room` is the number of months that must be left after each candidate month."""
-        if part == "month":
-            count = self._chance.randint(*_MONTHS_COMPARED)
-            return tuple(self._span(count + room)[:count])
+    def _candidates(self, part: Part) -> tuple[int, ...]:
+        publication = self._bulletin.publication
         if part == "port":
-            return tuple(self._chance.sample(range(self._bulletin.publication.ports), _PORTS_COMPARED))
-        return tuple(range(self._bulletin.publication.goods))
+            return tuple(self._chance.sample(range(publication.ports), _PORTS_COMPARED))
+        return tuple(range(publication.goods if part == "good" else self._chance.randint(*_MONTHS_COMPARED)))
 
-    def _named(self, part: Part, earlier: list[Link]) -> dict[Part, int]:
-        """A part that no step has picked is named. So is the port, unless the last step picked it."""
-        picked = {link.part for link in earlier if link.part != "port" or link is earlier[-1]}
-        choices: dict[Part, range] = {
-            "month": self._period,
-            "good": range(self._bulletin.publication.goods),
-            "port": range(self._bulletin.publication.ports),
-        }
-        return {
-            other: self._chance.choice(choices[other]) for other in _PARTS if other not in {part, *picked}
-        }
-
-    def _span(self, length: int) -> range:
-        return self._period[self._chance.randint(0, len(self._period) - length) :][:length]
+    def _link(self, part: Part, candidates: tuple[int, ...], earlier: list[Link]) -> Link:
+        """Every remainder leads to months within the period, so a wrong figure is not found out."""
+        publication, chance = self._bulletin.publication, self._chance
+        starts = self._period[: len(self._period) + 1 - (len(candidates) if part == "month" else 1)]
+        divisor = min(_LARGEST_DIVISOR, len(starts) // 10 * 10 or len(starts)) if earlier else 1
+        has_port = bool(earlier) and earlier[-1].part == "port"
+        has_good = any(link.part == "good" for link in earlier)
+        return Link(
+            part,
+            candidates,
+            chance.choice(starts[: len(starts) + 1 - divisor]),
+            divisor,
+            None if has_port or part == "port" else chance.randrange(publication.ports),
+            None if has_good or part == "good" else chance.randrange(publication.goods),
+        )
 
 
 def wording(chain: Chain, bulletin: Bulletin) -> str:
-    words: dict[Part, Callable[[int], str]] = {
-        "month": month_name,
-        "good": GOODS.__getitem__,
-        "port": bulletin.name,
-    }
-    known: dict[Part, str] = {}
-    if chain.as_of is None:
-        lines = ["Use every figure as it finally stands."]
-    else:
-        lines = [
-            f"Use every figure as it stood on 15 {month_name(chain.as_of + 1)}, going only by the issues "
-            "that had come out by that day."
-        ]
-    lines[0] += " Ports are named here as in the first issue."
+    known = "as it finally stands"
+    if chain.as_of is not None:
+        known = f"as it stood on 15 {month_name(chain.as_of + 1)}, going only by the issues out by that day"
+    lines = [f"Use every figure {known}. Figures are in tonnes. Ports are named here as in the first issue."]
+    picked: dict[Part, str] = {}
     for step, link in enumerate(chain.links, 1):
-        known |= {part: words[part](value) for part, value in link.named.items()}
-        names = [words[link.part](candidate) for candidate in link.candidates]
-        if link.part == "month":
-            choice = f"Of the months {names[0]} to {names[-1]} inclusive, take the one in which"
-            choice += f" {known['port']} exported the most tonnes of {known['good']}"
+        port = picked.get("port") if link.port is None else bulletin.name(link.port)
+        good = picked.get("good") if link.good is None else GOODS[link.good]
+        month = month_name(link.start)
+        text = f"Step {step}. "
+        if step > 1:
+            text += f"Divide the figure from step {step - 1} by {link.divisor}, and count on from {month} "
+            text += "by as many months as the remainder. "
+            month = "the month reached"
+        span = f"the {len(link.candidates)} months that begin with {month}"
+        if step == len(chain.links):
+            rounding = ", to two decimals" if chain.calculation.decimals else ""
+            text += f"What is the {chain.calculation.name} of the monthly exports of {good} from {port} "
+            text += f"over {span}{rounding}?"
+        elif link.part == "month":
+            text += f"Take the largest monthly figure for {good} from {port} in {span}."
         elif link.part == "good":
-            choice = f"Take the good of which {known['port']} exported the most tonnes in {known['month']}"
+            text += f"Take the good of which {port} exported most in {month}, and its figure."
         else:
-            choice = f"Of {', '.join(names[:-1])} and {names[-1]}, take the port that"
-            choice += f" exported the most tonnes of {known['good']} in {known['month']}"
-        lines.append(f"Step {step}. {choice}.")
-        known[link.part] = f"the {link.part} from step {step}"
-    known |= {part: words[part](value) for part, value in chain.named.items()}
-    span = f"the months {month_name(chain.months[0])} to {month_name(chain.months[-1])} inclusive"
-    if chain.follows_a_month:
-        span = f"the {len(chain.months)} months that directly follow {known['month']}"
-    rounding = " to two decimals" if chain.calculation.decimals else ""
-    lines.append(
-        f"What is the {chain.calculation.name} of the monthly exports of {known['good']} from "
-        f"{known['port']} over {span}, in tonnes{rounding}?"
-    )
+            *others, last = map(bulletin.name, link.candidates)
+            text += f"Of {', '.join(others)} and {last}, take the port that exported most of {good} "
+            text += f"in {month}, and its figure."
+        lines.append(text)
+        picked[link.part] = f"the {link.part} from step {step}"
     return "\n".join(lines)

@@ -3,7 +3,7 @@
 from functools import partial
 
 from evaluators.benchmarks.errata.bulletin import Bulletin, Figure, Notice
-from evaluators.benchmarks.errata.chains import Chain, Reader
+from evaluators.benchmarks.errata.chains import Chain, Reader, is_turned
 from evaluators.benchmarks.errata.printing import notice_text
 from evaluators.benchmarks.generated import document_name
 from evaluators.scoring.grader import Key
@@ -14,7 +14,7 @@ class Solution:
         self._bulletin, self._chain = bulletin, chain
         self._issue = bulletin.last_issue if chain.as_of is None else chain.as_of
         self._truth = partial(bulletin.as_known, issue=self._issue)
-        self._compared, self._inputs = chain.follow(self._truth)
+        *self._compared, self._inputs = chain.follow(self._truth)
         self._figures = [*(figure for step in self._compared for figure in step), *self._inputs]
         self._answer = chain.answer(self._truth)
         self._first_printed = chain.answer(bulletin.provisional.__getitem__)
@@ -47,10 +47,7 @@ class Solution:
 
     def categories(self) -> dict[str, str]:
         bulletin, notices = self._bulletin, self._notices()
-        turned = sum(
-            max(step, key=self._truth) != max(step, key=bulletin.settled.__getitem__)
-            for step in self._compared
-        )
+        turned = sum(is_turned(step, bulletin, self._truth) for step in self._compared)
         spans = [range(step[0].month, step[-1].month + 3) for step in [*self._compared, self._inputs]]
         issues = [[issue for issue in span if issue in bulletin.orders] for span in spans]
         delays = [notice.issue - bulletin.prints[notice.months[-1]][-1] for notice in notices]

@@ -96,39 +96,23 @@ class Reader:
         return value
 
     def answer(self, question, way):
-        opening, *steps, last = question.splitlines()
+        opening, *steps = question.splitlines()
         date = month(dated[0]) if (dated := re.search(MONTH, opening)) else 10**9
-        picked = {}
-
-        def part(text):
-            if earlier := re.fullmatch(r"the \w+ from step (\d+)", text):
-                return picked[int(earlier[1])]
-            return month(text) if re.fullmatch(MONTH, text) else text
-
-        def span(text):
-            if following := re.fullmatch(r"the (\d+) months that directly follow (.*)", text):
-                return [part(following[2]) + 1 + count for count in range(int(following[1]))]
-            first, final = map(month, re.findall(MONTH, text))
-            return range(first, final + 1)
-
+        picked, value = {}, 0
         for number, step in enumerate(steps, 1):
-            if found := re.search(
-                r"Of (the months .*), take the one in which (.*) exported .* of (.*)\.", step
-            ):
-                options = {each: (part(found[2]), part(found[3]), each) for each in span(found[1])}
-            elif found := re.search(r"the good of which (.*) exported the most tonnes in (.*)\.", step):
-                options = {each: (part(found[1]), each, part(found[2])) for each in sorted(self.goods)}
+            start = month(re.search(MONTH, step)[0])
+            if divided := re.search(rf"Divide the figure from step {number - 1} by (\d+)", step):
+                start += value % int(divided[1])
+            step = re.sub(r"the (?:good|port) from step (\d+)", lambda earlier: picked[int(earlier[1])], step)
+            if found := re.search(r"(\w+) from (\w+) (?:in|over) the (\d+) months that begin with", step):
+                options = {count: (found[2], found[1], start + count) for count in range(int(found[3]))}
+            elif found := re.search(r"the good of which (\w+) exported most", step):
+                options = {each: (found[1], each, start) for each in sorted(self.goods)}
             else:
-                found = re.search(r"Of (.*), take the port that exported .* of (.*) in (.*)\.", step)
-                options = {
-                    each: (each, part(found[2]), part(found[3])) for each in re.split(", | and ", found[1])
-                }
-            picked[number] = max((way(figure, date), option) for option, figure in options.items())[1]
-        good, port = (rf"(the {name} from step \d+|\w+)" for name in ("good", "port"))
-        found = re.match(
-            rf"What is the (.*) of the monthly exports of {good} from {port} over (.*), in", last
-        )
-        result = OPERATIONS[found[1]](
-            [way((part(found[3]), part(found[2]), each), date) for each in span(found[4])]
-        )
-        return f"{result:.2f}" if "two decimals" in last else str(result)
+                found = re.search(r"Of (.*), take the port that exported most of (\w+)", step)
+                options = {each: (each, found[2], start) for each in re.split(", | and ", found[1])}
+            values = {option: way(figure, date) for option, figure in options.items()}
+            picked[number] = max(values, key=values.get)
+            value = values[picked[number]]
+        result = OPERATIONS[re.search("What is the (.*) of the monthly", step)[1]](values.values())
+        return f"{result:.2f}" if "two decimals" in step else str(result)

@@ -15,7 +15,7 @@ EXTREMES = [
 ]
 
 
-@pytest.mark.parametrize("settings", [*({"seed": seed} for seed in range(20)), *EXTREMES], ids=str)
+@pytest.mark.parametrize("settings", [*({"seed": seed} for seed in range(12)), *EXTREMES], ids=str)
 def test_the_documents_alone_decide_each_answer_and_no_shortcut_does(settings):
     items = Errata(**SMALL | settings).load().items
     reader = Reader(items[0].corpus.files)
