@@ -9,7 +9,7 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import NamedTuple
 
-from evaluators.scoring.rules.labels import Label, label_of, labels_differ
+from evaluators.scoring.rules.labels import Label, label_of, labels_differ, rate_of
 from evaluators.scoring.rules.units import SCALES, UNITS, Unit
 from evaluators.scoring.rules.words import TYPOGRAPHY, in_digits
 
@@ -51,7 +51,6 @@ _SCALE_ALONE = re.compile(r"(?<=\d) (thousand|[mbt]r?illion)|\ba (?=hundred|thou
 _SCALE_IN_DIGITS = re.compile(r"(?:(?<=\.\d)|(?<=\.\d\d)) 1((?:000){2,4})\b")
 _AND_A_HALF = re.compile(r"\b(?:an?|one) (\w+) and a half\b")
 _HALF_A = re.compile(r"\bhalf an? (?=\w)")
-_RATE = re.compile(r"(?: per |/| an? | each )(?=[a-z])")
 # Words that give the number beside them a direction. In "fell to 5", the 5 has none.
 _DOWN = (
     r"fell|fall(?:en|s)?|drop(?:ped|s)?|declin\w+|decreas\w+|down|loss|lost|lower|reduc\w+|deficit|outflow"
@@ -60,7 +59,8 @@ _DOWN = (
 _UP = r"rose|risen?|gr[eo]wn?|growth|increas\w+|up|gain(?:ed)?|higher|profit|surplus|inflow"
 DIRECTION = rf"\b(?:(?P<down>{_DOWN})|{_UP})\b"
 _DIRECTION_BEFORE = re.compile(
-    rf"{DIRECTION}(?: (?:in|of|for) [^,;:]{{1,40}}?(?= of| was| is))?"
+    rf"(?P<subject>(?:^|[,;:] )(?:the|a|its) (?:\w+ )?)?{DIRECTION}"
+    r"(?(subject)(?: (?:in|of|for) [^,;:]{1,40}?(?= of| was| is))?)"
     r"(?: (?:by|of|was|is|about|around|approximately|roughly|\w+ly))* ~?$"
 )
 _DIRECTION_AFTER = re.compile(rf" (?:net |yoy |year-over-year )?{DIRECTION}(?! from)")
@@ -145,15 +145,14 @@ def _single_amounts(text: str) -> Iterator[Amount]:
         is_year = len(found[0]) == 4 and found[0].isdigit() and 1000 <= number <= 2100
         before, after = text[max(found.start() - _NEARBY, 0) : found.start()], text[found.end() :][:_NEARBY]
         word = _DIRECTION_AFTER.match(after) or _DIRECTION_BEFORE.search(before)
-        rate = _RATE.match(after)
         yield Amount(
             number,
-            SCALES.get(scale),
+            SCALES.get(scale or ""),
             UNITS.get(unit),
             *found.span(),
             is_year,
             label=label_of(unit if unit and not found["currency"] else "" if unit or word else after),
-            terms=label_of(found["day_kind"] or "") + (label_of(after[rate.end() :]) if rate else ()),
+            terms=label_of(found["day_kind"] or "") + rate_of(after),
             direction=0 if not word else -1 if word["down"] else 1,
             scale_of_letter=SCALES.get(letter or ""),
         )

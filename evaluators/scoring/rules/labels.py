@@ -10,10 +10,14 @@ _LABEL_END = re.compile(
     r"\b(?:a(?= )|an|the|and|or|but|so|of|in|on|at|to|by|for|from|with|as|per|each|every|if|than|that"
     r"|which|who|when|while|because|since|after|before|during|over|across|between|is|are|was|were|has|have"
     r"|had|will|would|can|do|does|did|left|remains?|total|overall|altogether|more|less|fewer|now|today"
-    r"|then|here|there|this|last|ago|old|long|x|(?!working)\w{3,}(?:ed|ly|ing))\b"
+    r"|then|here|there|this|last|ago|old|long|x|took|came|went|got|made|won|met"
+    r"|(?!working)\w{3,}(?:ed|ly|ing))\b"
 )
 # These fit whatever is counted.
-_GENERAL = frozenset({"people", "person", "individual", "item", "unit", "piece", "time", "degree", "count"})
+_GENERAL = frozenset(
+    {"people", "person", "individual", "adult", "participant", "subject", "respondent", "member"}
+    | {"item", "unit", "piece", "time", "degree", "count"}
+)
 _SYNONYMS = {
     **{"lb": "pound", "working": "business", "ce": "ad", "annum": "year", "buck": "dollar", "ω": "ohm"},
     **{"kid": "child", "worker": "employee", "staff": "employee"},
@@ -21,6 +25,9 @@ _SYNONYMS = {
 # As in "rpm" and "pcs".
 _ABBREVIATION = re.compile(r"\w[^aeiouy]{0,3}")
 _STEM = 5
+_RATE = re.compile(r"(?: (once|twice))?(?:(?: per |/| an? | each )(?=[a-z])| (\w+ly)\b)")
+_PERIODS = {"hourly": "hour", "daily": "day", "weekly": "week", "monthly": "month"}
+_PERIODS |= {"quarterly": "quarter", "yearly": "year", "annually": "year"}
 
 
 def label_of(text: str) -> Label:
@@ -29,6 +36,14 @@ def label_of(text: str) -> Label:
     named = _LABEL_END.split(words[0].replace(".", ""))[0] if words else ""
     singular = [re.sub(r"(?<=..)s$", "", word.replace("ies", "y")) for word in re.findall(r"\w+", named)]
     return tuple(_SYNONYMS.get(word, word) for word in singular if word not in _GENERAL)
+
+
+def rate_of(text: str) -> Label:
+    """How often, or per what, by the start of `text`, which follows a number."""
+    if not (rate := _RATE.match(text)):
+        return ()
+    period = label_of(_PERIODS.get(rate[2], "") if rate[2] else text[rate.end() :])
+    return (rate[1], *period) if rate[1] else period
 
 
 def labels_differ(one: Label, other: Label) -> bool:

@@ -13,6 +13,7 @@ from evaluators.scoring.rules.amounts import (
     relative_error,
 )
 from evaluators.scoring.rules.dates import MOMENT, read_moment
+from evaluators.scoring.rules.labels import label_of
 from evaluators.scoring.rules.sentences import LIST_MARKER, answering_sentence
 from evaluators.scoring.rules.words import FISCAL_YEAR, gives_words
 
@@ -49,7 +50,7 @@ _NOT_A_VALUE = re.compile(
 )
 # After a number, these make it a bound or part of a formula.
 _NOT_THE_WHOLE_VALUE = re.compile(r"\^|!\W*\d|\+(?! ?\d)| or (?:more|less|fewer)\b| ?(?:\\?pi\b|π|\\sqrt|√)")
-_ASKS_FOR_A_SIGN = re.compile(r"\b(?:change|growth|increase|income|profit|earnings|return|margin)\b")
+_ASKS_FOR_A_SIGN = re.compile(r"\b(?:change|growth|increase|income(?! tax)|profit|earnings|return|margin)\b")
 # As in "10 Downing Street".
 _NAME_AFTER_A_NUMBER = re.compile(r"\d ([A-Z][a-z]+)")
 _BARE_ORDINAL = re.compile(r"^(?:the )?(\d+)(?:st|nd|rd|th)\b(?: \w+)?\.?$")
@@ -62,6 +63,8 @@ _BEFORE_A_YEAR = re.compile(
     r"(?:\b(?:in|for|of|fiscal|years?|the|during|since|from|between|end|q[1-4])"
     r"|\d{4}(?:,|,? and| to)) $|\d{4}-$"
 )
+_ASKS_FOR_A_PART = re.compile(r"\b(?:what|which) (page|line|section|table|note|item|figure|step|clause)\b")
+_COUNTED = re.compile(r"\bhow many (.*)")
 _BARE_LENGTH = 20
 _DIGIT = re.compile(r"\d")
 # What parts the entries of a list. A comma before three digits groups thousands instead.
@@ -129,6 +132,9 @@ def _amount_error(key: Amount, answer: str, question: str) -> float:
     if not (_ONLY_DIGITS.fullmatch(answer) and len(claimed := amounts_in(answer)) == 1):
         text = _OUT_OF.sub("/", answer) if 0 < key.number < 1 else answer
         text = FISCAL_YEAR.sub("", text) if key.may_be_a_year and (is_year or " " not in text) else text
+        # "Page 47" is no mere reference where the page is asked for.
+        if part := _ASKS_FOR_A_PART.search(question.lower()):
+            text = re.sub(rf"(?i)\b{part[1]} (?=\d)", "", text)
         claimed = _claimed(_sentence(text, question, is_year), question, is_year)
     if not claimed:
         return 0.0 if key.number == 0 and _NOTHING.match(for_amounts(answer)) else math.inf
@@ -156,6 +162,10 @@ def _claimed(sentence: str, question: str, is_year: bool) -> list[Amount]:
     parts = [part for part in _TURN.split(bare) if _candidates(part, question, is_year)]
     if not (found := _candidates(bare := parts[-1] if parts else bare, question, is_year, at_least_one=True)):
         return []
+    # Of "240 patients at 12 sites", the question says which is meant.
+    if (counted := _COUNTED.search(question.lower())) and not _OR.search(bare):
+        wanted = label_of(counted[1])[:2]
+        found = [each for each in found if set(each.label) & set(wanted)] or found
     first, *others = found
     if _NOT_A_VALUE.search(bare[: first.start]) or _NOT_THE_WHOLE_VALUE.match(bare, first.end):
         return []

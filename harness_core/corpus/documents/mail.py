@@ -37,7 +37,7 @@ def _message(message: EmailMessage, convert: Convert, notes: list[str]) -> Itera
     if kind == "multipart/alternative":
         # The last is the richest, and keeps its tables, but it may be only a picture.
         forms = [part for part in message.iter_parts() if part.get_content_type() != "text/calendar"]
-        texts = (list(_message(part, convert, notes)) for part in reversed(forms))  # type: ignore[arg-type]
+        texts = (list(_message(part, convert, notes)) for part in reversed(forms))
         yield from next(filter(any, texts), [])
     elif message.is_multipart():
         for part in message.iter_parts():

@@ -32,7 +32,8 @@ def read_text(content: bytes, encoding: str = "utf-8") -> Converted:
     except UnicodeDecodeError:
         text, note = webencodings.decode(content, encoding)[0], DAMAGED_TEXT
         # Text in another encoding fails on most of its letters beyond ASCII, and damaged text on a few.
-        if 2 * text.count("\ufffd") > len(text) - len(text.encode("ascii", "ignore")):
+        failures = text.count("\ufffd") - content.count("\ufffd".encode())
+        if 2 * failures > len(text) - len(text.encode("ascii", "ignore")):
             import chardet
 
             if not (guess := chardet.detect(content, max_bytes=len(content))["encoding"]):

@@ -94,7 +94,7 @@ def _sheets(content: bytes) -> Iterator[Sheet]:
         sheet.reset_dimensions()
         written.reset_dimensions()
         # In its quick mode, the library tells of neither formulas nor merged cells beside the values.
-        with sheet._get_source() as source:
+        with sheet._get_source() as source:  # type: ignore[attr-defined]
             xml = source.read()
         uncalculated = {}
         if _WITHOUT_A_RESULT.search(xml) or (has_stand_ins and _ZERO_RESULT.search(xml)):
@@ -110,7 +110,7 @@ def _sheets(content: bytes) -> Iterator[Sheet]:
                 row.pop()
             rows.append(row)
         merged = [range_boundaries(area.decode()) for area in _MERGED.findall(xml)]
-        spans = [(left, top, bottom) for left, top, _, bottom in merged]
+        spans = [(left, top, bottom) for left, top, _, bottom in merged if left and top and bottom]
         yield Sheet(sheet.title, sheet.sheet_state != "visible", rows, list(uncalculated), spans)
 
 

@@ -221,6 +221,7 @@ def test_code_pages_are_decoded_and_what_was_guessed_or_left_out_is_reported(tmp
     ("content", "text"),
     [
         ("Café in Bodø ".encode() + b"\x92", "Café in Bodø \ufffd"),
+        ("Caf\ufffd\ufffd ø".encode() + b"\x92", "Caf\ufffd\ufffd ø\ufffd"),
         ("Выручка".encode()[:-1], "Выручк\ufffd"),
         ("Café".encode("utf-16") + b"x", "Café\ufffd"),
     ],
