@@ -25,6 +25,17 @@ def add_notice(history: list[Message], notice: str) -> None:
     history[-1] = replace(last, text=last.text + added, notice_length=last.notice_length + len(added))
 
 
+def with_notices_folded(messages: Sequence[Message]) -> list[Message]:
+    """Each user's text that directly follows a tool's result becomes a notice at the end of that result."""
+    folded: list[Message] = []
+    for message in messages:
+        if message.speaker == "user" and not message.images and folded and folded[-1].speaker == "tool":
+            add_notice(folded, message.text)
+        else:
+            folded.append(message)
+    return folded
+
+
 def start_anew(history: list[Message]) -> None:
     """Call it after you edit earlier messages. It takes out the reasoning, which no longer fits them."""
     history[:] = [_without_reasoning(each) if each.speaker == "assistant" else each for each in history]

@@ -18,7 +18,7 @@ from harness_core.backbones.text_calls import TextCalls
 from harness_core.branches import Branches
 from harness_core.budget import Budget
 from harness_core.clock import Clock
-from harness_core.conversation import SignedReasoning
+from harness_core.conversation import SignedReasoning, with_notices_folded
 from harness_core.messages import Message, Reply, ToolSchema
 from harness_core.outcomes import Ended, Outcome
 from harness_core.secrets import redact
@@ -112,7 +112,7 @@ class Episode:
         if exhaustion := self.exhaustion:
             raise exhaustion
         recorder = self.attempt.recorder
-        messages = self.attempt.signed_reasoning.sendable(messages, tools)
+        messages = self.attempt.signed_reasoning.sendable(with_notices_folded(messages), tools)
         key, tools_id = recorder.request(self.role, messages, tools)
         self.used.turns += 1  # Counted now, so that parallel calls cannot pass the budget together.
         try:

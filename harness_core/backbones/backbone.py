@@ -69,8 +69,8 @@ class Backbone(Component):
     tokens_per_minute: PositiveFloat | None = None
     call_seconds: PositiveFloat = 1200
     stream: bool = True
-    # The longest pause within a reply that has begun.
-    silence_seconds: PositiveFloat = 300
+    # The longest silence of a streamed call. Unless it is given, it is 300 and starts at the first output.
+    silence_seconds: PositiveFloat | None = None
     # Whether a count of input tokens that is too low is taken to mean that the server cut the prompt.
     checks_prompt_length: bool = True
     tries: PositiveInt = 8

@@ -140,7 +140,9 @@ def _meaning(status: int, text: str) -> Result:
         return Result.FILTERED
     if status in (400, 413, 422, 500) and _OVERFLOW.search(text):
         return Result.OVERFLOW
-    if status in (301, 302, 307, 308, 401, 402, 403, 404, 405) or (status == 400 and _HOPELESS.search(text)):
+    if status in (301, 302, 303, 307, 308, 401, 402, 403, 404, 405) or (
+        status == 400 and _HOPELESS.search(text)
+    ):
         return Result.HOPELESS
     if (status in range(400, 500) and status not in (408, 409, 425)) or _NO_VISION.search(text):
         return Result.REJECTED

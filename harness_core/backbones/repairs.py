@@ -12,11 +12,12 @@ from harness_core.messages import ToolSchema
 # How models mark their reasoning. It stays in the content when the server has no parser for it.
 _OPENS = (
     r"<(?:\w+:)?think(?:ing)?>|<thought>|\[THINK\]|◁think▷|<\|channel>thought"
-    r"|<\|channel\|>analysis<\|message\|>"
+    r"|<\|channel\|>analysis<\|message\|>|<\|START_THINKING\|>|<\|begin_of_thought\|>"
 )
 _CLOSES = (
     r"</(?:\w+:)?think(?:ing)?>|</thought>|\[/THINK\]|◁/think▷|<channel\|>"
-    r"|(?:<\|end\|>)?(?:<\|start\|>assistant)?<\|channel\|>final<\|message\|>"
+    r"|(?:<\|end\|>)?(?:<\|start\|>assistant)?<\|channel\|>final<\|message\|>|<\|END_THINKING\|>|<\|end_of_thought\|>"
+    r"|assistantfinal"  # This is what remains of gpt-oss's marks when a server skips special tokens.
 )
 _MARK = re.compile(f"(?P<opens>{_OPENS})|{_CLOSES}")
 _NAME_PREFIX = re.compile(r"^(?:\s|<[^<>]*>|\[TOOL_CALLS\]|to=|functions?[.:=/]|default_api[.:])+")

@@ -19,14 +19,17 @@ from harness_core.digests import digest
 from harness_core.messages import MALFORMED_CALL, REASONING_IN, Message, ToolCall, ToolSchema, Usage
 
 # Finish reasons by what they mean, in lower case. Any other reason is taken for an orderly end.
-_CUT_OFF = re.compile(r".*length|max_(output_)?tokens|.*context_window_exceeded")
+_CUT_OFF = re.compile(r".*length|.*(max\w*token|token\w*limit).*|truncated|.*context_window_exceeded")
 _FILTERED = re.compile(
-    r"content_filter.*|sensitive|refusal|.*safety|recitation|blocklist|.*prohibited.*|spii|guardrail.*"
+    r".*(filter|block|safety|prohibited|guardrail|moderat|recitation|repetition).*"
+    r"|sensitive|refusal|spii|language"
 )
 _MALFORMED = re.compile(r".*malformed.*|unexpected_tool_call|too_many_tool_calls|.*tool_use_failed")
 _BROKEN_OFF = re.compile(
-    r".*(error|abort|cancel|time_?out|overload|insufficient|interrupt).*|other|pause_turn"
+    r".*(error|fail|abort|cancel|time_?(out|limit)|overload|insufficient|interrupt|incomplete).*"
+    r"|other|pause_turn"
 )
+_TEXT_PARTS = ("text", "output_text", "summary_text")
 # Mistral takes only ids of nine letters or digits, and every other provider takes those too.
 _ID_CHARACTERS = 9
 
@@ -64,7 +67,7 @@ def read_completion(
     model = storable_text(completion["model"])[:200] if isinstance(completion.get("model"), str) else None
     if malformed:
         return Reading(malformed_reply(malformed, history), usage, model=model or None)
-    if broken_off or choice.get("error"):
+    if (broken_off and not (cut_off or is_filtered)) or choice.get("error"):
         raise UnusableReply(f"the server broke it off ({broken_off or choice['error']})")
 
     fields = (choice.get("message") or {}) if is_filtered else choice["message"]
@@ -137,7 +140,7 @@ def _text_and_reasoning(fields: Json) -> tuple[str, str, Json]:
     content = _storable(fields.get("content") or fields.get("refusal") or "")
     inline, text = repairs.split_reasoning(_text_of(content))
     if isinstance(content, list):
-        inline += "".join(_text_of(part.get("thinking") or "") for part in content if isinstance(part, dict))
+        inline += "".join(map(_reasoning_of, content))
     if inline and not reasoning:
         reasoning, names, provider_fields["content"] = inline, [], content
     elif inline:
@@ -151,7 +154,16 @@ def _text_of(content: str | list[Any]) -> str:
     if isinstance(content, str):
         return content
     parts = [{"type": "text", "text": part} if isinstance(part, str) else part for part in content]
-    return "".join(part["text"] for part in parts if part.get("type") in ("text", "output_text"))
+    return "".join(
+        part["text"] for part in parts if part.get("type") in _TEXT_PARTS and not part.get("thought")
+    )
+
+
+def _reasoning_of(part: str | Json) -> str:
+    """Servers put a part's reasoning under `thinking` (Mistral), `summary` or `text`."""
+    if isinstance(part, str) or not (part.get("thought") or part.get("type") in ("thinking", "reasoning")):
+        return ""
+    return _text_of(part.get("thinking") or part.get("summary") or part.get("text") or "")
 
 
 def _storable(value: Any) -> Any:

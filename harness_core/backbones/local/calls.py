@@ -23,7 +23,7 @@ _SPACING = {"whitespace_flexible": False, "item_separator": ", ", "key_separator
 class EmbeddedServer:
     address: str
     key: str
-    silence_seconds: float
+    silence_seconds: float | None
 
     async def complete(self, request: Json, may_stream: bool) -> Json:
         try:

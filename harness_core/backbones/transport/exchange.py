@@ -1,6 +1,7 @@
-"""One HTTP request, and its reply read within limits, whether it comes whole or as server-sent events."""
+"""One HTTP request, and its reply read within limits, whether it comes whole or as a stream of events."""
 
 import asyncio
+import codecs
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -20,7 +21,12 @@ _LONGEST_JSON_BYTES = 6 * LONGEST_REPLY_BYTES
 _LONGEST_ERROR_BYTES = 100_000
 # How long a server has to end its response after the last event. Waiting lets us use the connection again.
 _CLOSING_SECONDS = 1
-_STATUSES = {"overloaded_error": 529, "rate_limit_error": 429, "rate_limit_exceeded": 429}
+_USUAL_SILENCE_SECONDS = 300
+_BLANKS = b" \t\r\n" + codecs.BOM_UTF8
+_STATUSES = {
+    "overloaded_error": 529, "rate_limit_error": 429, "rate_limit_exceeded": 429,
+    "throttlingException": 429, "validationException": 400, "serviceUnavailableException": 503,
+}  # fmt: skip
 _TOO_LONG = f"the reply is longer than the limit of {LONGEST_REPLY_BYTES:,} bytes"
 
 
@@ -30,19 +36,24 @@ class Target:
     headers: Mapping[str, str]
     silence_seconds: float | None = None
     may_use_proxy: bool = True
+    asks_for_a_stream: bool = False
 
 
 async def post(target: Target, body: bytes, stream: Stream | None = None) -> Json:
     """The reply's JSON. If it comes as events, `stream` puts it together. Raises `ProviderError`."""
     pool = await connection_pool()
     stream = stream or ChatStream()
+    silence = target.silence_seconds or _USUAL_SILENCE_SECONDS
+    # Silence before the first output is normal: a queue, a long prompt or hidden reasoning. So only a limit
+    # that the user gave applies to it.
+    limit = asyncio.timeout(target.silence_seconds if target.asks_for_a_stream else None)
     try:
-        async with await pool.post(target.url, target.headers, body, target.may_use_proxy) as response:
+        async with limit, await pool.post(target.url, target.headers, body, target.may_use_proxy) as response:
             if response.status >= 300:
                 raise await _refusal(response)
             if response.headers.get("x-dashscope-partialresponse") == "true":
                 raise ProviderError("the provider ended the reply at its time limit", result=Result.LOST)
-            return await _read(response.content, stream, target.silence_seconds)
+            return await _read(response.content, stream, limit, silence)
     except (
         aiohttp.ClientConnectorError,
         aiohttp.ConnectionTimeoutError,
@@ -51,35 +62,33 @@ async def post(target: Target, body: bytes, stream: Stream | None = None) -> Jso
         raise ProviderError(_unreachable(error), result=Result.UNREACHABLE) from None
     except (aiohttp.ClientError, OSError) as error:
         if stream.is_complete:
-            return stream.whole()  # At most its usage is missing.
+            return _completed(stream)  # At most its usage is missing.
+        if limit.expired():
+            reason = f"the server sent nothing for {silence:g} seconds (silence_seconds)"
+            raise ProviderError(reason, result=Result.LOST, may_go_on=True) from None
         raise ProviderError(
-            f"the connection broke: {error or type(error).__name__}", result=Result.LOST
+            f"the connection broke: {str(error) or type(error).__name__}", result=Result.LOST
         ) from None
 
 
-async def _read(content: aiohttp.StreamReader, stream: Stream, silence_seconds: float | None) -> Json:
-    # Servers mislabel their replies, so the first byte tells which kind this is. Some send blanks until then.
-    while not (data := (await content.readany()).lstrip()):
-        if content.at_eof():
-            raise ProviderError("the reply is empty", result=Result.LOST)
-    is_whole = data.startswith(b"{")
-    reader = _WholeReader() if is_whole else _EventReader(stream)
+async def _read(
+    content: aiohttp.StreamReader, stream: Stream, limit: asyncio.Timeout, silence: float
+) -> Json:
     clock = asyncio.get_running_loop().time
-    try:
-        async with asyncio.timeout(None) as limit:
-            while data:
-                reader.feed(data)
-                seconds = _CLOSING_SECONDS if stream.has_ended else silence_seconds
-                # Until the first output, silence is normal: a queue, a long prompt or hidden reasoning.
-                if seconds and not content.is_eof() and (is_whole or stream.size or stream.has_ended):
-                    limit.reschedule(clock() + seconds)
-                data = await content.readany()
-    except TimeoutError:
-        if not limit.expired():
-            raise
-        if not stream.is_complete:
-            reason = f"the reply stopped for {silence_seconds:g} seconds (silence_seconds)"
-            raise ProviderError(reason, result=Result.LOST, may_go_on=True) from None
+    reader: _WholeReader | _EventReader | _FrameReader | None = None
+    while data := await content.readany():
+        # Servers mislabel their replies, so the first byte tells which kind this is. Blanks may come first.
+        if reader is None and (data := data.lstrip(_BLANKS)):
+            kind = _FrameReader if data.startswith(b"\0") else _EventReader
+            reader = _WholeReader() if data.startswith(b"{") else kind(stream)
+        if reader:
+            reader.feed(data)
+        if content.is_eof():
+            limit.reschedule(None)
+        elif limit.when() or stream.size or stream.has_ended or isinstance(reader, _WholeReader):
+            limit.reschedule(clock() + (_CLOSING_SECONDS if stream.has_ended else silence))
+    if reader is None:
+        raise ProviderError("the reply is empty", result=Result.LOST)
     return reader.result()
 
 
@@ -101,63 +110,123 @@ class _WholeReader:
 
 
 class _EventReader:
+    """Server-sent events. Some servers put bare JSON between them, mostly to report an error."""
+
     def __init__(self, stream: Stream) -> None:
         self._stream = stream
         self._unended_line = bytearray()
         # The data of an event that is spread over several lines.
         self._unended_event = bytearray()
         self._first_bytes = b""
+        self._ended_with_return = self._is_error = self._is_bare = False
 
     def feed(self, data: bytes) -> None:
-        self._first_bytes = self._first_bytes or data[:200]
-        *lines, rest = data.split(b"\n")
+        self._first_bytes = self._first_bytes or data[:2000]
+        if self._ended_with_return:
+            data = data.removeprefix(b"\n")
+        self._ended_with_return = data.endswith(b"\r")
+        *lines, rest = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n").split(b"\n")
         if lines and self._unended_line:
             lines[0] = bytes(self._unended_line) + lines[0]
             self._unended_line.clear()
         self._unended_line += rest
         for line in lines:
             if line or self._unended_event:
-                self._take_line(line)
-        waiting = len(self._unended_line) + len(self._unended_event)
-        if self._stream.size > LONGEST_REPLY_BYTES or waiting > _LONGEST_JSON_BYTES:
-            raise ProviderError(_TOO_LONG, result=Result.LOST, may_go_on=True)
+                self._take_line(line.strip())
+        _check_size(self._stream, len(self._unended_line) + len(self._unended_event))
 
     def result(self) -> Json:
-        self.feed(b"\n\n")
-        if not self._stream.is_complete:
-            reason = "the stream ended before the reply was complete"
-            if not self._stream.size:
-                reason = f"the reply holds no completion: {self._first_bytes.decode(errors='replace')}"
-            elif self._stream.has_ended:
-                reason += ". If this server never sends a finish reason, set backbone.stream=false"
-            raise ProviderError(reason, result=Result.LOST)
-        reply = self._stream.whole()
-        _raise_any_error(reply, has_begun=True)
-        return reply
+        self.feed(b"\n\n\n")
+        if not (self._stream.is_complete or self._stream.size):
+            start = self._first_bytes.decode(errors="replace")
+            raise ProviderError(f"the reply holds no completion: {start}", result=Result.LOST)
+        return _completed(self._stream)
 
     def _take_line(self, line: bytes) -> None:
         field, _, value = line.partition(b":")
-        if field == b"data":
-            if not self._unended_event and (event := _object(value)) is not None:
-                self._take_event(event)
-            elif value.strip() == b"[DONE]":
-                self._stream.has_ended = True
-            else:
-                self._unended_event += value.strip()
-        elif field == b"error":  # Older releases of llama.cpp report errors so.
-            self._take_event({"error": _object(value) or value.decode(errors="replace")})
-        elif self._unended_event and not line.strip():
+        # Older releases of llama.cpp have a field named `error`.
+        if field == b"error" or (field == b"data" and self._is_error):
+            error = _object(value) or {}
+            _take(self._stream, {"error": error.get("error") or error or line.decode(errors="replace")})
+        elif field == b"data":
+            self._take_data(value.lstrip())
+        elif field == b"event":
+            self._is_error = value.lstrip() == b"error"
+        elif line.startswith(b"{") or (line and self._is_bare):
+            self._take_data(line)
+            self._is_bare = bool(self._unended_event)
+        elif self._unended_event and not line:
             if (event := _object(self._unended_event)) is None:
                 raise ProviderError("a part of the streamed reply is not valid JSON", result=Result.LOST)
             self._unended_event.clear()
-            self._take_event(event)
+            self._is_bare = False
+            _take(self._stream, event)
 
-    def _take_event(self, event: Json) -> None:
-        _raise_any_error(event, has_begun=self._stream.size > 0)
+    def _take_data(self, data: bytes) -> None:
+        if not self._unended_event and (event := _object(data)) is not None:
+            _take(self._stream, event)
+        elif data == b"[DONE]":
+            self._stream.has_ended = True
+        else:
+            self._unended_event += data
+
+
+class _FrameReader:
+    """Amazon's binary event stream. Each event goes to the stream as `{its type: its fields}`."""
+
+    def __init__(self, stream: Stream) -> None:
+        from botocore.eventstream import EventStreamBuffer
+
+        self._stream = stream
+        self._frames = EventStreamBuffer()  # It refuses a frame of more than 24 MiB.
+
+    def feed(self, data: bytes) -> None:
+        from botocore.eventstream import ParserError
+
+        self._frames.add_data(data)
         try:
-            self._stream.add(event)
-        except (AttributeError, LookupError, TypeError) as error:
+            for frame in self._frames:
+                headers, fields = frame.headers, _object(frame.payload) or {}
+                if ":event-type" in headers:
+                    _take(self._stream, {headers[":event-type"]: fields})
+                else:
+                    message = fields.get("message") or headers.get(":error-message", "")
+                    _take(
+                        self._stream, {"error": {"message": message, "type": headers.get(":exception-type")}}
+                    )
+        except ParserError as error:
             raise ProviderError(f"the stream cannot be read: {error}", result=Result.LOST) from None
+        _check_size(self._stream, 0)
+
+    def result(self) -> Json:
+        return _completed(self._stream)
+
+
+def _take(stream: Stream, event: Json) -> None:
+    _raise_any_error(event, has_begun=stream.size > 0)
+    try:
+        stream.add(event)
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        raise ProviderError(f"the stream cannot be read: {error}", result=Result.LOST) from None
+
+
+def _check_size(stream: Stream, unread_bytes: int) -> None:
+    if stream.size > LONGEST_REPLY_BYTES or unread_bytes > _LONGEST_JSON_BYTES:
+        raise ProviderError(_TOO_LONG, result=Result.LOST, may_go_on=True)
+
+
+def _completed(stream: Stream) -> Json:
+    if not stream.is_complete:
+        reason = "the stream ended before the reply was complete"
+        if stream.has_ended:
+            reason += ". If this server never sends a finish reason, set backbone.stream=false"
+        raise ProviderError(reason, result=Result.LOST)
+    try:
+        reply = stream.whole()
+    except (AttributeError, LookupError, TypeError) as error:
+        raise ProviderError(f"the stream cannot be read: {error}", result=Result.LOST) from None
+    _raise_any_error(reply, has_begun=True)
+    return reply
 
 
 def _object(text: bytes | bytearray) -> Json | None:
@@ -173,12 +242,20 @@ def _object(text: bytes | bytearray) -> Json | None:
 
 def _raise_any_error(reply: Json, has_begun: bool) -> None:
     """A server that has sent status 200 already puts the real status into the error's code."""
-    if error := reply.get("error") or (reply.get("object") == "error" and reply):
+    match reply.get("choices"):
+        case [dict(choice), *_]:
+            error = reply.get("error") or choice.get("error")
+        case _:
+            choice, is_error = {}, "error" in (reply.get("object"), reply.get("type"))
+            error = reply.get("error") or (is_error and reply)
+    if error:
         codes = [error.get("code"), error.get("status_code")] if isinstance(error, dict) else []
         status = next((int(code) for code in map(str, codes) if code.isdigit() and len(code) == 3), None)
         if isinstance(error, dict):
             status = status or _STATUSES.get(str(error.get("code") or error.get("type")))
-        raise ProviderError(_error_text(error), status, has_begun=has_begun or status is None)
+        # OpenRouter may name the cause only in the finish reason.
+        text = f"{_error_text(error)} {choice.get('native_finish_reason') or ''}"
+        raise ProviderError(text.rstrip(), status, has_begun=has_begun or status is None)
 
 
 async def _refusal(response: aiohttp.ClientResponse) -> ProviderError:

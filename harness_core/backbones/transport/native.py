@@ -1,10 +1,10 @@
 """The providers' own formats, which LiteLLM translates: their streams, and what LiteLLM leaves out."""
 
 from collections import defaultdict
+from typing import Any
 
 import orjson
 
-from harness_core.backbones.failures import ProviderError
 from harness_core.backbones.transport.streams import Stream
 from harness_core.backbones.wire import Json
 
@@ -53,10 +53,7 @@ class MessagesStream(Stream):
             if name != "partial_json":
                 block[name] = text
             elif text:
-                try:
-                    block["input"] = orjson.loads(text)
-                except orjson.JSONDecodeError:
-                    block["input"] = {"unreadable_arguments": text}  # The tool will refuse this.
+                block["input"] = _arguments(text)
         return self._message | {"content": list(self._blocks.values())}
 
 
@@ -75,8 +72,6 @@ class ResponsesStream(Stream):
             self._items.append(event["item"])
         elif kind in ("response.completed", "response.incomplete", "response.failed"):
             self._response, self.has_ended = event["response"], True
-        elif kind == "error":
-            raise ProviderError(f"{event.get('message')} ({event.get('code')})", has_begun=True)
 
     @property
     def is_complete(self) -> bool:
@@ -84,6 +79,108 @@ class ResponsesStream(Stream):
 
     def whole(self) -> Json:
         return self._response | {"output": self._response.get("output") or self._items}
+
+
+class GeminiStream(Stream):
+    """Gemini's `streamGenerateContent`, each of whose events is a small reply."""
+
+    def __init__(self) -> None:
+        self._reply: Json = {}
+        self._candidate: Json = {}
+        self._usage: Json = {}
+        # The parts that make up each part of the whole reply.
+        self._runs: list[list[Json]] = []
+
+    def add(self, event: Json) -> None:
+        self._reply |= event
+        self._usage |= event.get("usageMetadata") or {}
+        for candidate in event.get("candidates") or ():
+            if self._candidate.get("finishReason", "STOP") == "STOP":
+                self._candidate |= candidate
+            for part in (candidate.get("content") or {}).get("parts") or ():
+                self.size += len(part["text"] if "text" in part else str(part))
+                if self._runs and _continues(self._runs[-1][-1], part):
+                    self._runs[-1].append(part)
+                elif part.get("text") != "" or "thoughtSignature" in part:
+                    self._runs.append([part])
+
+    @property
+    def is_complete(self) -> bool:
+        return bool(finish_reason(self._reply | {"candidates": [self._candidate]}))
+
+    def whole(self) -> Json:
+        parts = [
+            run[-1] | {"text": "".join(part["text"] for part in run)} if len(run) > 1 else run[0]
+            for run in self._runs
+        ]
+        candidate = self._candidate | {"content": {"role": "model", "parts": parts}}
+        return self._reply | {"candidates": [candidate], "usageMetadata": self._usage}
+
+
+def _continues(last: Json, part: Json) -> bool:
+    """A signature ends the text that it covers."""
+    is_text = "text" in last and "text" in part and "thoughtSignature" not in last
+    return is_text and last.get("thought") == part.get("thought")
+
+
+class ConverseStream(Stream):
+    """Bedrock's ConverseStream."""
+
+    def __init__(self) -> None:
+        self._reply: Json = {}
+        self._calls: dict[int, Json] = {}
+        # By block and kind of block, the pieces of each field.
+        self._pieces: defaultdict[tuple[int, str], defaultdict[str, list[str]]] = defaultdict(
+            lambda: defaultdict(list)
+        )
+
+    def add(self, event: Json) -> None:
+        match event:
+            case {"contentBlockDelta": {"contentBlockIndex": index, "delta": delta}}:
+                for kind in delta.keys() & {"text", "toolUse", "reasoningContent"}:
+                    for name, piece in (delta if kind == "text" else delta[kind]).items():
+                        self._pieces[index, kind][name].append(piece)
+                        self.size += len(piece)
+            case {"contentBlockStart": {"contentBlockIndex": index, "start": {"toolUse": call}}}:
+                self._calls[index] = call
+                self._pieces[index, "toolUse"]["input"] = []
+                self.size += 100
+            case {"messageStop": fields} | {"metadata": fields}:
+                self._reply |= fields
+
+    @property
+    def is_complete(self) -> bool:
+        return bool(self._reply.get("stopReason"))
+
+    def whole(self) -> Json:
+        content: list[Json] = []
+        for (index, kind), pieces in self._pieces.items():
+            block: Json = {name: "".join(each) for name, each in pieces.items()}
+            if kind == "toolUse":
+                block = self._calls[index] | {"input": _arguments(block["input"] or "{}")}
+            elif kind == "reasoningContent" and "redactedContent" not in block:
+                block = {"reasoningText": {"text": ""} | block}
+            content.append(block if kind == "text" else {kind: block})
+        return self._reply | {"output": {"message": {"role": "assistant", "content": content}}}
+
+
+def _arguments(text: str) -> Any:
+    try:
+        return orjson.loads(text)
+    except orjson.JSONDecodeError:
+        return {"unreadable_arguments": text}  # The tool will refuse this.
+
+
+def with_usage(reply: Json) -> Json:
+    """LiteLLM cannot read a reply that lacks its usage. A count of zero stands for one that is missing."""
+    if "candidates" in reply:
+        return {"usageMetadata": {}} | reply
+    if "stopReason" in reply:
+        counts = dict.fromkeys(("inputTokens", "outputTokens", "totalTokens"), 0)
+        return reply | {"usage": counts | (reply.get("usage") or {})}
+    if "stop_reason" in reply:
+        return reply | {"usage": reply.get("usage") or {}}
+    return reply
 
 
 def mend_responses_request(body: Json, extra_body: Json) -> Json:

@@ -13,6 +13,8 @@ from typing import Any
 import aiohttp
 from yarl import URL
 
+from harness_core.backbones.failures import ProviderError
+
 # vLLM and llama.cpp close a connection after five idle seconds. A request sent at that moment would be lost.
 _IDLE_SECONDS = 4
 _CONNECT_SECONDS = 60
@@ -29,6 +31,7 @@ class ConnectionPool:
             connector=connector,
             timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS),  # The client keeps the deadline.
             cookie_jar=aiohttp.DummyCookieJar(),
+            middlewares=(_stay_on_the_server,),
         )
         # What the servers have shown about themselves, kept for whoever sends the requests.
         self.habits: dict[Hashable, Any] = {}
@@ -88,6 +91,20 @@ async def _lifetime(loop: asyncio.AbstractEventLoop) -> AsyncGenerator[Connectio
     finally:
         del _pools[loop]
         await pool.close()
+
+
+async def _stay_on_the_server(
+    request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+) -> aiohttp.ClientResponse:
+    """aiohttp would follow a redirect anywhere, with the prompt and with a key such as `x-api-key`."""
+    response = await send(request)
+    if 300 <= response.status < 400:
+        place = request.url.join(URL(response.headers.get("Location") or response.headers.get("URI", "")))
+        if (place.scheme, place.host, place.port) != (request.url.scheme, request.url.host, request.url.port):
+            response.close()
+            reason = f"the server redirects to {place.with_query(None)}. If you trust it, put it in base_url."
+            raise ProviderError(reason, response.status)
+    return response
 
 
 def _was_never_sent(error: aiohttp.ClientConnectionError) -> bool:

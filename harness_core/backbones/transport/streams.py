@@ -70,7 +70,9 @@ class ChatStream(Stream):
             self._add_usage(usage)
         for choice in event.get("choices") or ():
             if choice.get("finish_reason") not in (None, "", "null"):
-                self._ending = choice
+                # Proxies close a stream with "stop", even after a chunk which said that it was cut off.
+                if self._ending.get("finish_reason", "stop") in ("stop", "tool_calls"):
+                    self._ending = choice
                 self._add_usage(choice.get("usage") or {})  # Moonshot reports it here.
             # A few servers send the whole message as their only chunk.
             delta = choice.get("delta") or (not self.size and choice.get("message")) or {}
@@ -158,7 +160,7 @@ def _joined_blocks(pieces: list[Json]) -> list[Json]:
         last = groups[-1][-1] if groups else None
         if (
             last
-            and all(last.get(key) == piece.get(key) for key in ("type", "index"))
+            and all(last.get(key) == piece.get(key) for key in ("type", "index", "thought"))
             and not (last.get("signature") or "data" in piece)
         ):
             groups[-1].append(piece)

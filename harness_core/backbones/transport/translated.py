@@ -7,7 +7,7 @@ other, and no library can retry one behind our back.
 import json
 import operator
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, reduce
 from typing import Any
 
@@ -18,8 +18,9 @@ from harness_core.backbones.failures import ProviderError
 from harness_core.backbones.gate import Result
 from harness_core.backbones.library import load_litellm
 from harness_core.backbones.transport import native
-from harness_core.backbones.transport.direct import ask
+from harness_core.backbones.transport.direct import ask, ask_at_either_address
 from harness_core.backbones.transport.exchange import Target, post
+from harness_core.backbones.transport.streams import Stream
 from harness_core.backbones.wire import SIGNED_REASONING, Json
 
 # Headers about the connection and the body's encoding, which aiohttp writes itself.
@@ -28,9 +29,11 @@ _OWN_HEADERS = ("accept-encoding", "connection", "content-length")
 
 @dataclass
 class _Call:
+    arguments: Json
     may_stream: bool
-    silence_seconds: float
-    extra_body: Json
+    silence_seconds: float | None
+    # The request is wanted only for its signature, and is not sent.
+    is_only_signed: bool = False
     # The provider's reply in its own format.
     native_reply: Json = field(default_factory=dict)
 
@@ -38,34 +41,40 @@ class _Call:
 class _Settled(BaseException):
     """Carries a call's result out past LiteLLM and the SDKs, which catch and retry every `Exception`."""
 
-    def __init__(self, result: Json | ProviderError) -> None:
+    def __init__(self, result: Json | ProviderError | httpx.Request) -> None:
         self.result = result
 
 
 _current_call: ContextVar[_Call | None] = ContextVar("current_call", default=None)
 
 
-async def complete(arguments: Json, may_stream: bool, silence_seconds: float) -> Json:
-    litellm = load_litellm()
-    _take_over_sending()
-    call = _Call(may_stream, silence_seconds, arguments.get("extra_body", {}))
-    token = _current_call.set(call)
+async def complete(arguments: Json, may_stream: bool, silence_seconds: float | None) -> Json:
+    call = _Call(arguments, may_stream, silence_seconds)
     try:
-        # This skips the costly record that LiteLLM builds for its logging callbacks.
-        with litellm._internal_context.internal_sub_call():
-            response = await litellm.acompletion(**arguments, max_retries=0)
+        response = await _through_litellm(call)
     except _Settled as settled:
         if isinstance(settled.result, ProviderError):
             raise settled.result from None
+        assert isinstance(settled.result, dict)
         return settled.result
     except Exception as error:
         if call.native_reply and (reason := native.finish_reason(call.native_reply)):
             # LiteLLM fails on a reply with no content, such as a blocked one, whose reason still matters.
             return {"choices": [{"finish_reason": reason, "message": {}}]}
         raise _own_error(error, was_answered=bool(call.native_reply)) from None
+    return _completion(response, call.native_reply)
+
+
+async def _through_litellm(call: _Call) -> Any:
+    litellm = load_litellm()
+    _take_over_sending()
+    token = _current_call.set(call)
+    try:
+        # This skips the costly record that LiteLLM builds for its logging callbacks.
+        with litellm._internal_context.internal_sub_call():
+            return await litellm.acompletion(**call.arguments, max_retries=0)
     finally:
         _current_call.reset(token)
-    return _completion(response, call.native_reply)
 
 
 @cache
@@ -77,8 +86,10 @@ def _take_over_sending() -> None:
         call = _current_call.get()
         if call is None or request.method != "POST" or not (await request.aread()).startswith(b"{"):
             return await original(client, request, **options)
+        if call.is_only_signed:
+            raise _Settled(request)
         try:
-            call.native_reply = await _send(call, request)
+            call.native_reply = native.with_usage(await _send(call, request))
         except ProviderError as error:
             raise _Settled(error) from None
         if request.url.path.endswith("/chat/completions"):
@@ -92,21 +103,63 @@ def _take_over_sending() -> None:
 
 
 async def _send(call: _Call, request: httpx.Request) -> Json:
-    headers = {name: value for name, value in request.headers.items() if name not in _OWN_HEADERS}
-    target = Target(str(request.url), {"content-type": "application/json", **headers}, call.silence_seconds)
-    path, content = request.url.path, request.content
-    if headers.get("authorization", "").startswith(("AWS4-", "Signature ")):
+    target, path, content = _target(call, request), request.url.path, request.content
+    extra_body = call.arguments.get("extra_body", {})
+    kind: type[Stream]
+    if path.endswith("/converse"):
+        kind = native.ConverseStream
+    elif request.headers.get("authorization", "").startswith(("AWS4-", "Signature ")):
         return await post(target, content)  # The signature covers the body.
-    if path.endswith("/chat/completions"):
+    elif path.endswith("/chat/completions"):
         return await ask(target, orjson.loads(content), call.may_stream)
-    if path.endswith("/v1/messages"):
+    elif path.endswith("/v1/messages"):
         return await ask(target, orjson.loads(content), call.may_stream, native.MessagesStream)
-    if path.endswith("/responses"):
-        body = native.mend_responses_request(orjson.loads(content), call.extra_body)
+    elif path.endswith("/responses"):
+        body = native.mend_responses_request(orjson.loads(content), extra_body)
         return await ask(target, body, call.may_stream, native.ResponsesStream)
-    if path.endswith(":generateContent") and call.extra_body:
-        content = orjson.dumps(native.mend_gemini_request(orjson.loads(content)))
-    return await post(target, content)
+    elif path.endswith(":generateContent"):
+        kind = native.GeminiStream
+        content = orjson.dumps(native.mend_gemini_request(orjson.loads(content))) if extra_body else content
+    elif path.endswith(":rawPredict") and "/publishers/anthropic/" in path:
+        kind = native.MessagesStream
+    else:
+        return await post(target, content)
+
+    async def send(streamed: bool) -> Json:
+        if not streamed:
+            return await post(target, content, kind())
+        if kind is native.ConverseStream:
+            signed = await _signed_for_a_stream(call)
+            place, body = _target(call, signed), signed.content
+        elif kind is native.GeminiStream:
+            url = str(request.url.copy_set_param("alt", "sse"))
+            place, body = (
+                replace(target, url=url.replace(":generateContent", ":streamGenerateContent")),
+                content,
+            )
+        else:
+            place = replace(target, url=target.url.replace(":rawPredict", ":streamRawPredict"))
+            body = orjson.dumps(orjson.loads(content) | {"stream": True})
+        return await post(replace(place, asks_for_a_stream=True), body, kind())
+
+    return await ask_at_either_address(target, send, call.may_stream)
+
+
+def _target(call: _Call, request: httpx.Request) -> Target:
+    headers = {name: value for name, value in request.headers.items() if name not in _OWN_HEADERS}
+    return Target(str(request.url), {"content-type": "application/json", **headers}, call.silence_seconds)
+
+
+async def _signed_for_a_stream(call: _Call) -> httpx.Request:
+    """Amazon's signature covers the address, so LiteLLM must build the request a second time."""
+    try:
+        await _through_litellm(
+            replace(call, arguments=call.arguments | {"stream": True}, is_only_signed=True)
+        )
+    except _Settled as settled:
+        if isinstance(settled.result, httpx.Request):
+            return settled.result
+    raise ProviderError("LiteLLM has no streamed form of this request", 501)
 
 
 def _completion(response: Any, native_reply: Json) -> Json:

@@ -203,3 +203,18 @@ async def test_a_harness_that_edits_its_own_history_is_not_refused(provider, tmp
         assert await run_tool_loop(episode, history, [SUBMIT], Answer, ask=ask) == Answer("unknown")
     if isinstance(provider, AnthropicMessages | BedrockConverse):
         assert thoughts_seen(provider) == [0, 1, 0, 1, 0]
+
+
+async def test_a_users_message_after_a_result_costs_neither_reasoning_nor_the_cache(provider, tmp_path):
+    provider.script = [*[call("look")] * 3, DONE]
+    with open_episode(tmp_path, provider.backbone()) as episode:
+
+        async def ask(history, tools):
+            if history[-1].speaker == "tool":
+                history.append(Message("user", f"{episode.turns_left} turns are left."))
+            return await episode.ask_model(history, tools)
+
+        await run_tool_loop(episode, [Message("user", "Look.")], [SUBMIT], Answer, ask=ask)
+    assert provider.broken_rules == [] and thoughts_seen(provider) == [0, 1, 2, 3]
+    assert str(provider.requests[-1]).count("turns are left") == 3
+    assert provider.cached_tokens > provider.input_tokens / 2

@@ -18,7 +18,7 @@ from harness_core.backbones.backbone import Backbone, OpenAICompatible
 from harness_core.backbones.transport.exchange import _EventReader
 from harness_core.backbones.transport.pool import connection_pool
 from harness_core.backbones.transport.streams import ChatStream
-from harness_core.messages import Message
+from harness_core.messages import MALFORMED_CALL, Message
 from harness_core.outcomes import Ended, Outcome
 from harness_core.trace.summary import episode_row
 from tests.support.endpoint import Endpoint, Error, calls, chunk, chunks, event_stream, say
@@ -66,7 +66,7 @@ def at(address, scheme="http", **settings):
 @given(st.text(), st.text(), st.lists(st.dictionaries(st.text(), st.text()), max_size=3), st.data())
 def test_a_reply_is_the_same_wherever_its_bytes_are_split(text, reasoning, arguments, data):
     message = calls(*(("f", each) for each in arguments), content=text, reasoning_content=reasoning)
-    ending = data.draw(st.sampled_from(["\n\n", "\r\n\r\n", "\n", "\n\n: still here\n\n"]))
+    ending = data.draw(st.sampled_from(["\n\n", "\r\n\r\n", "\r\r", "\n", "\n\n: still here\n\n"]))
     events = [json.dumps(each, ensure_ascii=False) for each in chunks(message, "stop")]
     body = "".join(f"data:{each}{ending}" for each in [*events, " [DONE]"]).encode()
     cuts = sorted(data.draw(st.lists(st.integers(0, len(body)), max_size=20)))
@@ -140,6 +140,12 @@ def whole(finish_reason, **headers):
         lambda: event_stream(chunk(content="The figure is 4"), {"error": {"message": "Gone", "code": 502}}),
         lambda: event_stream(piece(0, "1", "f", A), done=False),
         lambda: web.Response(body=line(chunk(content="4")) + b'data: {"choi\n\n' + line(chunk("stop"))),
+        lambda: event_stream(chunk("abort", content="4"), chunk("stop")),
+        lambda: event_stream({"choices": [{"delta": {"content": "4"}, "error": "Gone"}]}, chunk("stop")),
+        lambda: web.Response(
+            body=line(chunk(content="4")) + b"event: error\n" + line({}) + line(chunk("stop"))
+        ),
+        lambda: whole("incomplete"),
         lambda: whole(None),
         lambda: whole("stop", **{"x-dashscope-partialresponse": "true"}),
     ],
@@ -150,6 +156,64 @@ async def test_a_fragment_is_never_a_reply_and_stays_charged(tmp_path, endpoint,
     translated = model and Backbone(name="b", model=model, base_url=endpoint.url, **ONCE)
     await failure(tmp_path, translated or backbone_at(endpoint, **ONCE))
     assert episode_row(journal_events(tmp_path))["charged_usd"] > 0.008
+
+
+FIRST, LAST = line(chunk(content="49")), line(chunk("stop", content="62"))
+WHOLE = json.dumps({"choices": [{"message": {"content": "4962"}, "finish_reason": "stop"}]}).encode()
+BOM = b"\xef\xbb\xbf"
+
+
+def saying(content):
+    return line(chunk("stop", content=content))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        BOM + FIRST + LAST,
+        BOM + WHOLE,
+        FIRST + b" " + LAST,
+        b": waiting\n\n" + WHOLE,
+        saying("analysisPerhaps 4800.assistantfinal4962"),
+        saying("<|START_THINKING|>4800<|END_THINKING|>4962"),
+        saying([{"type": "text", "text": "4800", "thought": True}, {"type": "text", "text": "4962"}]),
+    ],
+)
+async def test_odd_framing_and_marks_leave_the_text_as_it_is(tmp_path, endpoint, body):
+    endpoint.script = [web.Response(body=body)]
+    assert (await ask(tmp_path, backbone_at(endpoint, tries=1))).message.text == "4962"
+
+
+@pytest.mark.parametrize("reason", ["length", "token_limit", "max_completion_tokens", "truncated"])
+async def test_a_closing_stop_does_not_hide_a_cut(tmp_path, endpoint, reason):
+    endpoint.script = [event_stream(chunk(reason, content="49"), chunk("stop"))]
+    assert (await ask(tmp_path, backbone_at(endpoint, **ONCE))).cut_off
+
+
+@pytest.mark.parametrize("reason", ["repetition", "content-filter", "blocked", "LANGUAGE"])
+async def test_a_reply_that_the_provider_stopped_is_no_answer(tmp_path, endpoint, reason):
+    endpoint.script = [whole(reason)]
+    with pytest.raises(Ended, match="no_answer"):
+        await ask(tmp_path, backbone_at(endpoint))
+
+
+UNPARSED = {"message": 'error parsing tool call: raw=\'{"query": "support for the revenue stream\''}
+UNNAMED = {"error": {"message": "Error", "code": 502}, "native_finish_reason": "MALFORMED_FUNCTION_CALL"}
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        lambda: web.json_response({"error": UNPARSED}, status=500),
+        lambda: web.json_response({"choices": [{"finish_reason": "error", "error": UNPARSED}]}),
+        lambda: web.Response(body=FIRST + json.dumps({"error": UNPARSED}, indent=1).encode()),
+        lambda: web.Response(body=FIRST + b"event: error\n" + line(UNPARSED)),
+        lambda: event_stream({"choices": [UNNAMED]}),
+    ],
+)
+async def test_a_malformed_call_is_never_asked_for_again(tmp_path, endpoint, reply):
+    endpoint.script = [reply(), say("A second chance.")]
+    assert MALFORMED_CALL in (await ask(tmp_path, backbone_at(endpoint))).message.provider_fields
 
 
 async def test_an_error_inside_a_stream_keeps_its_meaning(tmp_path, endpoint):
@@ -203,7 +267,21 @@ async def test_an_overload_before_any_output_is_free(tmp_path, endpoint):
     assert episode_row(journal_events(tmp_path))["charged_usd"] == 0
 
 
-async def test_silence_ends_a_reply_that_has_begun_and_no_other(tmp_path):
+@pytest.mark.parametrize("start", [b"", HEAD, HEAD + line(chunk(role="assistant"))])
+async def test_a_given_limit_on_silence_ends_a_call_that_never_begins(tmp_path, start):
+    async def mute(_, writer):
+        writer.write(start)
+        await asyncio.sleep(30)
+
+    async with raw_server(mute) as address:
+        assert "silence_seconds" in await failure(tmp_path, at(address, silence_seconds=0.05))
+        assert episode_row(journal_events(tmp_path))["charged_usd"] > 0.1
+        assert "call_seconds" in await failure(tmp_path, at(address, call_seconds=0.05))
+
+
+async def test_by_default_silence_ends_a_reply_that_has_begun_and_no_other(tmp_path, monkeypatch):
+    monkeypatch.setattr("harness_core.backbones.transport.exchange._USUAL_SILENCE_SECONDS", 0.05)
+
     async def stalling(_, writer):
         writer.write(HEAD + line(chunk(content="The")))
         await asyncio.sleep(30)
@@ -214,9 +292,9 @@ async def test_silence_ends_a_reply_that_has_begun_and_no_other(tmp_path):
         writer.write(line(chunk("stop", content="fine")))
 
     async with raw_server(stalling) as address:
-        assert "silence_seconds" in await failure(tmp_path, at(address, silence_seconds=0.05))
+        assert "silence_seconds" in await failure(tmp_path, at(address))
     async with raw_server(queued) as address:
-        assert (await ask(tmp_path, at(address, silence_seconds=0.05))).message.text == "fine"
+        assert (await ask(tmp_path, at(address))).message.text == "fine"
 
 
 @pytest.mark.parametrize("model", [None, "anthropic/claude-sonnet-5-5"])

@@ -2,6 +2,8 @@
 
 import json
 import re
+import struct
+import zlib
 
 from aiohttp import web
 
@@ -97,6 +99,36 @@ class AnthropicMessages(StrictEndpoint):
         return events(*sent, {"type": "message_stop"})
 
 
+def frame(kind, fields, message_type="event"):
+    """One message of Amazon's event stream: lengths, headers and payload, with two checksums."""
+    named = {":message-type": message_type, f":{message_type}-type": kind}
+    headers = b"".join(
+        bytes([len(name)]) + name.encode() + struct.pack(">BH", 7, len(value)) + value.encode()
+        for name, value in named.items()
+    )
+    payload = json.dumps(fields | {"p": "abcdef"}).encode()  # Bedrock pads each event.
+    message = struct.pack(">II", len(headers) + len(payload) + 16, len(headers))
+    message += struct.pack(">I", zlib.crc32(message)) + headers + payload
+    return message + struct.pack(">I", zlib.crc32(message))
+
+
+def converse_frames(content):
+    for index, block in enumerate(content):
+        place = {"contentBlockIndex": index}
+        if use := block.get("toolUse"):
+            start = {"toolUse": {"toolUseId": use["toolUseId"], "name": use["name"]}}
+            yield frame("contentBlockStart", place | {"start": start})
+            deltas = [{"toolUse": {"input": half}} for half in halves(json.dumps(use["input"]))]
+        elif "text" in block:
+            deltas = [{"text": half} for half in halves(block["text"])]
+        else:
+            thought = block["reasoningContent"]["reasoningText"]
+            deltas = [{"reasoningContent": {"text": half}} for half in halves(thought["text"]) if half]
+            deltas.append({"reasoningContent": {"signature": thought["signature"]}})
+        yield from (frame("contentBlockDelta", place | {"delta": delta}) for delta in deltas)
+        yield frame("contentBlockStop", place)
+
+
 class BedrockConverse(StrictEndpoint):
     model = "bedrock/us.anthropic.claude-sonnet-5-5"
 
@@ -104,7 +136,9 @@ class BedrockConverse(StrictEndpoint):
         return web.json_response({"message": rule}, status=400)
 
     def read(self, body, request):
-        require(request.path.endswith("/converse") and "Authorization" in request.headers, "Not found.")
+        self._streams = request.path.endswith("/converse-stream")
+        require(self._streams or request.path.endswith("/converse"), "Not found.")
+        require("Authorization" in request.headers, "Missing Authentication Token")
         only_fields(
             body,
             "messages",
@@ -163,4 +197,8 @@ class BedrockConverse(StrictEndpoint):
         }
         output = {"message": {"role": "assistant", "content": content}}
         reason = "tool_use" if turn.calls else "end_turn"
+        if self._streams:
+            ending = frame("messageStop", {"stopReason": reason}), frame("metadata", {"usage": usage})
+            frames = [frame("messageStart", {"role": "assistant"}), *converse_frames(content), *ending]
+            return web.Response(body=b"".join(frames), content_type="application/vnd.amazon.eventstream")
         return web.json_response({"output": output, "stopReason": reason, "usage": usage})

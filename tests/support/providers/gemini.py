@@ -4,6 +4,7 @@ import base64
 
 from aiohttp import web
 
+from tests.support.endpoint import event_stream, halves
 from tests.support.providers.strict import Prompt, StrictEndpoint, only_fields, require
 
 
@@ -16,9 +17,9 @@ class Gemini(StrictEndpoint):
         self._signatures = set()
 
     def read(self, body, request):
-        require(
-            request.path.endswith(":generateContent") and "x-goog-api-key" in request.headers, "Not found."
-        )
+        self._streams = request.path_qs.endswith(":streamGenerateContent?alt=sse")
+        require(self._streams or request.path.endswith(":generateContent"), "Not found.")
+        require("x-goog-api-key" in request.headers, "The key is missing.")
         only_fields(body, "contents", "system_instruction", "tools", "generationConfig")
         functions = [each for tool in body.get("tools", ()) for each in tool["function_declarations"]]
         require("additionalProperties" not in str(functions), 'Unknown name "additionalProperties".')
@@ -55,6 +56,14 @@ class Gemini(StrictEndpoint):
             "totalTokenCount": turn.input_tokens + 20,
         }
         candidate = {"content": {"role": "model", "parts": parts}, "finishReason": "STOP"}
-        return web.json_response(
-            {"candidates": [candidate], "usageMetadata": usage, "modelVersion": "gemini-001"}
+        reply = {"candidates": [candidate], "usageMetadata": usage, "modelVersion": "gemini-001"}
+        if not self._streams:
+            return web.json_response(reply)
+        # Text comes in pieces, and its signature in an empty one. The last event has the usage alone.
+        pieces = [{"text": half} for half in halves(turn.text) if half]
+        pieces += [part | {"text": ""} if "text" in part else part for part in parts]
+        events = [{"candidates": [{"content": {"role": "model", "parts": [piece]}}]} for piece in pieces]
+        ending = {"candidates": [candidate | {"content": {"role": "model", "parts": [{"text": ""}]}}]}
+        return event_stream(
+            *events, ending, {"usageMetadata": usage, "modelVersion": "gemini-001"}, done=False
         )
