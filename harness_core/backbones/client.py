@@ -251,7 +251,7 @@ def _reply_event(request: Request, reading: Reading) -> tuple[Event, Failure | N
     )
     if not reading.is_filtered:
         return event, None
-    event.text = "the provider's content filter stopped the reply"
+    event.text = "the provider's content filter, or its guard against repetition, stopped the reply"
     event.data["ending"] = Outcome.NO_ANSWER
     return event, Failure(Result.FILTERED, event.text)
 
