@@ -1,6 +1,7 @@
 """Typed, frozen configuration, and building it from `_target_`."""
 
 import dataclasses
+import importlib
 import inspect
 import pkgutil
 import re
@@ -81,7 +82,7 @@ class Pluggable(Settings):
     @classmethod
     def target(cls, dotted_name: str | type) -> type[Self]:
         try:
-            found = dotted_name if isinstance(dotted_name, type) else pkgutil.resolve_name(dotted_name)
+            found = dotted_name if isinstance(dotted_name, type) else _imported(dotted_name)
         except Exception as error:  # A user's module can raise anything while it is imported.
             advice = "It must be MODULE.CLASS, with MODULE.py in the --config-dir or the working directory."
             if hidden := hidden_namesakes([package_of(str(dotted_name)), *OUR_PACKAGES]):
@@ -118,6 +119,15 @@ class Component(Pluggable):
 
 def names_a_class(value: object) -> bool:
     return isinstance(value, str) and re.fullmatch(r"([^\W\d]\w*\.)+[A-Z]\w*", value) is not None
+
+
+def _imported(dotted_name: str) -> object:
+    try:
+        return pkgutil.resolve_name(dotted_name)
+    except AttributeError:
+        # `resolve_name` hides why a package's module failed to import, such as a missing library.
+        importlib.import_module(dotted_name.rpartition(".")[0])
+        raise
 
 
 def _identity_of(value: Any) -> Any:

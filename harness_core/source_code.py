@@ -125,7 +125,7 @@ def text_of(file: str) -> str:
     return "".join(linecache.getlines(file))
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=4096)  # A notebook has a text for each cell that it ever ran.
 def parsed(text: str) -> ast.Module:
     try:
         return ast.parse(text)

@@ -106,6 +106,14 @@ def test_a_metric_does_not_collide_with_a_column(sweep):
     assert (row["turns"], row["metric.turns"]) == (0, 0.5)
 
 
+def test_a_library_that_a_packages_module_lacks_is_named(sweep, tmp_path, monkeypatch):
+    (tmp_path / "my_lab").mkdir()
+    (tmp_path / "my_lab/agents.py").write_text("import not_installed_here")
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(BadInput, match="No module named 'not_installed_here'"):
+        sweep("my_lab.agents.Mine")
+
+
 def test_none_is_no_answer():
     class Silent(harnessgrid.Harness):
         async def run(self, episode):
