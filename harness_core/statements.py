@@ -1,7 +1,12 @@
 """Finds the statements that gave a variable its value, alike in a file and in a notebook's cells."""
 
 import ast
+import itertools
+import math
 import re
+import sys
+import threading
+import traceback
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -20,7 +25,19 @@ def sources_of(namespace: Mapping[str, Any]) -> list[str]:
 
 
 def module_body(namespace: Mapping[str, Any]) -> list[ast.stmt]:
-    return [statement for source in sources_of(namespace) for statement in parsed(source).body]
+    """What has run so far. A script may give a variable another value between two sweeps."""
+    *earlier, last = [parsed(source).body for source in sources_of(namespace)] or [[]]
+    line = _line_reached() if namespace.get("__name__") == "__main__" else math.inf
+    return [*itertools.chain(*earlier), *(statement for statement in last if statement.lineno <= line)]
+
+
+def _line_reached() -> float:
+    """In the script or the notebook's cell, which runs in the main thread even if the sweep does not."""
+    frame = sys._current_frames().get(threading.main_thread().ident or 0)
+    for each, line in traceback.walk_stack(frame):
+        if each.f_code.co_name == "<module>" and each.f_globals is vars(sys.modules["__main__"]):
+            return line
+    return math.inf
 
 
 def class_body(namespace: Mapping[str, Any], name: str) -> list[ast.stmt]:

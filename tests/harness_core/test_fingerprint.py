@@ -209,6 +209,8 @@ def test_a_librarys_object_counts_in_a_notebook_as_in_a_file(monkeypatch, tmp_pa
     edited, first = CELL.replace("brief", "long"), identity_after(CELL)
     assert identity_after(CELL, edited) != first
     assert identity_after(CELL, edited, CELL, "PROMPT.render()") == first
+    twice = f"{CELL}before = Mine().identity()\nPROMPT = jinja2.Template('Be long.')\n"
+    assert identity_after(twice) != sys.modules["__main__"].before == first
     (tmp_path / "saved.py").write_text(CELL)
     monkeypatch.syspath_prepend(tmp_path)
     assert importlib.import_module("saved").Mine().identity() == first
