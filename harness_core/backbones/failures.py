@@ -34,12 +34,14 @@ _FILTERED = re.compile(
     r"content[ _](filter|policy|management|moderation)|data_?inspection_?failed|inappropriate content"
     r"|unsafe or sensitive|(input|prompt) was flagged|considered high risk|content exists risk"
     r"|ResponsibleAIPolicy|safety system|response was blocked|prohibited_content"
-    r"|violat\w+ .{0,20}usage (polic|guideline)",
+    r"|不安全或敏感|violat\w+ .{0,20}usage (polic|guideline)",
     re.IGNORECASE,
 )
 _HOPELESS = re.compile(
     r"insufficient[ _](quota|balance|credit)|credit balance is too low|arrearage"
     r"|exceeded_current_quota|billing_(hard_limit|not_active)|BillOverdue|BudgetLimitExceeded|NotPurchased"
+    r"|credits are depleted|used all available credits|spending limit|budget_exceeded"
+    r"|specified API usage limit"
     r"|api[ _]key.{0,20}(not valid|invalid)"
     r"|(unknown|invalid|no such) model|model_not_found|not a valid model"
     r"|model\b.{0,100}(not exist|not found)",
@@ -55,7 +57,8 @@ _THROTTLED = re.compile(
 _MALFORMED = re.compile(
     r"tool_use_failed|output_parse_failed|tool call validation failed|malformed_(function_call|tool_use)"
     r"|(error parsing|failed to parse) (the )?tool[ _]call|tool call parsing failed"
-    r"|failed to parse input at pos"
+    r"|failed to parse input at pos|failed_generation|failed to (call a function|generate (a )?tool[ _]call)"
+    r"|model (generated|produced|returned) (an? )?(invalid|malformed) (tool|function|JSON)"
     r"|output that does not match the expected|invalid diff: |XML syntax error"
     r"|unexpected tokens remaining in message header|invalid sequence as part of ToolUse"
     r"|InternalError.Algo.{0,20}Expecting",

@@ -81,6 +81,8 @@ def prose_of(reply: Reply) -> str:
         raise Ended(Outcome.NO_ANSWER, "the reply was cut off")
     if message.text.strip():
         return message.text.strip()
+    if words := message.provider_fields.get(MALFORMED_CALL):
+        raise Ended(Outcome.NO_ANSWER, f"the server could not read the model's call: {words}")
     if message.reasoning:
         raise Ended(Outcome.NO_ANSWER, "the reply held only reasoning; check the server's reasoning parser")
     raise Ended(Outcome.NO_ANSWER, "the reply was empty")

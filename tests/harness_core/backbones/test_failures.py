@@ -9,6 +9,7 @@ from aiohttp import web
 
 from harness_core.backbones import client
 from harness_core.backbones.backbone import Backbone, OpenAICompatible
+from harness_core.backbones.failures import ProviderError, classify
 from harness_core.messages import Message
 from harness_core.outcomes import Ended, Outcome
 from harness_core.secrets import keep_secret
@@ -242,3 +243,21 @@ async def test_waiting_for_a_provider_uses_no_time(tmp_path, endpoint):
             async with episode.clock.limit(0.01):
                 await asyncio.sleep(5)
     assert ended.value.outcome == Outcome.TIMEOUT
+
+
+@pytest.mark.parametrize(
+    ("status", "words", "result"),
+    [
+        (429, "Your prepayment credits are depleted.", "hopeless"),
+        (429, "Your team has used all available credits or reached its monthly spending limit.", "hopeless"),
+        (400, "You have reached your specified API usage limits.", "hopeless"),
+        (429, "Budget has been exceeded! (budget_exceeded)", "hopeless"),
+        (429, "You exceeded your current quota, please check your plan and billing details.", "rate_limited"),
+        (400, "Failed to call a function. Please adjust your prompt.", "malformed"),
+        (400, "Model generated invalid tool call arguments", "malformed"),
+        (400, "Invalid tool call id in messages[2]", "rejected"),
+        (400, "输入或生成内容可能包含不安全或敏感内容 (1301)", "filtered"),
+    ],
+)
+def test_an_error_has_its_meaning_without_its_usual_code(status, words, result):
+    assert classify(ProviderError(words, status), None, False).result == result
