@@ -57,7 +57,10 @@ class Variants:
                     elif isinstance(value, dict) and "_target_" in value:
                         value = _with_defaults(value, Pluggable)
                     set_at(data, key, value)
-            variants.append(build(group, data, kind))
+            try:
+                variants.append(build(group, data, kind))
+            except BadInput as error:
+                self._problems += str(error).splitlines()
         return variants
 
     def raise_problems(self, other_keys: Sequence[str] = ()) -> None:

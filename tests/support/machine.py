@@ -24,5 +24,6 @@ def shared_data(relative_path):
     """Real benchmark data, which is not part of the project."""
     path = ROOT.parent / "shared" / "data" / relative_path
     if not path.exists():
-        pytest.skip(f"needs ../shared/data/{relative_path}")
+        skip = lacking if (ROOT.parent / "shared").exists() else pytest.skip
+        skip(f"needs ../shared/data/{relative_path}")
     return path
