@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 from urllib.parse import urlsplit
 
 import orjson
@@ -75,6 +75,8 @@ class Backbone(Component):
     checks_prompt_length: bool = True
     tries: PositiveInt = 8
     outage_seconds: NonNegativeFloat = 900
+
+    _demands: Json | None = None
 
     @field_validator("base_url")
     @classmethod
@@ -202,6 +204,16 @@ class Backbone(Component):
                 "as in backbone.price.input=0.15; 0 if it is free."
             )
 
+    @property
+    def demands(self) -> Json:
+        """The `tool_choice` and `response_format` that an outside agent has asked for in one call."""
+        return self._demands or {}
+
+    def demanding(self, demands: Json) -> Self:
+        copy = self.model_copy()
+        copy._demands = demands
+        return copy
+
     def sampling(self) -> dict[str, Any]:
         """The settings that a request carries. None of them is ever dropped."""
         arguments = {
@@ -211,7 +223,7 @@ class Backbone(Component):
             "reasoning_effort": self.reasoning_effort,
             "extra_body": dict(self.extra_body) or None,
         }
-        return {name: value for name, value in arguments.items() if value is not None}
+        return {name: value for name, value in arguments.items() if value is not None} | self.demands
 
     async def complete(
         self, messages: Sequence[Message], tools: Sequence[ToolSchema], connection: Connection

@@ -3,6 +3,7 @@
 import asyncio
 import math
 import random
+import re
 import time
 from collections.abc import Mapping
 from dataclasses import replace
@@ -15,6 +16,7 @@ from harness_core.backbones.replies import Reading, malformed_reply, read_comple
 from harness_core.backbones.reply_limit import ReplyLimit
 from harness_core.backbones.request import BYTES_PER_TOKEN, Request
 from harness_core.backbones.setup_faults import Examiner
+from harness_core.backbones.wire import Json
 from harness_core.messages import Usage
 from harness_core.outcomes import Ended, Outcome
 from harness_core.trace.events import Event, Kind
@@ -31,6 +33,7 @@ _SECONDS_TO_REFUSE = 60
 _ENDINGS = {Result.OVERFLOW: Outcome.CONTEXT_OVERFLOW, Result.FILTERED: Outcome.NO_ANSWER}
 _OF_THE_CHARGE = {"estimated", "highest_cost_usd"}
 _NOT_WORTH_A_TRY = (Result.REJECTED, Result.HOPELESS, Result.MISCONFIGURED)
+_NAMES_A_DEMAND = re.compile(r"tool.choice|response.format|schema|grammar", re.IGNORECASE)
 
 
 class ModelClient:
@@ -42,6 +45,8 @@ class ModelClient:
         self._journal = journal
         self._examiner = Examiner()
         self._unreported_usd = 0.0
+        # Demands on a reply that an endpoint does not take. The model is still told them in words.
+        self._refused_demands: list[tuple[str, Json]] = []
 
     async def call(self, request: Request) -> Event:
         """The reply event. Raises `Ended` if the provider gives no answer, or is set up wrongly."""
@@ -78,6 +83,8 @@ class ModelClient:
         report = CallReport(permit.ticket, Result.STOPPED)
         try:
             backbone = limit.applied(permit.reply_tokens)
+            if self._refused_demands and (backbone.endpoint, backbone.demands) in self._refused_demands:
+                backbone = backbone.demanding({})
             sent = request if backbone is request.backbone else replace(request, backbone=backbone)
             opening = _request_event(sent, permit)
             opening.call = call
@@ -130,6 +137,9 @@ class ModelClient:
             error.has_begun |= (error.status or 0) >= 500 and time.monotonic() - started > _SECONDS_TO_REFUSE
             failure = classify(error, connection.get("api_key"), has_answered=permit.replies > 0)
             failure, has_begun = self._examine_refusal(request, failure, limit), error.has_begun
+            if _may_refuse_demands(failure) and backbone.demands:
+                self._refused_demands.append((backbone.endpoint, backbone.demands))
+                failure = Failure(Result.ADJUSTED, failure.reason)
         else:
             try:
                 reading = read_completion(completion, request.messages, request.tools, request.key)
@@ -218,6 +228,13 @@ def _as_ending(event: Event, request: Request, failure: Failure, limit: ReplyLim
         # The episode is run again once a larger window than this is declared.
         data["window"] = request.backbone.window or limit.server_window or request.likely_input_tokens
     return replace(event, text=failure.reason, data=data)
+
+
+def _may_refuse_demands(failure: Failure) -> bool:
+    """Routers say 404 to a demand that they cannot meet, and some servers 500."""
+    if failure.result in (Result.FAILED, Result.HOPELESS):
+        return bool(_NAMES_A_DEMAND.search(failure.reason))
+    return failure.result == Result.REJECTED
 
 
 def _counts_as_a_try(result: Result, permit: Permit, replies_before: int | None) -> bool:

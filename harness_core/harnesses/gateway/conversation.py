@@ -124,6 +124,10 @@ class ToolNames:
     def offers(self, name: str | None) -> bool:
         return name in self._shown
 
+    def seen(self, name: str | None) -> str | None:
+        """The name by which the model knows one of the program's tools, if it is offered that."""
+        return next((seen for seen, shown in self._shown.items() if shown == name), None)
+
     def shown(self, name: str) -> str:
         """The name by which the program knows a tool that the model called, or one that it will refuse."""
         return self._shown.get(name) or (f"no_{name}" if name in self._hidden else name)

@@ -1,6 +1,7 @@
 """What a request demands of the reply's form: a tool choice, a JSON format and stop sequences.
 
-Providers differ in which of these they accept, so the model is told in words, which works on every backbone.
+The first two go to the provider. Some providers refuse them and some ignore them without a word, so the model
+is also told in words.
 """
 
 import json
@@ -8,6 +9,7 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+from harness_core.harnesses.gateway.conversation import ToolNames
 from harness_core.messages import Message
 
 _FENCED = re.compile(r"\s*```(?:json)?\s*\n(.*)\n\s*```\s*", re.DOTALL)
@@ -18,8 +20,8 @@ class Demands:
     # "auto", "none" or "required".
     calls: str
     tool: str | None
-    # `None` is free text, and an empty schema any JSON object.
-    schema: dict[str, Any] | None
+    # As Chat Completions' `response_format`. `None` is free text.
+    form: dict[str, Any] | None
     stops: tuple[str, ...]
 
     @classmethod
@@ -31,12 +33,22 @@ class Demands:
         form = body.get("response_format") or (body.get("text") or body.get("output_config") or {}).get(
             "format"
         )
-        schema = None
-        if form and form["type"] != "text":
-            schema = form.get("json_schema", form).get("schema") or {}
         stops = body.get("stop") or body.get("stop_sequences") or ()
         stops = (stops,) if isinstance(stops, str) else tuple(map(str, filter(None, stops)))
-        return cls(calls, choice.get("function", choice).get("name"), schema, stops)
+        return cls(calls, choice.get("function", choice).get("name"), _response_format(form), stops)
+
+    def among(self, names: ToolNames) -> Self:
+        """With the tools that the model is offered, by the names that it sees."""
+        return replace(self, calls=self.calls if names.schemas else "auto", tool=names.seen(self.tool))
+
+    def fields(self) -> dict[str, Any]:
+        """As fields of a Chat Completions request."""
+        fields: dict[str, Any] = {"response_format": self.form} if self.form else {}
+        if self.tool:
+            fields["tool_choice"] = {"type": "function", "function": {"name": self.tool}}
+        elif self.calls in ("none", "required"):
+            fields["tool_choice"] = self.calls
+        return fields
 
     def notices(self) -> list[str]:
         if self.tool:
@@ -44,8 +56,9 @@ class Demands:
         if self.calls == "required":
             return ["Reply with a tool call."]
         notices = ["Reply without calling a tool."] if self.calls == "none" else []
-        if self.schema is not None:
-            matching = f" that matches this schema: {json.dumps(self.schema)}" if self.schema else "."
+        if self.form:
+            schema = self.form.get("json_schema", {}).get("schema")
+            matching = f" that matches this schema: {json.dumps(schema)}" if schema else "."
             notices.append(f"A reply that calls no tool must be nothing but a JSON object{matching}")
         return notices
 
@@ -53,6 +66,17 @@ class Demands:
         text = reply.text
         for stop in self.stops:
             text = text.partition(stop)[0]
-        if self.schema is not None and (fenced := _FENCED.fullmatch(text)):
+        if self.form and (fenced := _FENCED.fullmatch(text)):
             text = fenced[1]
         return reply if text == reply.text else replace(reply, text=text)
+
+
+def _response_format(form: dict[str, Any] | None) -> dict[str, Any] | None:
+    """Responses and Messages give a schema beside its type, and Messages gives it no name."""
+    if not form or form["type"] == "text":
+        return None
+    given = form.get("json_schema", form)
+    if not given.get("schema"):
+        return {"type": "json_object"}
+    known = {key: given[key] for key in ("name", "description", "schema", "strict") if key in given}
+    return {"type": "json_schema", "json_schema": {"name": "reply"} | known}

@@ -117,7 +117,10 @@ class Gateway:
             key and key.isascii() and hmac.compare_digest(key.removeprefix("Bearer "), self.token)
             for key in keys
         ):
-            return _response(_error(401, {"message": "This is not the token of this episode."}))
+            refusal = _refusal(401, "This is not the token of this episode.")
+            if request.path.endswith(_MODEL_ROUTES):  # What a program prints after this is no answer.
+                self.latest = self.latest or refusal.result
+            return _response(refusal)
         response = _response(_over()) if self.ending.done() else await handler(request)
         # A library may keep one pool for the whole process, where a connection would outlive its event loop.
         response.force_close()

@@ -58,7 +58,10 @@ class MeteredWork:
         return history, ToolNames(tools, self._by_name, self._own_tools)
 
     async def ask(self, history: list[Message], names: ToolNames, demands: Demands) -> Turn:
-        reply = await self.episode.ask_model(self._request(history, names, demands), names.schemas)
+        episode, demands = self.episode, demands.among(names)
+        if fields := demands.fields():  # The copy shares the episode's counts.
+            episode = replace(episode, backbone=episode.backbone.demanding(fields))
+        reply = await episode.ask_model(self._request(history, names, demands), names.schemas)
         calls = reply.message.tool_calls
         allowed = [replace(call, name=names.shown(call.name)) for call in calls if self._spend(call)]
         if calls and not allowed:

@@ -13,7 +13,7 @@ from harness_core.harnesses.gateway.work import MeteredWork
 from harness_core.harnesses.react import Submit, submit
 from harness_core.outcomes import Outcome
 from harness_core.tools import Tool
-from tests.support.endpoint import Endpoint, call, calls, say, tool_names
+from tests.support.endpoint import Endpoint, Error, call, calls, say, tool_names
 from tests.support.episodes import backbone_at, open_episode
 
 HELLO = [{"role": "user", "content": "Hello"}]
@@ -211,3 +211,50 @@ async def test_demands_on_the_reply_are_put_in_words_and_never_taken_back(tmp_pa
     assert [each.choices[0].message.content for each in (first, second)] == ['{"a": 1}', "Thought."]
     told, again = (body["messages"][0]["content"] for body in endpoint.requests)
     assert '{"required": ["a"]}' in told and again == told
+
+
+SCHEMA = {"type": "object", "required": ["a"]}
+FORM = {"type": "json_schema", "json_schema": {"name": "reply", "schema": SCHEMA}}
+SUBMIT = {"name": "mcp__harness__submit", "parameters": SCHEMA}
+DEMANDS = {
+    CHAT: {
+        "tools": [{"type": "function", "function": SUBMIT}],
+        "tool_choice": {"type": "function", "function": {"name": SUBMIT["name"]}},
+        "response_format": FORM,
+    },
+    "/v1/responses": {
+        "tools": [{"type": "function", **SUBMIT}],
+        "tool_choice": {"type": "function", "name": SUBMIT["name"]},
+        "text": {"format": {"type": "json_schema", "name": "reply", "schema": SCHEMA}},
+    },
+    "/v1/messages": {
+        "tools": [{"name": SUBMIT["name"], "input_schema": SCHEMA}],
+        "tool_choice": {"type": "tool", "name": SUBMIT["name"]},
+        "output_config": {"format": {"type": "json_schema", "schema": SCHEMA}},
+    },
+}
+
+
+@every_format
+async def test_a_tool_choice_and_a_format_reach_the_provider_for_that_call_alone(tmp_path, endpoint, path):
+    endpoint.script = lambda body: say("{}")
+    async with serving(tmp_path, endpoint, turns=2) as (_, post):
+        bodies = BODIES[path] | DEMANDS[path], BODIES[path], BODIES[path] | DEMANDS[path]
+        assert [(await post(path, body))[0] for body in bodies] == [200, 200, 402]
+    demanding, plain = endpoint.requests
+    assert demanding["tool_choice"] == {"type": "function", "function": {"name": "submit"}}
+    assert demanding["response_format"] == FORM and "calling submit." in str(demanding["messages"])
+    assert not plain.keys() & {"tool_choice", "response_format"}
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [Error(400, "Invalid parameter."), Error(404, "No endpoints support this 'tool_choice' value.")],
+)
+async def test_a_provider_that_refuses_a_demand_is_asked_in_words_alone(tmp_path, endpoint, refusal):
+    endpoint.script = lambda body: refusal if "tool_choice" in body else call("submit", answer="1")
+    body = BODIES[CHAT] | {"tools": DEMANDS[CHAT]["tools"], "tool_choice": "required"}
+    async with serving(tmp_path, endpoint, turns=2, tries=1) as (_, post):
+        assert [(await post(CHAT, body))[0] for _ in range(2)] == [200, 200]
+    assert [each.get("tool_choice") for each in endpoint.requests] == ["required", None, None]
+    assert "Reply with a tool call." in str(endpoint.requests[-1])
