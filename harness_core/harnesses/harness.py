@@ -42,8 +42,11 @@ class Harness(Component):
         "evaluators.benchmarks.harbor.oracle",
     )
     incidental_methods = frozenset(
-        {"backbones", "check", "check_machine", "departures", "identity", "most_turns", "uses", "warnings"}
-    )
+        {
+            "backbones", "check", "check_machine", "departures", "faults", "identity", "most_turns", "uses",
+            "warnings",
+        }
+    )  # fmt: skip
     # Raise it with a change that its code and its prompts do not show, such as one in an installed library.
     version: ClassVar[int] = 1
     worlds: ClassVar[frozenset[World]] = frozenset({"corpus"})
@@ -101,6 +104,10 @@ class Harness(Component):
     def warnings(self) -> list[str]:
         """What the user should know before a run, such as an untested version of a program."""
         return []
+
+    def faults(self) -> list[str]:
+        """Why its episodes will be missing data, after `check_machine`. `doctor` fails, and `run` goes on."""
+        return [fault for part in self.parts() if isinstance(part, Harness) for fault in part.faults()]
 
     def mounts(self, episode: Episode) -> list[Mount]:
         """Host paths that it needs inside its sandbox. Called before the sandbox starts."""

@@ -63,6 +63,10 @@ def diagnose(grid: Grid) -> Iterator[Finding]:
         is_machine_ready &= finding.status == "ok"
     for harness in {cell.harness.name: cell.harness for cell in grid.cells}.values():
         yield from (Finding("warn", f"harness {harness.name}", warning) for warning in harness.warnings())
+    for harness in {id(cell.harness): cell.harness for cell in grid.cells}.values():
+        for fault in dict.fromkeys(harness.faults()):
+            yield Finding("FAIL", f"harness {harness.name}", fault)
+            jobs = [job for job in jobs if job.cell.harness is not harness]
     jobs = [job for job in jobs if job.cell.backbones and (is_machine_ready or not job.cell.needs_sandbox)]
     yield from _diagnose_backbones(grid, jobs)
 

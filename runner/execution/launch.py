@@ -49,7 +49,7 @@ def run_plan(plan: Plan, may_ask: bool) -> Store:
         for cell in cells if settings.max_cost_usd is not None else ():
             cell.retriever.require_price("max_cost_usd")
 
-        warnings = [warning for cell in cells for warning in cell.harness.warnings()]
+        warnings = [each for cell in cells for each in cell.harness.faults() + cell.harness.warnings()]
         expected = without_eliminated(plan, writer.store, ahead)
         say("\n".join([*dict.fromkeys(warnings), *plan_text.summary(plan, expected)]))
         if may_ask and sys.stdin.isatty() and sys.stderr.isatty():

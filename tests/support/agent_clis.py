@@ -45,7 +45,7 @@ def install_shipped_agents():
         option = yaml.safe_load((ROOT / f"conf/harness/{name}.yaml").read_text())
         agent = Command(name=name, command="true", install=option["install"], needs=option.get("needs", ()))
         agent.check_machine()
-        assert not agent.warnings(), agent.warnings()
+        assert not agent.faults(), agent.faults()
 
 
 if __name__ == "__main__":

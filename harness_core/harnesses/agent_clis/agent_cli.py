@@ -99,6 +99,7 @@ class AgentCli(OutsideAgent):
 
     def answer_of(self, episode: Episode, stopped: Stopped) -> str:
         """The model's own text: what the CLI reports is never taken for an answer."""
+        assert stopped.last_reply is not None
         return prose_of(stopped.last_reply)
 
     @property

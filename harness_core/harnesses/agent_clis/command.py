@@ -30,6 +30,11 @@ from harness_core.settings import UserPath
 from harness_core.task import World
 
 _NOT_INSTALLED = "not installed"
+# Many programs report that they could not start, and still exit with 0.
+_COMPLAINT = re.compile(
+    r"(error|exception|fatal|usage)\s*[:\]]|\"error\"\s*:|^traceback|^curl: \(|: (command )?not found$",
+    re.IGNORECASE | re.MULTILINE,
+)
 
 
 class Command(OutsideAgent):
@@ -80,8 +85,9 @@ class Command(OutsideAgent):
         if names := [name for name in self.variables if not name.isidentifier()]:
             raise ValueError(f"'{names[0]}' cannot be the name of a variable")
         keep_environment_secret()
-        for name, value in {"command": self.command, "resume": self.resume or "", **self.variables}.items():
-            if redact(value) != value:
+        texts = {name: getattr(self, name) for name in ("command", "resume", "install", "answer_instruction")}
+        for name, value in (*texts.items(), *self.variables.items()):
+            if value and redact(value) != value:
                 raise ValueError(f"{name} holds one of your keys, which must not enter a sandbox")
         return self
 
@@ -112,7 +118,7 @@ class Command(OutsideAgent):
         if self._installation:
             self._installation.prepare()
 
-    def warnings(self) -> list[str]:
+    def faults(self) -> list[str]:
         failure = self._installation and self._installation.failure
         return (
             [f"{self.name} could not be installed, so its episodes cannot run: {failure}"] if failure else []
@@ -160,8 +166,14 @@ class Command(OutsideAgent):
             return None
         return Ended(Outcome.CRASHED, process.brief(stopped.output)[-300:] or " ")
 
+    def worked_without_model(self, episode: Episode, stopped: Exit) -> bool:
+        output = process.plain(stopped.output)
+        if self.answer == "last_reply" or (is_question(episode) and not output):
+            return False
+        return not _COMPLAINT.search(f"{output}\n{process.plain(stopped.errors)}")
+
     def answer_of(self, episode: Episode, stopped: Stopped) -> str:
-        if self.answer == "last_reply":
+        if self.answer == "last_reply" and stopped.last_reply:
             return prose_of(stopped.last_reply)
         answer = process.plain(stopped.output)
         # A task in a sandbox is judged by what the agent leaves there.

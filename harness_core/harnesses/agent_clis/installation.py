@@ -8,6 +8,7 @@ import platform
 import re
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -33,6 +34,8 @@ _INSTALL_SECONDS = 3600
 _INSTALLER_IMAGE = "docker.io/mambaorg/micromamba:2"
 _INSTALLERS = re.compile(r"(python3? -m pip|pip3?|uv pip|uv tool|npm) (install|i) ")
 _EXACT_VERSION = re.compile(r"[\w.\[\],-]+==\d[\w.+!]*|[\w.@/-]+@\d+\.\d+\.\d+[\w.+-]*")
+# A name in a registry with any bounds on its version, or a flag. It is neither a path nor shell syntax.
+_NO_PATH = re.compile(r"(@[\w.-]+/)?[\w-]+(\[[\w,-]+\])?([=<>~!@][\w.=<>~!,*^+-]+)?")
 # What tells an installer how to reach its registry. Provider keys are not among them.
 _PASSED_ON = re.compile(
     r"PATH|LANG|TMPDIR|.*_PROXY|.*CERT.*|.*CA_BUNDLE|(PIP|NPM_CONFIG|CONDA|MAMBA)_(?!PREFIX|TARGET).*"
@@ -44,6 +47,12 @@ _PASSED_ON = re.compile(
 _PROGRAMS, _INTERPRETERS, _VERSION = "programs", "interpreters", "version.txt"
 # Raise it when the folder is laid out in another way.
 _LAYOUT = 1
+_NEEDS_MICROMAMBA = (
+    "Installing an agent needs `micromamba` on PATH, once: it fetches a Python and a Node.js that run in any "
+    "sandbox. It is a single file, and needs no root. Get it with `conda install -c conda-forge micromamba` "
+    "or `brew install micromamba`, or as https://mamba.readthedocs.io says. A program that the sandbox can "
+    "already run needs no install line: name it in harness.files."
+)
 
 
 class InstallFailed(Exception):
@@ -78,11 +87,9 @@ class Installation:
 
     def version(self, *, retry: bool) -> str | None:
         """A line that names exact versions needs no installing to know them."""
-        if installer := _INSTALLERS.match(self.line):
-            words = [word.strip("'\"") for word in self.line[installer.end() :].split()]
-            packages = [word for word in words if not word.startswith("-")]
-            if packages and all(map(_EXACT_VERSION.fullmatch, packages)):
-                return " ".join(packages)
+        packages = [word for word in self._arguments if not word.startswith("-")]
+        if packages and all(map(_EXACT_VERSION.fullmatch, packages)):
+            return " ".join(packages)
         return (self.ready(retry=retry) / _VERSION).read_text("utf-8") if self.line else None
 
     def prepare(self) -> None:
@@ -112,6 +119,12 @@ class Installation:
         return folder
 
     @property
+    def _arguments(self) -> list[str]:
+        """The words after `pip install` or the like, if the line starts so."""
+        installer = _INSTALLERS.match(self.line)
+        return [word.strip("'\"") for word in self.line[installer.end() :].split()] if installer else []
+
+    @property
     def _packages(self) -> list[str]:
         implied = [_PYTHON, "pip"]
         implied += ["uv"] if re.search(r"\buvx?\b", self.line) else []
@@ -120,12 +133,17 @@ class Installation:
 
     @property
     def _folder(self) -> Path:
-        used = {name: checksum for name, checksum in self.own_files.checksums.items() if name in self.line}
+        # A script, a project or a list of requirements may read files that the line does not name.
+        files, words = self.own_files.checksums, self._arguments
+        reads_none = words and all(_NO_PATH.fullmatch(word) and word not in files for word in words)
+        used = {} if reads_none or not self.line else files
         return (
             cache_folder() / "agents" / digest([_LAYOUT, self.line, self._packages, used, platform.machine()])
         )
 
     def _install(self, folder: Path) -> None:
+        if sys.platform == "linux" and not shutil.which("micromamba"):
+            raise BadInput(_NEEDS_MICROMAMBA)
         print(f"Installing an agent, once: {self.line or ' '.join(self.needs)}", file=sys.stderr)
         with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
             work = shutil.copytree(self.own_files.folder, Path(scratch, "work"))
@@ -191,11 +209,6 @@ def _variables(folder: Path, scratch: Path) -> dict[str, str]:
 def _run(script: str, work: Path, variables: dict[str, str]) -> None:
     command = ["bash", "-e", "-o", "pipefail", "-c", script]
     if sys.platform == "linux":
-        if not shutil.which("micromamba"):
-            raise BadInput(
-                "Installing an agent needs `micromamba` on PATH. It fetches a Python and a Node.js that run "
-                "in any sandbox. Get it from https://mamba.readthedocs.io or your package manager."
-            )
         passed = {name: value for name, value in os.environ.items() if _PASSED_ON.fullmatch(name)}
         environment = passed | {"HOME": str(Path.home())} | variables
     else:
@@ -206,23 +219,33 @@ def _run(script: str, work: Path, variables: dict[str, str]) -> None:
             *(f"--env={name}={value}" for name, value in variables.items()),
         ]
         command, environment = [*container, _INSTALLER_IMAGE, *command], dict(os.environ)
-    try:
-        done = subprocess.run(
-            command,
-            cwd=work,
-            env=environment,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            timeout=_INSTALL_SECONDS,
-            umask=0o022,
-        )
-    except (OSError, subprocess.TimeoutExpired) as error:
-        raise InstallFailed(str(error)) from None
-    if done.returncode:
-        raise InstallFailed(
-            f"status {done.returncode}: {redact(brief(done.stdout.decode(errors='replace')))}"
-        )
+    # Not a pipe, which anything that the line leaves running would hold open.
+    with tempfile.TemporaryFile() as output:
+        try:
+            installer = subprocess.Popen(
+                command,
+                cwd=work,
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=subprocess.STDOUT,
+                umask=0o022,
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise InstallFailed(str(error)) from None
+        try:
+            status = installer.wait(_INSTALL_SECONDS)
+            how = f"status {status}" if status else None
+        except subprocess.TimeoutExpired:
+            how = f"not done after {_INSTALL_SECONDS} seconds"
+        finally:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(installer.pid, signal.SIGKILL)
+            installer.wait()
+        if how:
+            output.seek(0)
+            raise InstallFailed(f"{how}: {brief(redact(output.read().decode(errors='replace')))}")
 
 
 def _below(folder: Path) -> Iterator[Path]:

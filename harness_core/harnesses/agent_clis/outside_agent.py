@@ -60,7 +60,8 @@ class Session(Address):
 class Stopped:
     """A program that exited in good order, without finishing through a tool."""
 
-    last_reply: Reply
+    # `None` if it never called the model.
+    last_reply: Reply | None
     output: str
 
 
@@ -98,6 +99,10 @@ class OutsideAgent(McpHarness, Agent):
 
     @abstractmethod
     def answer_of(self, episode: Episode, stopped: Stopped) -> str: ...
+
+    def worked_without_model(self, episode: Episode, stopped: Exit) -> bool:
+        """Whether a program that exited in good order with no model call has really done its work."""
+        return False
 
     @property
     def takes_reminder(self) -> bool:
@@ -210,6 +215,7 @@ class OutsideAgent(McpHarness, Agent):
                 ignored_reminder = prompt == reminder and episode.used.turns <= turns_before + 1
                 if (
                     isinstance(result, Finish)
+                    or result.last_reply is None
                     or ignored_reminder
                     or episode.turns_left == 0
                     or not self.takes_reminder
@@ -264,6 +270,8 @@ class OutsideAgent(McpHarness, Agent):
                 return Stopped(latest.reply, stopped.output)
             if isinstance(latest, Turn) and latest.mistake:
                 raise Ended(Outcome.NO_ANSWER, f"{latest.mistake}, and `{self.label}` gave up")
+        elif not (problem or episode.used.turns) and self.worked_without_model(episode, stopped):
+            return Stopped(None, stopped.output)
         if isinstance(latest, Ended):
             how, outcome = f"stopped after a failed request ({latest.reason})", latest.outcome
         else:

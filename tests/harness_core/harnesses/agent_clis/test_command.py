@@ -10,10 +10,12 @@ from harness_core.harnesses.agent_clis.command import Command
 from harness_core.sandboxes.bubblewrap.backend import Bubblewrap
 from harnessgrid import BadInput, Budget, Ended, Environment
 from tests.support.agent_clis import require_installer
+from tests.support.cli import harnessgrid, leaderboard
 from tests.support.corpora import corpus_of
 from tests.support.endpoint import Error, say
 from tests.support.episodes import backbone_at, open_episode
 from tests.support.machine import require_program
+from tests.support.network import in_own_network
 
 CLIENT = """
 import json, os, sys, urllib.request
@@ -77,6 +79,9 @@ async def test_it_searches_and_submits_over_mcp_with_the_url_alone(play, endpoin
             "crashed: .*before any model call, with status 127: .*no-such-agent: command not found",
         ),
         ("echo 'Error: no API key'", "crashed: .*before any model call.*Error: no API key"),
+        ("no-such-agent; echo 0", "crashed: .*before any model call.*command not found"),
+        ("true", "crashed: .*before any model call.*no output"),
+        (f"OPENAI_API_KEY=its-own {python(ASK)} 2>&-; echo Sorry.", "crashed: .*not the token"),
         (python(ASK + "; 1 / 0") + " | cat", "crashed: .*ZeroDivisionError"),
         (python("ask('')") + "; echo", "no_answer: .*printed no answer"),
         (
@@ -85,11 +90,25 @@ async def test_it_searches_and_submits_over_mcp_with_the_url_alone(play, endpoin
         ),
         (f"while :; do {python(ASK)}; done", "budget_exhausted"),
     ],
-    ids=["missing", "an error with status 0", "a crash", "silent", "an unknown route", "retries for ever"],
-)
+    ids=[
+        "missing", "an error with status 0", "an error passed over", "nothing at all", "a wrong token",
+        "a crash", "silent", "an unknown route", "retries for ever",
+    ],
+)  # fmt: skip
 async def test_how_a_program_ends(play, line, ending):
     with pytest.raises(Ended, match=ending):
         await play(line, budget=Budget(turns=2))
+
+
+async def test_a_program_may_answer_with_no_model_call(play, endpoint):
+    line = "grep -o '4,400' $HARNESSGRID_DOCUMENTS/*"
+    assert await play(Command(command=line, resume="echo reminded")) == "4,400"
+    assert not endpoint.requests
+
+
+async def test_a_program_whose_answer_is_the_last_reply_must_call_the_model(play):
+    with pytest.raises(Ended, match=r"crashed: .*before any model call.*Welcome"):
+        await play(Command(command="echo Welcome", answer="last_reply"))
 
 
 async def test_an_empty_last_reply_is_no_answer(play, endpoint):
@@ -134,6 +153,8 @@ def test_a_key_among_the_files_or_variables_is_refused(tmp_path, monkeypatch):
         Command(command="true", files=[tmp_path / "agent.py"]).identity()
     with pytest.raises(ValidationError, match="holds one of your keys"):
         Command(command="true", variables={"KEY": key})
+    with pytest.raises(ValidationError, match="install holds one of your keys"):
+        Command(command="true", install=f"echo {key} >key")
 
 
 @pytest.mark.parametrize(
@@ -159,7 +180,7 @@ async def test_a_script_installs_once_and_runs_in_an_image_with_no_interpreter(p
         files=[tmp_path / "agent"],
     )
     harness.check_machine()
-    assert harness.cli_version.startswith("files ") and harness.warnings() == []
+    assert harness.cli_version.startswith("files ") and harness.faults() == []
     assert await play(harness, programs=["cat", "mkdir", "rm", "tail", "env", "grep"]) == "4400"
     assert (tmp_path / "runs").read_text() == "[]\n"
 
@@ -168,7 +189,25 @@ async def test_a_failed_install_is_missing_data_with_its_output(play, endpoint):
     require_installer()
     harness = Command(command="agent", install="echo No matching distribution >&2; false")
     harness.check_machine()
-    assert "No matching distribution" in harness.warnings()[0]
+    assert "No matching distribution" in harness.faults()[0]
     with pytest.raises(Ended, match=r"sandbox_error: .* could not be installed: status 1: No matching"):
         await play(harness)
     assert not endpoint.requests
+
+
+@in_own_network
+def test_closed_book_questions_under_ray(tmp_path, endpoint):
+    require_program("bwrap")
+    endpoint.script = lambda body: say("2")
+    (questions := tmp_path / "questions.csv").write_text("question,answer\nOne and one?,2\nTwo and two?,4\n")
+    (agent := tmp_path / "agent.py").write_text(CLIENT + ASK)
+    overrides = [
+        "harness=command",
+        "harness.command='python3 $HARNESSGRID_FILES/agent.py'",
+        f"harness.files=[{agent}]",
+        "benchmark=custom",
+        f"benchmark.questions={questions}",
+    ]
+    harnessgrid("run", f"output_dir={tmp_path}/store", "executor=ray", *endpoint.overrides, *overrides)
+    (row,) = leaderboard(tmp_path / "store")
+    assert (row["scored"], row["accuracy"], row["input_tokens"]) == (2, 0.5, endpoint.input_tokens)
