@@ -8,6 +8,7 @@ this file does not know fails.
 import argparse
 import importlib
 import re
+import runpy
 import socket
 import sys
 from pathlib import Path
@@ -84,7 +85,8 @@ class Reader:
     def save_examples(self, page):
         for path, text in manual.example_files(page).items():
             save(path, text)
-            save(Path("stand_ins", *Path(path).parts[1:]), LOOPBACK_URL.sub(self.url, text))
+            if path.startswith(("mine/", "my_conf/")):
+                save(Path("stand_ins", *Path(path).parts[1:]), LOOPBACK_URL.sub(self.url, text))
 
     def harnessgrid(self, name, *rest):
         parser = argparse.ArgumentParser()
@@ -194,3 +196,13 @@ def test_every_harness_is_listed():
 def test_a_harness_of_ones_own_takes_under_forty_lines():
     files = manual.example_files("docs/extending.md")
     assert len((files["mine/second_look.py"] + files["mine/harness/second_look.yaml"]).splitlines()) < 40
+
+
+@pytest.mark.parametrize("page", ["docs/extending.md", "docs/guide-harness.md"])
+def test_the_manuals_unit_tests_pass(page, reader, monkeypatch):
+    reader.save_examples(page)
+    monkeypatch.syspath_prepend("mine")
+    [path] = Path("mine").glob("test_*.py")
+    [test] = [value for name, value in runpy.run_path(str(path)).items() if name.startswith("test_")]
+    test()
+    del sys.modules[path.stem.removeprefix("test_")]
