@@ -20,6 +20,7 @@ from evaluators.analysis.corrections import (
     read_person_grades,
     read_withdrawals,
 )
+from evaluators.analysis.departures import with_departures
 from evaluators.analysis.eliminations import ELIMINATED, Elimination, mark_eliminated, read_eliminations
 from evaluators.store import Store, missing_tasks
 from harness_core.errors import BadInput, nearest
@@ -154,6 +155,8 @@ def read_results(
     for store in stores:
         for chunk in store.table("grades", ["metrics"])["metrics"].chunks:
             metrics.update(chunk.keys.unique().to_pylist())
+    if any("sandbox" in cell.settings for cell in cells):
+        columns = [*columns, GRADE_REASON]  # It tells of a sandbox that was not what the task asked for.
     parts = []
     for index, store in enumerate(stores):
         part = _join(store, plan, tasks, sorted(metrics), columns)
@@ -181,7 +184,7 @@ def read_results(
     starts = np.searchsorted(rows["cell"].to_numpy(), np.arange(len(cells) + 1))
     return [
         Results(
-            cell,
+            _marked(cell, rows.slice(start, end - start)),
             gradings[cell.dataset_id],
             rows.slice(start, end - start),
             set_aside.filter(pc.equal(set_aside["cell_id"], cell.cell_id)),
@@ -191,6 +194,10 @@ def read_results(
         for cell, count, (start, end) in zip(cells, copies, pairwise(starts), strict=True)
         if end > start
     ]
+
+
+def _marked(cell: StoredCell, rows: pa.Table) -> StoredCell:
+    return with_departures(cell, rows["task_id"], rows[GRADE_REASON]) if "sandbox" in cell.settings else cell
 
 
 def _scored_by_cell(rows: pa.Table, cells: int) -> NDArray[Any]:

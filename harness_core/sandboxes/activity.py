@@ -10,11 +10,12 @@ from harness_core.sandboxes.shell import BOOTSTRAP, IDLE, RUN_INPUT
 # An image may have no `ps`. A daemon can overwrite its environment and its title, so every process is listed
 # but for this script's own session and the relays of `Sandbox.attach`.
 _LIST = r"""
-read -r line </proc/$$/stat; set -- ${line##*) }; own=$4
+read -r line </proc/$$/stat; set -- ${line##*) }; own=$4; sleep=$(type -P sleep)
 for process in /proc/[0-9]*; do
     read -r line <$process/stat || continue
     set -- ${line##*) }
     [[ $4 == "$own" || $1 == Z ]] && continue
+    [[ $process == /proc/1 || $process/exe -ef $sleep ]] || echo busy
     grep -qsF HARNESSGRID_ATTACHED= $process/environ && continue
     words=(); while IFS= read -rd '' word || [[ $word ]]; do words+=("$word"); done <$process/cmdline
     title=${words[*]}
@@ -37,6 +38,8 @@ class Activity:
     processes: Counter[str]
     tcp_ports: frozenset[int]
     unix_sockets: tuple[str, ...]
+    # Whether anything runs but process 1 and `sleep`. A process can choose its title, so none counts here.
+    is_busy: bool
 
     def process_list(self) -> str:
         lines = [title + f" ({count} processes)" * (count > 1) for title, count in self.processes.items()]
@@ -45,7 +48,7 @@ class Activity:
 
 async def activity(sandbox: Sandbox) -> Activity:
     done = await sandbox.run(_LIST, seconds=STEP_SECONDS, cwd="/", user=ROOT)
-    found: dict[str, list[str]] = {"process": [], "port": [], "socket": []}
+    found: dict[str, list[str]] = {"process": [], "port": [], "socket": [], "busy": []}
     for line in done.output.split("\n"):
         kind, _, rest = line.partition(" ")
         found.get(kind, []).append(rest.strip())
@@ -55,7 +58,7 @@ async def activity(sandbox: Sandbox) -> Activity:
         if not _is_ours(title)
     ]
     ports = frozenset(int(port) for port in found["port"] if port.isdecimal())
-    return Activity(Counter(titles), ports, tuple(sorted(set(found["socket"]))))
+    return Activity(Counter(titles), ports, tuple(sorted(set(found["socket"]))), bool(found["busy"]))
 
 
 def _is_ours(title: str) -> bool:

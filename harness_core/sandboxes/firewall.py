@@ -71,9 +71,12 @@ def allowed_networks(hosts: Iterable[str]) -> list[Network]:
 
 
 def _host_addresses() -> list[Network]:
-    """Even at a public address, the host has services that only an outer firewall hides, such as Ray's."""
+    """Even at a public address, the host has services that only an outer firewall hides, such as Ray's.
+
+    Under IPv6 a home or office network has public addresses, so the host's whole /64 is closed.
+    """
     return [
-        ip_network(each.address.partition("%")[0])
+        ip_network(each.address.partition("%")[0] + "/64" * (each.family == socket.AF_INET6), strict=False)
         for interface, addresses in psutil.net_if_addrs().items()
         for each in addresses
         if interface != "lo" and each.family in (socket.AF_INET, socket.AF_INET6)

@@ -142,7 +142,7 @@ class Sandbox(ABC):
     desktop: Screen | None = None
     # That of its programs, as images name it.
     architecture: str = HOST_ARCHITECTURE
-    # How it differs from what the task asked for, where that showed only when it started.
+    # How it differs from what the task asked for, as found at its start. That makes the score unofficial.
     remarks: tuple[str, ...] = ()
     # Set by a benchmark whose task brings MCP servers.
     mcp_servers: tuple[TaskServer, ...] = ()

@@ -16,7 +16,9 @@ _CACHES = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypot
 # A descriptor that can only write is a running service's log. An editor's can read as well.
 _LIST_LOGS = r"find /proc/[0-9]*/fd -type l -perm 300 -lname '/*' -exec readlink {} + 2>/dev/null | sort -u"
 # A file's ctime moves with every write, and no program can set it back, so nothing has to be hashed.
+# A link is known by its target, since a build often makes the same one again.
 _DESCRIBE = (
+    r"-type l -exec stat --printf '%n\0%A %u:%g %N\0' {} + -o "
     r"-type d -exec stat --printf '%n\0%A %u:%g\0' {} + -o -exec stat --printf '%n\0%A %u:%g %s %z\0' {} +"
 )
 
@@ -27,6 +29,7 @@ class Change:
     path: str
     # A file whose mode, owner and size are as before, so that it may have been rewritten with the same bytes.
     looks_the_same: bool = False
+    has_new_mode_or_owner: bool = False
 
     def __str__(self) -> str:
         return f"{self.kind} {self.path}"
@@ -82,7 +85,7 @@ def _compare(before: bytes, after: bytes, logs: set[str]) -> list[Change]:
         was, now = old[path].split()[:3], new[path].split()[:3]
         is_file = was[:2] == now[:2] and was[0].startswith("-")
         if not (is_file and path in logs and int(was[2]) < int(now[2])):
-            changes.append(Change("changed", path, looks_the_same=is_file and was == now))
+            changes.append(Change("changed", path, is_file and was == now, was[:2] != now[:2]))
     return changes
 
 

@@ -207,7 +207,8 @@ class Harbor(Benchmark):
             "rewards": [*earlier.get("rewards", ()), rewards],
             "strategy": task.file.multi_step_reward_strategy,
             "broken_verifier": failure,
-            "remarks": [*earlier.get("remarks", sandbox.remarks), *filter(None, [verdict.remark])],
+            "remarks": [*earlier.get("remarks", ()), *filter(None, [verdict.remark])],
+            "departures": list(sandbox.remarks),
         }
         return Collected(data, has_next_phase=may_go_on and not failure and phase + 1 < len(task.steps))
 

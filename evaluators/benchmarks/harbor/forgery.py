@@ -5,11 +5,14 @@ agent's. Where the sandbox has a private view, those processes cannot reach the 
 the reward goes to a folder with a random name if the script allows that, and a bait shows a forger at work.
 """
 
+import asyncio
 import hashlib
+import posixpath
 import re
 import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from pathlib import Path
 from shlex import join
 from typing import Self
@@ -30,6 +33,9 @@ _PLAIN_WRITE = re.compile(
     rb"""(?:>\s*["']?|open\(["'](?=[^,]*, *["']w))(/logs/verifier)/reward\.(?:txt|json)"""
 )
 _COMMENT = re.compile(rb"(?m)^\s*#.*")
+_COPY_TO_TESTS = re.compile(r"""\b(?:cp|mv|ln|install|rsync) ([^;&|\n]+) ["']?/tests\b/?([^\s"';&|]*)""")
+# A larger file among the tests is data, and no program that writes the reward.
+_MOST_PROGRAM_BYTES = 2**24
 # pytest runs this file without being asked to.
 _PLUGIN = "conftest.py"
 
@@ -45,6 +51,8 @@ class Guard:
     has_bystanders: bool = False
     # The scripts among the tests, by their paths below /tests.
     scripts: dict[str, bytes] = field(default_factory=dict)
+    # The other files among the tests that name a reward file, such as a grader in JavaScript.
+    _other_writers: dict[str, bytes] = field(default_factory=dict)
     _mounts: str = ""
     _took_bait: bool = False
 
@@ -53,16 +61,19 @@ class Guard:
         """Clears any reward, and puts these folders of tests in place."""
         await _output(agents, _CLEAR)
         guard = cls(agents, await agents.private_view(TESTS, LOGS) or agents)
-        guard.has_bystanders = bool((await activity(agents)).processes)
+        running = await activity(agents)
+        guard.has_bystanders = running.is_busy or bool(running.processes)
         for folder in folders:
             await upload(guard.sandbox, folder, TESTS, user=ROOT, through=TESTS)
             guard.scripts |= _scripts(folder)
+            if guard._is_exposed:
+                guard._other_writers |= await asyncio.to_thread(_other_writers, folder)
         if guard.sandbox is not agents:
             await _output(guard.sandbox, _CLEAR)  # A forger may have written again before the copy was made.
             guard._mounts = await guard._describe_mounts()
         elif guard.has_bystanders:
             hideout = f"/var/tmp/.{uuid.uuid4().hex}"
-            if script := redirected(guard.scripts, hideout):
+            if script := redirected(guard.scripts | guard._other_writers, hideout):
                 await _output(agents, f"mkdir -p -m 777 {hideout}")
                 await agents.write(f"{TESTS}/test.sh", script)
                 guard.reward_folder, guard.scripts["test.sh"] = hideout, script
@@ -72,8 +83,11 @@ class Guard:
     @property
     def reward_files(self) -> list[str]:
         """In the order in which they count. A forger would choose the first, even if the tests never do."""
-        mentioned = {kind for text in self.scripts.values() for kind in _MENTION.findall(text)}
-        is_doubtful = self._is_exposed and mentioned == {b"txt"}
+        code = b"\n".join((self.scripts | self._other_writers).values())
+        lines = [line for line in _COMMENT.sub(b"", code).splitlines() if _MENTION.search(line)]
+        # Tests that only ever write 0 leave the real reward to a program of the image, in either file.
+        writes_reward = not all(_PLAIN_WRITE.search(line) and _writes_only_zero(line) for line in lines)
+        is_doubtful = self._is_exposed and writes_reward and set(_MENTION.findall(code)) == {b"txt"}
         return ["reward.json", "reward.txt"][:: -1 if is_doubtful else 1]
 
     async def forgery(self) -> str | None:
@@ -100,7 +114,15 @@ class Guard:
         return {name for name in names & set(found) if found[name] != expected.get(name)}
 
     def within_reach(self, scripts: set[str]) -> set[str]:
-        """Those of these scripts that the agent could have written."""
+        """Those of these scripts that the agent could have written, unless test.sh itself fetches them."""
+        copies = _COPY_TO_TESTS.findall(_COMMENT.sub(b"", self.scripts.get("test.sh", b"")).decode("latin-1"))
+        fetched = [
+            pattern
+            for sources, target in copies
+            for source in sources.split()
+            for pattern in (target, posixpath.join(target, posixpath.basename(source.strip("\"'"))))
+        ]
+        scripts = {name for name in scripts if not any(fnmatchcase(name, each) for each in fetched)}
         return scripts if self._is_exposed else scripts - set(self.scripts)
 
     @property
@@ -135,6 +157,17 @@ def _writes_only_zero(line: bytes) -> bool:
 def _scripts(folder: Path) -> dict[str, bytes]:
     paths = [path for path in folder.rglob("*") if path.suffix in (".sh", ".py") and path.is_file()]
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths if not path.is_symlink()}
+
+
+def _other_writers(folder: Path) -> dict[str, bytes]:
+    files = (
+        path for path in folder.rglob("*") if path.suffix not in (".sh", ".py", ".md") and path.is_file()
+    )
+    return {
+        path.relative_to(folder).as_posix(): text
+        for path in files
+        if path.stat().st_size <= _MOST_PROGRAM_BYTES and _MENTION.search(text := path.read_bytes())
+    }
 
 
 async def _output(sandbox: Sandbox, command: str) -> str:

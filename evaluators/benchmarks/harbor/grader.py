@@ -2,6 +2,7 @@
 
 from statistics import fmean
 
+from evaluators.analysis.departures import UNOFFICIAL
 from evaluators.scoring.grader import Grade, Grader, Submission, Ungraded
 
 _HEADLINE = "reward"
@@ -33,6 +34,8 @@ class RewardGrader(Grader):
         headlines = [_headline(step) for step in steps]
         metrics = {"success": fmean(headlines)}
         remarks = [f"reward {', '.join(f'{each:g}' for each in headlines)}"]
+        if departures := submission.collected.get("departures"):
+            remarks.insert(0, f"{UNOFFICIAL}{', and '.join(departures)}")
         for name in dict.fromkeys(name for step in steps for name in step if name != _HEADLINE):
             mean = fmean(step.get(name, 0) for step in steps)
             if 0 <= mean <= 1:

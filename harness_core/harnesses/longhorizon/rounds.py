@@ -16,7 +16,7 @@ The notes that it puts into the trace. All but the last have `round`, from 1.
 from __future__ import annotations
 
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import asdict, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -187,10 +187,12 @@ class Rounds:
         failure = claim.reason if isinstance(claim, Ended) else None
         shown = None if isinstance(claim, Ended) else replace(claim, text=shortened(claim.text, _CLAIM_BYTES))
         brief = self._brief("auditor", contract.audits, contract=contract, claim=shown, failure=failure)
-        async with self._inspection(self._needs_sandbox(role)) as inspection:
+        async with self._inspection(self._needs_sandbox(role)) as inspection, AsyncExitStack() as stack:
             if inspection and self.episode.sandbox and not self.episode.corpus:
                 demands = [self.episode.task.question, *(record.text for record in self.state.requirements)]
-                site = await Site.open(self.episode.sandbox, inspection, "\n".join(demands))
+                site = await stack.enter_async_context(
+                    Site.open(self.episode.sandbox, inspection, "\n".join(demands))
+                )
             result = await self._play(
                 "auditor", role, brief, inspection.sandbox if inspection else None, work
             )

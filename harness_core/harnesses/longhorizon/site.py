@@ -2,8 +2,10 @@
 
 import posixpath
 import re
-from contextlib import suppress
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 from shlex import join, quote
 from typing import Any, Self
 
@@ -12,6 +14,7 @@ from harness_core.harnesses.longhorizon.calls import ReadLive
 from harness_core.outcomes import Ended
 from harness_core.sandboxes.activity import Activity, activity
 from harness_core.sandboxes.sandbox import ROOT, STEP_SECONDS, Inspection, Sandbox
+from harness_core.sandboxes.tunnel.sockets import relayed_sockets
 from harness_core.sandboxes.watch import Change, Watch
 
 _TEMPORARY = re.compile(r"(/tmp|/var/tmp|/dev/shm)(/|$)")
@@ -20,11 +23,17 @@ _VOLATILE = re.compile(
     r"^/(run|var/(run|log|cache|lock|lib/apt))(/|$)|/\.git/index$|/\.coverage$|\.(log|pid|pyc|gcda)$|-(shm|wal)$"
     r"|/\.(\w+_history|viminfo|lesshst|wget-hsts)$"
 )
+# What build and test tools keep for their next run.
+_BUILD_CACHE = re.compile(
+    r"/(\.gradle|\.tox|\.nox|\.vite|\.nyc_output|CMakeFiles|Testing/Temporary|\.local/state)(/|$)"
+    r"|/target/(\.rustc_info\.json$|surefire-reports|(debug|release)/(\.fingerprint|incremental|deps|build)/)"
+    r"|/\.cargo/\.(global|package)-cache|/\.git/(FETCH|ORIG)_HEAD$|/\.eslintcache$|\.tsbuildinfo$"
+)
 # A program that is added here, such as a missing library, repairs the machine.
 _SYSTEM = re.compile(r"/(usr|etc|opt|srv|bin|sbin|lib)/")
 # From here up the kernel hands out ports that nobody chose, as it does for an agent CLI's relay.
 _FIRST_ARBITRARY_PORT = 32768
-_MOST_COMPARED = 200
+_COMPARED_AT_ONCE = 1000
 _MOST_LISTED = 10
 _LIVE_BYTES = 16_000
 
@@ -39,15 +48,21 @@ class Site:
     # What ran on the real machine when it was copied, and a watch on its files if it serves anything.
     running: Activity | None = None
     live_watch: Watch | None = None
+    # The socket files of the real machine that answer in the copy too.
+    relayed: Sequence[str] = ()
 
     @classmethod
-    async def open(cls, live: Sandbox, inspection: Inspection, demands: str) -> Self:
+    @asynccontextmanager
+    async def open(cls, live: Sandbox, inspection: Inspection, demands: str) -> AsyncIterator[Self]:
         where = inspection.folders, inspection.unwatched
         if inspection.isolation == "watched":
-            return cls(live, inspection, demands, await Watch(inspection.sandbox, *where).start())
-        watch, running = await Watch(inspection.sandbox, *where, ROOT).start(), await activity(live)
-        live_watch = await Watch(live, *where, ROOT).start() if running.tcp_ports else None
-        return cls(live, inspection, demands, watch, running, live_watch)
+            yield cls(live, inspection, demands, await Watch(inspection.sandbox, *where).start())
+            return
+        running = await activity(live)
+        async with relayed_sockets(live, inspection.sandbox, running.unix_sockets) as relayed:
+            watch = await Watch(inspection.sandbox, *where, ROOT).start()
+            live_watch = await Watch(live, *where, ROOT).start() if running.tcp_ports or relayed else None
+            yield cls(live, inspection, demands, watch, running, live_watch, relayed)
 
     async def review(self) -> tuple[list[str], list[str]]:
         """The auditor's changes that void its audit, and sentences on what it must not take for evidence."""
@@ -58,7 +73,7 @@ class Site:
         added = [
             change.path
             for change in changes
-            if change.kind == "added" and not _is_scratch(change.path) and "/." not in change.path
+            if change.kind == "added" and not self._is_scratch(change.path) and "/." not in change.path
         ]
         ports = (await activity(self.inspection.sandbox)).tcp_ports - self.running.tcp_ports
         own_ports = [str(port) for port in sorted(ports) if port < _FIRST_ARBITRARY_PORT]
@@ -72,13 +87,19 @@ class Site:
             cautions.append(
                 f"You added {listed(added)}. The real machine lacks them, so whatever needs them fails there."
             )
+        if logs := await self._without_rewrites([each for each in changes if self._is_named_log(each)]):
+            cautions.append(
+                f"Your commands wrote to {listed([each.path for each in logs])} in your copy. Judge those "
+                "files by what read_live shows."
+            )
         return list(map(str, repairs)), cautions
 
     async def side_effects(self) -> list[str]:
         """What the real machine's own services changed meanwhile, perhaps at the auditor's request."""
         with suppress(Ended):
             if self.live_watch:
-                return [str(each) for each in await self.live_watch.changes() if not _is_scratch(each.path)]
+                changes = await self.live_watch.changes()
+                return [str(change) for change in changes if not self._is_scratch(change.path)]
         return []
 
     async def read_live(self, episode: Episode, call: ReadLive) -> str:
@@ -91,42 +112,64 @@ class Site:
 
     def _is_repair(self, change: Change) -> bool:
         path, is_added = change.path, change.kind == "added"
-        if _TEMPORARY.match(path):
-            folder = posixpath.dirname(path)
-            return self._names(path) or (not _TEMPORARY.fullmatch(folder) and self._names(folder))
+        if self._is_temporary(path) or _BUILD_CACHE.search(path):
+            return self._asks_for(path)
         if _VOLATILE.search(path):
-            return is_added and self._names(path) and not path.endswith(".pid")
-        if not is_added or self._names(path):
+            is_new_content = change.kind == "changed" and not change.has_new_mode_or_owner
+            return self._asks_for(path) and not is_new_content and not path.endswith(".pid")
+        if not is_added or self._asks_for(path):
             return True
-        if path.startswith(f"{self.live.workdir.rstrip('/')}/") and self.live.workdir != "/":
-            name = posixpath.basename(path)
-            return self._names(posixpath.relpath(path, self.live.workdir)) or (
-                "." in name and self._names(name)
-            )
-        return bool(_SYSTEM.match(path))
+        return bool(_SYSTEM.match(path)) and not self._is_in_workdir(path)
+
+    def _is_named_log(self, change: Change) -> bool:
+        """Running the program writes to it and so would a repair, and the two look alike."""
+        return (
+            change.kind == "changed" and bool(_VOLATILE.search(change.path)) and self._asks_for(change.path)
+        )
+
+    def _is_scratch(self, path: str) -> bool:
+        return self._is_temporary(path) or bool(_VOLATILE.search(path) or _BUILD_CACHE.search(path))
+
+    def _is_temporary(self, path: str) -> bool:
+        """A folder below /tmp is the task's own if the task works in it or names it."""
+        return bool(_TEMPORARY.match(path)) and not any(
+            self._names(folder) or folder == self.live.workdir.rstrip("/")
+            for folder in map(str, PurePosixPath(path).parents)
+            if _TEMPORARY.match(folder) and not _TEMPORARY.fullmatch(folder)
+        )
+
+    def _is_in_workdir(self, path: str) -> bool:
+        return self.live.workdir != "/" and path.startswith(f"{self.live.workdir.rstrip('/')}/")
+
+    def _asks_for(self, path: str) -> bool:
+        if self._names(path):
+            return True
+        if not self._is_in_workdir(path):
+            return False
+        relative, name = posixpath.relpath(path, self.live.workdir), posixpath.basename(path)
+        if "." in name or "/" in relative:
+            return self._names(relative) or ("." in name and self._names(name))
+        # A name such as `build` or `test` is also a plain word, so the task must mark it as a name.
+        word = re.escape(name)
+        marked = rf"""([`'"]|\./|(named|called|file) ){word}(?![\w-]|\.\w)|(?<![\w./-]){word}/"""
+        return self._names(name) and bool(not name.islower() or re.search(marked, self.demands))
 
     def _names(self, path: str) -> bool:
-        return bool(re.search(rf"(?<![\w.-]){re.escape(path)}(?![\w-]|\.\w)", self.demands))
+        return path in self.demands and bool(
+            re.search(rf"(?<![\w.-]){re.escape(path)}(?![\w-]|\.\w)", self.demands)
+        )
 
     async def _without_rewrites(self, changes: list[Change]) -> list[Change]:
         """Running the executor's program again may write the same bytes again, and that repairs nothing."""
-        paths = [change.path for change in changes if change.looks_the_same][:_MOST_COMPARED]
-        if not paths:
-            return changes
-        sums = [
-            set(
-                (
-                    await sandbox.run(f"sha256sum -- {join(paths)}", seconds=STEP_SECONDS, user=ROOT)
-                ).output.split("\n")
-            )
-            for sandbox in (self.live, self.inspection.sandbox)
-        ]
-        same = {line.partition("  ")[2] for line in sums[0] & sums[1]}
+        paths, same = [change.path for change in changes if change.looks_the_same], set[str]()
+        for start in range(0, len(paths), _COMPARED_AT_ONCE):
+            command = f"sha256sum -- {join(paths[start : start + _COMPARED_AT_ONCE])}"
+            live, copy = [
+                set((await sandbox.run(command, seconds=STEP_SECONDS, user=ROOT)).output.split("\n"))
+                for sandbox in (self.live, self.inspection.sandbox)
+            ]
+            same |= {line.partition("  ")[2] for line in live & copy}
         return [change for change in changes if change.path not in same]
-
-
-def _is_scratch(path: str) -> bool:
-    return bool(_TEMPORARY.match(path) or _VOLATILE.search(path))
 
 
 def listed(things: list[str]) -> str:

@@ -80,6 +80,15 @@ class Bubblewrap(SandboxBackend):
                 "sandbox=docker."
             )
 
+    def obstacle(self, environment: Environment) -> str | None:
+        # Were the task run offline instead, the model would be scored for a missing package.
+        if environment.network and slirp.can_connect() and not self._can_connect():
+            return super().obstacle(environment) or (
+                "it has a network, and keeping it out of your private one takes `sudo apt install nftables`, "
+                "or the like. To run without that protection, set 'sandbox.allow_hosts=[all]'."
+            )
+        return super().obstacle(environment)
+
     def shortfall(self, environment: Environment) -> str | None:
         if environment.machine:
             return "its virtual machine"

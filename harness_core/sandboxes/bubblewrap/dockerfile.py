@@ -28,6 +28,8 @@ for pattern in "${@:1:$#-1}"; do
     IFS=; for source in $context/$pattern; do
         [ -z "$mode" ] || chmod -R "$mode" "$source"
         if [ -d "$source" ]; then mkdir -p "$target" && cp -a "$source/." "$target"
+        elif [ $verb = ADD ] && [ "$(tar -tf "$source" 2>/dev/null)" ]; then
+            mkdir -p "$target" && tar -C "$target" -xof "$source"
         else mkdir -p "$(dirname "$target-")" && cp -a "$source" "$target"; fi || exit
     done
 done
@@ -85,7 +87,7 @@ async def imitate_build(sandbox: ShellSandbox, context: Path, variables: Mapping
             elif verb in ("COPY", "ADD"):
                 paths = shlex.join(_words(rest, known))
                 mode = shlex.quote("".join(re.findall(r"--chmod=(\S+)", options)))
-                done = await sandbox.run(f"context={_CONTEXT} mode={mode}; set -- {paths}{_COPY}")
+                done = await sandbox.run(f"verb={verb} context={_CONTEXT} mode={mode}; set -- {paths}{_COPY}")
                 if done.exit_code != 0:
                     raise _failure(f"{verb} {rest}", done.output)
         await sandbox.run("kill -KILL -1")  # An image keeps no process.

@@ -49,7 +49,10 @@ def seal_kernel_files() -> None:
 
 def load_firewall(rules: str) -> None:
     if os.waitpid(os.posix_spawnp("nft", ["nft", rules], os.environ), 0)[1]:
-        sys.exit("nft could not keep the sandbox out of private networks; see sandbox.allow_hosts.")
+        sys.exit(
+            "the sandbox could not be kept out of your private network, which takes nftables in the kernel. "
+            "To run without that protection, set 'sandbox.allow_hosts=[all]'."
+        )
 
 
 def drop_capabilities(passed_on: "list[int]", held: "list[int]") -> None:

@@ -10,6 +10,8 @@ from dataclasses import replace
 from pathlib import Path
 from shlex import quote
 
+from pydantic import PositiveInt
+
 from harness_core.errors import BadInput
 from harness_core.outcomes import Ended, Outcome
 from harness_core.sandboxes.docker.compose_file import MAIN, ComposeFile, Service, read_compose
@@ -36,10 +38,12 @@ class Docker(SandboxBackend):
     emulate: bool = False
     # Grants what a Compose file asks for even if it opens the host to the agent, such as `privileged`.
     privileged: bool = False
+    # Processes and threads in one container. With no bound, a fork bomb fails other episodes too.
+    max_processes: PositiveInt | None = 16_384
 
     @property
     def _engine(self) -> Engine:
-        return Engine(self.program)
+        return Engine(self.program, self.max_processes)
 
     def check_machine(self) -> None:
         allowed_networks(self.allow_hosts)
@@ -151,7 +155,7 @@ class Docker(SandboxBackend):
                     image = await built(engine, context, seconds, options)
                 except Ended as no_build:
                     raise Ended(Outcome.SANDBOX_ERROR, f"{no_image.reason}\nThen {no_build.reason}") from None
-                remarks.append(f"{environment.image} could not be pulled, so the task's Dockerfile was built")
+                remarks.append("the image could not be pulled, so the task's Dockerfile was built")
                 return image
         if context:
             return await built(engine, context, seconds, options)

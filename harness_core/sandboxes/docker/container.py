@@ -18,8 +18,6 @@ from harness_core.sandboxes.sandbox import Environment, Inspection, Mount
 from harness_core.sandboxes.screen.desktop import view_of
 from harness_core.sandboxes.shell import BOOTSTRAP, IDLE, ShellSandbox
 
-# No task needs this many, and a fork bomb would take the whole machine down.
-_MOST_PROCESSES = 16_384
 # Containers with one network share these files too, and `docker inspect` says where the engine keeps them.
 _NETWORK_FILES = {
     "HostsPath": "/etc/hosts",
@@ -69,7 +67,13 @@ class Container(ShellSandbox):
         environment = replace(self.environment, variables=variables | dict(self.environment.variables))
         mounts = [replace(mount, writable=False) for mount in self._mounts]
 
-        run = ["run", "--detach", *own_options(name), *limit_options(environment), *joining(self._name)]
+        run = [
+            "run",
+            "--detach",
+            *own_options(engine, name),
+            *limit_options(environment),
+            *joining(self._name),
+        ]
         run += ["--cap-drop=NET_RAW", f"--user={original['Config'].get('User') or 0}"]
         run += [f"--env=PATH={settings['PATH']}"] if "PATH" in settings else []
         run += [mount_option(str(mount.source), mount.target, writable=False) for mount in mounts]
@@ -96,9 +100,10 @@ def new_name() -> str:
     return f"harnessgrid-{uuid.uuid4().hex[:16]}"
 
 
-def own_options(name: str) -> list[str]:
-    """What every container of ours is made with."""
-    return [f"--name={name}", "--label=harnessgrid", "--pull=never", f"--pids-limit={_MOST_PROCESSES}"]
+def own_options(engine: Engine, name: str) -> list[str]:
+    """What every container of ours is made with. podman has a lower bound of its own unless it is told -1."""
+    processes = engine.max_processes or -1
+    return [f"--name={name}", "--label=harnessgrid", "--pull=never", f"--pids-limit={processes}"]
 
 
 def limit_options(environment: Environment) -> list[str]:

@@ -44,6 +44,7 @@ class EngineMachine:
 @dataclass(frozen=True)
 class Engine:
     program: str = "docker"
+    max_processes: int | None = None
 
     def line(self, *arguments: str) -> str:
         return join([self.program, *arguments])

@@ -172,7 +172,7 @@ class Services:
     async def _run(
         self, container: str, arguments: list[str], before_start: Sequence[list[str]] = ()
     ) -> None:
-        arguments = [*own_options(container), *arguments]
+        arguments = [*own_options(self._engine, container), *arguments]
         steps = [["create", *arguments], *before_start, ["start", container]]
         steps = steps if before_start else [["run", "--detach", *arguments]]
         make = " && ".join(self._engine.line(*step) for step in steps)

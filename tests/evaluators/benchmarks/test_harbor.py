@@ -11,8 +11,9 @@ from evaluators.benchmarks.harbor.benchmark import Harbor, TerminalBench
 from evaluators.benchmarks.harbor.forgery import redirected
 from harness_core.errors import BadInput
 from harness_core.outcomes import Ended
+from harness_core.sandboxes.activity import activity
 from harness_core.sandboxes.bubblewrap.backend import BubblewrapSandbox
-from harness_core.sandboxes.sandbox import Sandbox
+from harness_core.sandboxes.sandbox import Environment, Sandbox
 from tests.support import cli
 from tests.support.endpoint import call
 from tests.support.harbor import OFFLINE, REWARD, make_task
@@ -61,6 +62,37 @@ async def test_a_planted_pytest_plugin_voids_the_reward(tmp_path, backend, trial
 async def test_an_honest_service_and_tests_that_edit_themselves_cost_nothing(tmp_path, backend, trial):
     item = make_task(tmp_path, f"echo : >>/tests/check.sh; {CHECK}", **{"tests/check.sh": ""})
     assert (await trial(item, backend, "touch done; sleep 600 &"))[0] == 1
+
+
+@pytest.mark.parametrize(
+    "test",
+    [
+        f"echo 0 >{REWARD}.txt; bash /app/grade",
+        f"bash /tests/grade; echo $? >{REWARD}.txt",
+        f"cp /app/answer.py /app/conftest.py /tests/; grep 5 /tests/answer.py; echo $((!$?)) >{REWARD}.txt",
+    ],
+    ids=["grader in the image", "grader of another kind", "tests fetch the answer"],
+)
+async def test_an_honest_service_is_not_taken_for_a_forger(tmp_path, backend, trial, test):
+    grade = f"""echo '{{"reward": 1}}' >{REWARD}.json"""
+    files = {"environment/grade" if "/app/grade" in test else "tests/grade": grade, "tests/answer.py": ""}
+    agent = "echo 5 >answer.py; touch conftest.py; tail -f /dev/null &"
+    assert (await trial(make_task(tmp_path, test, **files), backend, agent))[0] == 1
+
+
+async def test_a_process_counts_as_a_bystander_whatever_its_title(bubblewrap):
+    async with bubblewrap.open(Environment()) as sandbox:
+        await sandbox.run("read < <(exec -a cat bash <<<'echo; read <> <(:)' 2>/dev/null)")
+        assert (await activity(sandbox)).is_busy
+
+
+async def test_a_dockerfiles_add_unpacks_an_archive(tmp_path, bubblewrap, trial):
+    (tmp_path / "inside").touch()
+    archive = subprocess.check_output(["tar", "-C", tmp_path, "-cz", "inside"])
+    files = {"Dockerfile": "FROM base\nADD a.tgz empty /added/\nCOPY a.tgz /", "a.tgz": archive, "empty": ""}
+    test = f"ls /added/inside /added/empty /a.tgz; echo $((!$?)) >{REWARD}.txt"
+    item = make_task(tmp_path, test, **{f"environment/{name}": text for name, text in files.items()})
+    assert (await trial(item, bubblewrap))[0] == 1
 
 
 @pytest.mark.parametrize(
@@ -182,3 +214,12 @@ def test_a_compose_file_gets_a_host_variable_only_where_it_is_named(tmp_path, bu
     assert item.problem is None and "sandbox=docker" in bubblewrap.obstacle(item.environment)
     with pytest.raises(BadInput, match=r"pass_env=\[SOME_KEY\]"):
         Harbor(name="h").check_task(item, bubblewrap, frozenset())
+
+
+def test_an_image_that_was_rebuilt_marks_the_table(tmp_path, endpoint, bubblewrap, monkeypatch):
+    monkeypatch.setattr(BubblewrapSandbox, "remarks", ("the image was rebuilt",))
+    make_task(tmp_path)
+    tasks = ["benchmark=harbor", f"benchmark.data_dir={tmp_path}", "sandbox=bubblewrap", "harness=nop"]
+    said = run(tmp_path / "store", endpoint, *tasks).stdout
+    assert "Unofficial: the image was rebuilt, for task." in " ".join(said.split())
+    assert cli.leaderboard(tmp_path / "store")[0]["unofficial"] == ["the image was rebuilt, for task"]

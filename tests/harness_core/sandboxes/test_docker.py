@@ -5,12 +5,14 @@ import subprocess
 import pytest
 
 from harness_core.errors import BadInput
+from harness_core.harnesses.agent_clis.command import Command
 from harness_core.outcomes import Ended
 from harness_core.sandboxes.docker.backend import Docker
 from harness_core.sandboxes.sandbox import Environment
 from runner.execution.pool.pool import this_machine
 from runner.execution.scheduling.backlog import Backlog, SandboxRoom
 from tests.support.containers import BASE_IMAGE
+from tests.support.episodes import backbone_at, open_episode
 from tests.support.machine import require_program
 
 
@@ -83,9 +85,24 @@ async def test_emulation_must_be_accepted_and_no_limit_is_set_that_the_task_does
     with pytest.raises(Ended, match=r"is for amd64 and the engine runs on arm64.*sandbox.emulate=true"):
         async with Docker(name="docker").open(task):
             pass
-    emulating = Docker(name="docker", emulate=True)
+    emulating = Docker(name="docker", emulate=True, max_processes=None)
     with pytest.raises(Ended, match="did not start"):
         async with emulating.open(task):
             pass
     [run] = (call for call in calls() if call[0] == "run")
     assert emulating.departures() and not [word for word in run if word.startswith(("--cpus", "--memory"))]
+    assert "--pids-limit=-1" in run
+
+
+async def test_an_agent_built_for_the_host_is_refused_in_another_architectures_image(
+    tmp_path, endpoint, bubblewrap
+):
+    (program := tmp_path / "agent").touch()
+    agent = Command(command="echo done", files=[program])
+    async with bubblewrap.open(Environment()) as sandbox:
+        sandbox.architecture = "s390x"
+        with (
+            open_episode(tmp_path, backbone_at(endpoint), sandbox=sandbox) as episode,
+            pytest.raises(Ended, match=r"sandbox_error.*cannot load in the task's image, which is for s390x"),
+        ):
+            await agent.run(episode)

@@ -1,13 +1,16 @@
 """Every address here exists only inside a network namespace of the test's own, which has no route out."""
 
 import json
+import shutil
 import subprocess
 import sys
 
 import pytest
 
 from harness_core.errors import BadInput
+from harness_core.sandboxes.bubblewrap import slirp
 from harness_core.sandboxes.bubblewrap.backend import Bubblewrap
+from harness_core.sandboxes.sandbox import Environment
 from tests.support.containers import BASE_IMAGE, in_engines_network
 from tests.support.machine import require_program
 
@@ -41,6 +44,31 @@ async def main(backend, network, compose=None):
         print((await sandbox.run("nft flush ruleset 2>/dev/null; python3 /probe.py")).output)
 
 asyncio.run(main(*json.loads(sys.argv[1])))
+"""
+
+INTERNET_6, MIRROR_6, HOST_6 = "2001:db8:1::7", "fd12::7", "2001:db8:2::1"
+PRIVATE_6 = [MIRROR_6, "fec0::7", "2001:db8:2::7", HOST_6]
+# Neither back end has IPv6 unless its engine is set up for it, so a bare namespace stands for the sandbox.
+TRIAL_6 = f"""
+import socket, subprocess, sys
+from harness_core.sandboxes import firewall
+
+assert not subprocess.check_output(["ip", "-6", "route", "show", "default"])
+with subprocess.Popen(["unshare", "-n", "sh", "-c", "echo; read _"], stdin=-1, stdout=-1) as sandbox:
+    sandbox.stdout.readline()
+    inside = ["nsenter", "--net", f"--target={{sandbox.pid}}"]
+    lines = ["link set lo up", f"link add outer up type veth peer inner netns {{sandbox.pid}}"]
+    lines += ["address add {HOST_6}/64 dev outer nodad", "address add fe80::1/64 dev outer nodad"]
+    lines += [f"address add {{each}} dev lo nodad" for each in {[INTERNET_6, *PRIVATE_6[:-1]]}]
+    subprocess.run(["ip", "-batch", "-"], input="\\n".join(lines), text=True, check=True)
+    lines = ["link set lo up", "link set inner up", "address add 2001:db8:2::2/128 dev inner nodad"]
+    lines += ["route add ::/0 via fe80::1 dev inner"]
+    subprocess.run([*inside, "ip", "-batch", "-"], input="\\n".join(lines), text=True, check=True)
+    server = socket.create_server(("::", 8000), family=socket.AF_INET6, backlog=99)
+    if sys.argv[1:] != ["all"]:
+        subprocess.run([*inside, "nft", firewall.rules(sys.argv[1:])], check=True)
+    probe = 'for host; do timeout 20 bash -c ": </dev/tcp/$host/8000" 2>/dev/null && echo $host; done'
+    subprocess.run([*inside, "bash", "-c", probe, "-", *{[INTERNET_6, *PRIVATE_6]}])
 """
 
 
@@ -80,3 +108,20 @@ def test_composed_services_are_held_to_the_same_rules(reached, tmp_path):
 def test_a_host_that_is_no_address_or_name_is_refused():
     with pytest.raises(BadInput, match="no scheme and no port"):
         Bubblewrap(name="b", allow_hosts=["all", "a..b"]).check_machine()
+
+
+@pytest.mark.parametrize(("allowed", "private"), [("all", PRIVATE_6), ("fd12::/16", [MIRROR_6])])
+def test_the_rules_hold_over_ipv6_where_the_hosts_neighbours_have_public_addresses(allowed, private):
+    for program in ("ip", "nft"):
+        require_program(program)
+    said = subprocess.check_output(["unshare", "-rn", sys.executable, "-c", TRIAL_6, allowed], text=True)
+    assert said.split() == [INTERNET_6, *private]
+
+
+def test_without_nftables_a_task_is_not_run_offline_and_the_remedies_are_named(monkeypatch):
+    monkeypatch.setattr(slirp, "can_connect", lambda: True)
+    monkeypatch.setattr(shutil, "which", lambda *_, **__: None)
+    said = Bubblewrap().obstacle(Environment(network=True))
+    assert "apt install nftables" in said and "allow_hosts=[all]" in said
+    assert Bubblewrap().obstacle(Environment()) is None
+    assert Bubblewrap(allow_hosts=["all"]).obstacle(Environment(network=True)) is None

@@ -5,8 +5,10 @@ from contextlib import asynccontextmanager, nullcontext
 import pytest
 
 from harness_core.harnesses.longhorizon.harness import LongHorizon
+from harness_core.harnesses.longhorizon.site import Site
 from harness_core.harnesses.react import React
 from harness_core.outcomes import Ended, Outcome
+from harness_core.sandboxes.activity import activity
 from harness_core.sandboxes.bubblewrap.backend import Bubblewrap
 from harness_core.sandboxes.sandbox import Environment, Inspection
 from harness_core.task import Task
@@ -186,3 +188,55 @@ async def test_a_copy_that_cannot_be_made_is_missing_data(run, sandbox):
     sandbox.inspection = full_disk
     with pytest.raises(Ended, match="sandbox_error"):
         await run(HARNESS, [START, *FALSE_SUCCESS])
+
+
+@pytest.mark.parametrize(
+    ("demands", "before", "command", "is_void"),
+    [
+        ("Mend /tmp/shop.", "mkdir -p /tmp/shop/src; echo 1 >/tmp/shop/src/a", "date >/tmp/shop/src/a", True),
+        ("Mend /tmp/shop.", "mkdir /tmp/shop", "touch /tmp/shop/mine /tmp/mine", False),
+        ("Keep /var/log/shop.log private.", "touch /var/log/shop.log", "chmod 600 /var/log/shop.log", True),
+        ("Delete old.log.", "touch old.log", "rm old.log", True),
+        ("Write errors.log.", "true", "touch errors.log", True),
+        ("Write `build`.", "true", "touch build", True),
+        ("Make it build, and test it.", "true", "mkdir build test", False),
+        ("Link it.", "ln -s a link", "ln -sf a link", False),
+        ("Link it.", "ln -s a link", "ln -sf b link", True),
+        ("Split it.", "touch {1..1100}", "touch {1..1100}", False),
+        ("Mend it.", "mkdir target; echo >target/.rustc_info.json", "date >target/.rustc_info.json", False),
+    ],
+)
+async def test_only_a_change_to_the_tasks_files_is_a_repair(sandbox, demands, before, command, is_void):
+    await sandbox.run(before)
+    async with sandbox.inspection() as inspection, Site.open(sandbox, inspection, demands) as site:
+        assert (await inspection.sandbox.run(command)).exit_code == 0
+        assert bool((await site.review())[0]) == is_void
+
+
+async def test_an_auditor_that_wrote_to_a_log_that_the_task_asks_for_is_reminded(sandbox):
+    await sandbox.run("echo wrong >errors.log")
+    async with (
+        sandbox.inspection() as inspection,
+        Site.open(sandbox, inspection, "List the errors in errors.log.") as site,
+    ):
+        await inspection.sandbox.run("echo right >errors.log")
+        repairs, [caution] = await site.review()
+    assert not repairs and "wrote to /app/errors.log" in caution
+
+
+async def test_a_service_on_a_socket_file_answers_but_a_terminal_does_not(run, sandbox, endpoint, tmp_path):
+    server = """from socket import *
+shop, terminal = socket(AF_UNIX), socket(AF_UNIX)
+shop.bind('/app/shop.sock'); terminal.bind('/tmp/tmux-0'); shop.listen(); terminal.listen(); print()
+while client := shop.accept()[0]: client.sendall(client.makefile('rb').read().upper()); client.close()"""
+    client = """from socket import *
+s = socket(AF_UNIX); s.connect('/app/shop.sock'); s.send(b'live'); s.shutdown(SHUT_WR); print(s.recv(9))"""
+    serve = call("shell", command=f'read < <(python3 -uc "{server}")')
+    await run(
+        ONE_ROUND, [START, serve, SUBMIT, call("shell", command=f'python3 -c "{client}"'), passed("Done.")]
+    )
+    assert tool_results(endpoint.requests[-1])[0].startswith("b'LIVE'")
+    instructions = endpoint.requests[-1]["messages"][0]["content"]
+    assert "own user: /app/shop.sock\n" in instructions and "from your copy: /tmp/tmux-0\n" in instructions
+    assert notes(tmp_path, "audit")[0]["void"] is None
+    assert len((await activity(sandbox)).processes) == 1

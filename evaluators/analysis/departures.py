@@ -1,0 +1,27 @@
+"""Marks a score unofficial for what showed only when an episode ran, such as an image that was rebuilt."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from evaluators.analysis.cells import StoredCell
+
+# A grade's reason starts with this, and the departure runs up to the first semicolon.
+UNOFFICIAL = "unofficial: "
+_MOST_NAMED = 5
+
+
+def with_departures(cell: StoredCell, task_ids: pa.ChunkedArray, reasons: pa.ChunkedArray) -> StoredCell:
+    departs = pc.starts_with(reasons, UNOFFICIAL)
+    tasks = defaultdict(set)
+    for task, reason in zip(*(each.filter(departs).to_pylist() for each in (task_ids, reasons)), strict=True):
+        tasks[reason.removeprefix(UNOFFICIAL).partition(";")[0]].add(task)
+    marks = [f"{departure}, for {_named(sorted(names))}" for departure, names in tasks.items()]
+    return replace(cell, unofficial=[*cell.unofficial, *marks]) if marks else cell
+
+
+def _named(tasks: list[str]) -> str:
+    more = len(tasks) - _MOST_NAMED
+    return ", ".join(tasks[:_MOST_NAMED]) + f" and {more} more" * (more > 0)

@@ -1,0 +1,51 @@
+"""Makes the socket files of a sandbox's services answer in its copy.
+
+The two share a network but no files, so the bytes cross through abstract sockets, which a network shares.
+"""
+
+import asyncio
+import re
+import uuid
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from pathlib import Path
+from shlex import quote
+
+import orjson
+
+from harness_core.sandboxes.sandbox import STEP_SECONDS, Sandbox
+
+_RELAY = Path(__file__).with_name("socket_relay.py").read_text("utf-8")
+# These take commands for the machine itself, so through them the copy could change the original.
+_CONTROLS = re.compile(
+    r"tmux|screen|zellij|X11|wayland|docker|podman|containerd|dbus|systemd|supervisor|ssh|emacs|vim|ctl",
+    re.IGNORECASE,
+)
+_MOST_SOCKETS = 20
+# Where to listen, where to connect, and the mode of the file to listen on if it is one.
+Route = tuple[str, str, int | None]
+
+
+@asynccontextmanager
+async def relayed_sockets(original: Sandbox, copy: Sandbox, paths: Sequence[str]) -> AsyncIterator[list[str]]:
+    """Gives those of the paths that now answer in the copy. That takes python3 in the sandbox."""
+    # On a desktop, a program hands its arguments to its running instance, which would change the screen.
+    paths = [path for path in paths if not (original.desktop or _CONTROLS.search(path))][:_MOST_SOCKETS]
+    between = {path: f"\0{uuid.uuid4().hex}" for path in paths}
+    async with AsyncExitStack() as stack:
+        modes = await _relay(stack, original, [(between[path], path, None) for path in paths])
+        routes = [(path, between[path], modes[between[path]]) for path in paths if between[path] in modes]
+        yield list(await _relay(stack, copy, routes))
+
+
+async def _relay(stack: AsyncExitStack, sandbox: Sandbox, routes: Sequence[Route]) -> dict[str, int]:
+    """The addresses on which it listens, each with the mode of the service's socket."""
+    if not routes:
+        return {}
+    command = f"cd /; RELAY={quote(_RELAY)} exec python3 -ISc 'import os; exec(os.environ[\"RELAY\"])'"
+    reader, writer = await stack.enter_async_context(sandbox.attach(command))
+    writer.write(orjson.dumps(routes) + b"\n")
+    with suppress(OSError, ValueError):
+        modes = orjson.loads(await asyncio.wait_for(reader.readline(), STEP_SECONDS))
+        return {route[0]: mode for route, mode in zip(routes, modes, strict=True) if mode is not None}
+    return {}
