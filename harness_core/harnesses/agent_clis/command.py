@@ -35,6 +35,7 @@ _COMPLAINT = re.compile(
     r"(error|exception|fatal|usage)\s*[:\]]|\"error\"\s*:|^traceback|^curl: \(|: (command )?not found$",
     re.IGNORECASE | re.MULTILINE,
 )
+_ERROR_BODY = re.compile(r'\{("jsonrpc":"2\.0","id":[^,]{1,80}|"type": "error"), ?"error":.{0,2000}\}\Z')
 
 
 class Command(OutsideAgent):
@@ -179,6 +180,10 @@ class Command(OutsideAgent):
         # A task in a sandbox is judged by what the agent leaves there.
         if not answer and is_question(episode):
             raise Ended(Outcome.NO_ANSWER, f"`{self.name}` printed no answer")
+        # curl prints the body of an error and exits with 0, as after a `submit` that was not valid JSON.
+        if is_question(episode) and _ERROR_BODY.search(answer):
+            reason = f"`{self.name}` printed an error of the gateway as its answer: {process.brief(answer)}"
+            raise Ended(Outcome.CRASHED, reason)
         return answer
 
     def _gateway_variables(self, episode: Episode, session: Session) -> dict[str, str]:

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 # The name under which an outside agent is told to register our tools.
 SERVER = "harness"
+# The SDK insists on these, which a plain `curl -d` does not send.
+_USUAL_HEADERS = {b"content-type": b"application/json", b"accept": b"application/json, text/event-stream"}
 
 CarryOut = Callable[[ToolCall], Awaitable[Shown]]
 
@@ -34,7 +36,8 @@ async def answer_mcp(request: web.Request, tools: Sequence[ToolSchema], carry_ou
     from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 
     # The SDK is an ASGI application, so the request and the response are passed as ASGI's messages.
-    headers = [(name.lower(), value) for name, value in request.raw_headers]
+    given = {name.lower(): value for name, value in request.raw_headers}
+    headers = list((given | _USUAL_HEADERS if request.method == "POST" else given).items())
     scope = {"type": "http", "method": request.method, "path": "/", "query_string": b"", "headers": headers}
     incoming: asyncio.Queue[dict[str, Any]] = asyncio.Queue()
     incoming.put_nowait({"type": "http.request", "body": await request.read()})

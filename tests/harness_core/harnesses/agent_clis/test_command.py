@@ -100,6 +100,23 @@ async def test_how_a_program_ends(play, line, ending):
         await play(line, budget=Budget(turns=2))
 
 
+async def test_curl_submits_with_no_header(play):
+    require_program("curl")
+    call = (
+        '{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"submit","arguments":{"answer":4}}}'
+    )
+    assert await play(f"curl -s $HARNESSGRID_MCP_URL -d '{call}'") == "4"
+
+
+@pytest.mark.parametrize(
+    ("url", "body"), [("", "{"), ("", '{"jsonrpc":"2.0","id":1,"method":"x"}'), ("0", "")]
+)
+async def test_an_error_that_curl_prints_is_not_graded(play, url, body):
+    require_program("curl")
+    with pytest.raises(Ended, match=r"crashed: .*printed an error of the gateway"):
+        await play(f"{python(ASK)} >&2; curl -s \"$HARNESSGRID_MCP_URL\"{url} -d '{body}'")
+
+
 async def test_a_program_may_answer_with_no_model_call(play, endpoint):
     line = "grep -o '4,400' $HARNESSGRID_DOCUMENTS/*"
     assert await play(Command(command=line, resume="echo reminded")) == "4,400"
@@ -210,4 +227,4 @@ def test_closed_book_questions_under_ray(tmp_path, endpoint):
     ]
     harnessgrid("run", f"output_dir={tmp_path}/store", "executor=ray", *endpoint.overrides, *overrides)
     (row,) = leaderboard(tmp_path / "store")
-    assert (row["scored"], row["accuracy"], row["input_tokens"]) == (2, 0.5, endpoint.input_tokens)
+    assert (row["scored"], row["exact_match"], row["input_tokens"]) == (2, 0.5, endpoint.input_tokens)

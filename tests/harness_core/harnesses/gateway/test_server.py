@@ -7,10 +7,13 @@ import aiohttp
 import pytest
 from openai import AsyncOpenAI
 
+from harness_core.backbones.backbone import Backbone
+from harness_core.backbones.failures import ProviderError
 from harness_core.budget import Budget
 from harness_core.harnesses.gateway.server import Gateway
 from harness_core.harnesses.gateway.work import MeteredWork
 from harness_core.harnesses.react import Submit, submit
+from harness_core.messages import Message
 from harness_core.outcomes import Outcome
 from harness_core.tools import Tool
 from tests.support.endpoint import Endpoint, Error, call, calls, say, tool_names
@@ -258,3 +261,13 @@ async def test_a_provider_that_refuses_a_demand_is_asked_in_words_alone(tmp_path
         assert [(await post(CHAT, body))[0] for _ in range(2)] == [200, 200]
     assert [each.get("tool_choice") for each in endpoint.requests] == ["required", None, None]
     assert "Reply with a tool call." in str(endpoint.requests[-1])
+
+
+async def test_litellm_translates_a_demand_for_its_provider(endpoint):
+    endpoint.script = [Error(400)]
+    backbone = Backbone(model="anthropic/claude-sonnet-4-5").demanding({"tool_choice": "required"})
+    tools = [Tool("submit", Submit, submit).schema]
+    with pytest.raises(ProviderError):
+        connection = {"api_base": endpoint.url.removesuffix("/v1"), "api_key": "none"}
+        await backbone.complete([Message("user", "Hello")], tools, connection)
+    assert endpoint.requests[0]["tool_choice"] == {"type": "any"}
