@@ -48,8 +48,9 @@ class RewardGrader(Grader):
 
 
 def _headline(rewards: dict[str, float]) -> float:
-    """The reward named `reward`, or else the mean of those that are shares."""
-    counted = [rewards[_HEADLINE]] if _HEADLINE in rewards else list(rewards.values())
+    """The reward named `reward` or `success`, or else the mean of those that are shares."""
+    named = [rewards[name] for name in (_HEADLINE, "success") if name in rewards]
+    counted = named[:1] or list(rewards.values())
     if not (shares := [reward for reward in counted if 0 <= reward <= 1]):
         raise Ungraded(f"the verifier's reward, {counted[0]:g}, is not between 0 and 1")
     return fmean(shares)

@@ -13,12 +13,18 @@ from harness_core.digests import digest
 from harness_core.errors import BadInput
 
 _SECONDS = 1800
+# Hosts such as GitHub take a token in place of the user's name.
+_SHORTEST_TOKEN = 20
 
 
 def checkout(repository: str, revision: str | None) -> Path:
     """Each revision is fetched once, so a branch that moves on does not change a sweep halfway."""
-    if urlsplit(repository).password:
-        raise BadInput("benchmark.repository is stored with each run. Give git the password in its own way.")
+    url = urlsplit(repository)
+    if url.password or (url.scheme.startswith("http") and len(url.username or "") >= _SHORTEST_TOKEN):
+        raise BadInput(
+            "benchmark.repository is stored with each run, so it must hold no password or token. Take out "
+            "what stands before the @, and give it to git through a credential helper."
+        )
     if Path(repository).exists():
         repository = str(Path(repository).resolve())
 

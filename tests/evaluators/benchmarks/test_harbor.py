@@ -223,3 +223,15 @@ def test_an_image_that_was_rebuilt_marks_the_table(tmp_path, endpoint, bubblewra
     said = run(tmp_path / "store", endpoint, *tasks).stdout
     assert "Unofficial: the image was rebuilt, for task." in " ".join(said.split())
     assert cli.leaderboard(tmp_path / "store")[0]["unofficial"] == ["the image was rebuilt, for task"]
+
+
+async def test_a_reward_named_success_is_not_averaged_with_the_others(tmp_path, bubblewrap, trial):
+    item = make_task(tmp_path, f"""echo '{{"success": 1, "errors": 0}}' >{REWARD}.json""")
+    assert (await trial(item, bubblewrap))[0] == 1
+
+
+@pytest.mark.parametrize("secret", ["me:made-up", "made-up-" * 5])
+def test_a_repository_whose_address_holds_a_secret_is_refused(secret, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    with pytest.raises(BadInput, match="no password or token"):
+        Harbor(name="mine", repository=f"https://{secret}@example.invalid/tasks").load()
