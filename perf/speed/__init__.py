@@ -1,0 +1,1 @@
+"""The speed benchmark: a scripted endpoint, a generated corpus, the peer and the rows."""

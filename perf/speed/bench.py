@@ -1,0 +1,141 @@
+"""Starts the endpoint, builds each side's command, and measures it as a whole process."""
+
+import csv
+import itertools
+import json
+import resource
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+import urllib.request
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from perf.speed.endpoint import ANSWER, Tally
+
+HARNESSGRID = Path(sys.executable).with_name("harnessgrid")
+_SAMPLE_SECONDS = 0.5
+Command = Sequence[object]
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    cpu_seconds: float
+    peak_mb: float
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.2f} s ({self.cpu_seconds:.2f} s of CPU)"
+
+
+def cost_of(command: Command, watch_memory: bool = False) -> Cost:
+    """`getrusage` misses Ray's workers, so the command's descendants are also sampled while it runs."""
+    sampled: dict[int, float] = {}
+    memory = [0]
+    has_ended = threading.Event()
+
+    def sample() -> None:
+        while not has_ended.wait(_SAMPLE_SECONDS):
+            with suppress(psutil.Error):
+                family = [process, *process.children(recursive=True)]
+                sampled.update((each.pid, sum(each.cpu_times()[:2])) for each in family)
+                if watch_memory:
+                    memory.append(sum(each.memory_full_info().pss for each in family))
+
+    def reaped_seconds() -> float:
+        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return usage.ru_utime + usage.ru_stime
+
+    with tempfile.TemporaryFile("w+") as log:
+        started, before = time.perf_counter(), reaped_seconds()
+        process = psutil.Popen(list(map(str, command)), stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+        threading.Thread(target=sample, daemon=True).start()
+        status = process.wait()
+        seconds = time.perf_counter() - started
+        has_ended.set()
+        if status:
+            log.seek(0)
+            sys.exit(log.read())
+    return Cost(seconds, max(reaped_seconds() - before, sum(sampled.values())), max(memory) / 1e6)
+
+
+class Bench:
+    def __init__(
+        self, scratch: Path, corpus: Path, peer_python: Path | None, scale: float, overrides: Sequence[str]
+    ) -> None:
+        self.corpus = corpus
+        self.has_peer = peer_python is not None
+        self._peer_python = peer_python
+        self._scale = scale
+        self._overrides = overrides
+        self._paths = (scratch / str(number) for number in itertools.count())
+        self._address = ""
+
+    def scaled(self, count: float) -> int:
+        return max(1, round(count * self._scale))
+
+    def new_path(self) -> Path:
+        return next(self._paths)
+
+    @contextmanager
+    def endpoint(self, **options: object) -> Iterator[Callable[[], Tally]]:
+        """The options are those of `endpoint.py`. Commands that are built inside the block call it."""
+        flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
+        command = [sys.executable, "-m", "perf.speed.endpoint", *flags]
+        with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
+            try:
+                assert server.stdout
+                self._address = f"http://127.0.0.1:{int(server.stdout.readline())}"
+                yield self._tally
+            finally:
+                server.terminate()
+
+    def _tally(self) -> Tally:
+        with urllib.request.urlopen(f"{self._address}/tally") as reply:
+            return Tally(**json.load(reply))
+
+    def ours(self, episodes: int, *overrides: str, store: Path | None = None) -> Command:
+        questions = self.new_path().with_suffix(".csv")
+        with questions.open("w", newline="") as file:
+            rows = [(number, f"Question {number}", ANSWER) for number in range(episodes)]
+            csv.writer(file).writerows([("id", "question", "answer"), *rows])
+        return [
+            HARNESSGRID, "run", "harness=react", f"output_dir={store or self.new_path()}",
+            "benchmark=custom", f"benchmark.questions={questions}", f"benchmark.corpus={self.corpus}",
+            "backbone=openai_compatible", "backbone.model=scripted", f"backbone.base_url={self._address}/v1",
+            *overrides, *self._overrides,
+        ]  # fmt: skip
+
+    def peer(self, episodes: int) -> Command:
+        script = Path(__file__).with_name("inspect_peer.py")
+        return [self._peer_python, script, f"{self._address}/v1", episodes, ANSWER, self.new_path()]
+
+    @property
+    def sides(self) -> dict[str, Callable[[int], Command]]:
+        return (
+            {"harnessgrid": self.ours, "Inspect AI": self.peer}
+            if self.has_peer
+            else {"harnessgrid": self.ours}
+        )
+
+    def run(self, episodes: int, *overrides: str, **endpoint_options: object) -> tuple[Cost, Tally]:
+        """Runs harnessgrid against a new endpoint, and checks that every episode gave the right answer."""
+        store = self.new_path()
+        with self.endpoint(**endpoint_options) as tally:
+            cost, seen = cost_of(self.ours(episodes, *overrides, store=store)), tally()
+        require_answers(store, episodes)
+        return cost, seen
+
+
+def require_answers(store: Path, episodes: int) -> None:
+    import pyarrow.parquet
+
+    answers = pyarrow.parquet.read_table(store / "episodes", columns=["answer"])["answer"].to_pylist()
+    if answers != [ANSWER] * episodes:
+        sys.exit(f"Only {answers.count(ANSWER)} of {episodes} episodes gave the scripted answer.")
