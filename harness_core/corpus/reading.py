@@ -1,10 +1,18 @@
 """Reading lines of a document within a number of tokens."""
 
+from functools import cache
+
 from harness_core.corpus.excerpt import Excerpt
 from harness_core.corpus.retrievers.bm25.index import Index
 from harness_core.corpus.retrievers.bm25.layout import character_start, without_filler
 from harness_core.corpus.retrievers.bm25.periods import PER_YEAR, WHOLE_YEAR
-from harness_core.corpus.tokens import MOST_BYTES_PER_TOKEN, count_tokens, first_tokens
+from harness_core.corpus.tokens import (
+    MOST_BYTES_PER_TOKEN,
+    count_tokens,
+    first_tokens,
+    leading_tokens,
+    text_of,
+)
 from harness_core.tools import Refused
 
 
@@ -28,6 +36,7 @@ def read_lines(
     if lead_in:
         lead_in = f"[The table begins further up:]\n{lead_in}\n[Line {start_line}:]\n"
 
+    @cache  # Taking a few tokens off often leaves the same whole lines.
     def excerpt(body: str) -> Excerpt:
         stop = start + len(body.encode())
         reached = start_line + body.count("\n", 0, -1)
@@ -40,12 +49,13 @@ def read_lines(
             text += f"\n[Cut to fit. Go on with start_line={reached}, offset={onward}.]"
         return Excerpt(name, start_line, reached, text, count_tokens(text))
 
-    body, room = index.decoded(start, min(end, start + most_tokens * MOST_BYTES_PER_TOKEN)), most_tokens
-    while body := first_tokens(body, room):
+    longest = index.decoded(start, min(end, start + most_tokens * MOST_BYTES_PER_TOKEN))
+    tokens = leading_tokens(longest, most_tokens)
+    while body := text_of(tokens):
         result = excerpt(body[: body.rfind("\n") + 1] or body)
         if result.tokens <= most_tokens:
             return result
-        room = min(room, count_tokens(body)) - (result.tokens - most_tokens)
+        del tokens[most_tokens - result.tokens :]
     raise Refused(f"Only {most_tokens} tokens may be read, which is too few. Answer from what you have.")
 
 

@@ -16,6 +16,8 @@ _PIECES = (
     r"'(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?+\p{L}++|\p{N}{1,3}+| ?[^\s\p{L}\p{N}]++[\r\n]*+"
     r"|\s++$|\s*[\r\n]|\s+(?!\S)|\s"
 )
+# No token spans a line end that a visible character follows, so a cut there changes none.
+_SAFE_CUT = re.compile(r"\n(?=[!-~])")
 _DIGITS = re.compile("[0-9]{2,3}")
 # Over a long stretch of real text. Prose has about 4.5, tables 2.5 and indented code up to 6.
 MOST_BYTES_PER_TOKEN = 10
@@ -42,11 +44,24 @@ def extra_digit_tokens(text: str) -> int:
 
 def first_tokens(text: str, count: int) -> str:
     """The start of `text` that `count` tokens cover."""
-    return _decoded(_tokens(text[: max(count, 0) * MOST_BYTES_PER_TOKEN])[:count])
+    return text_of(leading_tokens(text, count))
+
+
+def leading_tokens(text: str, count: int) -> list[int]:
+    """Encoding is most of a long read's time, so it goes stretch by stretch and stops when it has enough."""
+    text = text[: max(count, 0) * MOST_BYTES_PER_TOKEN]
+    tokens: list[int] = []
+    start = 0
+    while start < len(text) and len(tokens) < count:
+        cut = _SAFE_CUT.search(text, start + 2 * (count - len(tokens)))
+        end = cut.end() if cut else len(text)
+        tokens += _tokens(text[start:end])
+        start = end
+    return tokens[:count]
 
 
 def last_tokens(text: str, count: int) -> str:
-    return _decoded(_tokens(text[-count * MOST_BYTES_PER_TOKEN :])[-count:]) if count > 0 else ""
+    return text_of(_tokens(text[-count * MOST_BYTES_PER_TOKEN :])[-count:]) if count > 0 else ""
 
 
 def _parts(text: str) -> Iterator[str]:
@@ -57,6 +72,6 @@ def _tokens(text: str) -> list[int]:
     return [token for part in _parts(text) for token in _encoding().encode_ordinary(part)]
 
 
-def _decoded(tokens: list[int]) -> str:
+def text_of(tokens: list[int]) -> str:
     """Without the part of a character that the cut went through."""
     return _encoding().decode(tokens, errors="ignore")

@@ -6,7 +6,13 @@ from hypothesis import strategies as st
 
 from harness_core.corpus.retrievers.bm25.layout import passages
 from harness_core.corpus.retrievers.bm25.periods import PER_YEAR, date_of_name, periods_in
-from harness_core.corpus.tokens import count_tokens, extra_digit_tokens
+from harness_core.corpus.tokens import (
+    MOST_BYTES_PER_TOKEN,
+    _encoding,
+    count_tokens,
+    extra_digit_tokens,
+    leading_tokens,
+)
 from harness_core.tools import Refused
 from tests.support.corpora import corpus_of
 
@@ -153,3 +159,10 @@ def test_periods_in_a_query(text, periods):
 )
 def test_the_date_in_a_name(name):
     assert divmod(date_of_name(name), PER_YEAR) == (1953, 5)
+
+
+@settings(max_examples=300, derandomize=True, deadline=None)
+@given(st.text("\n\n\r\t \u00a0|.'sa1é国", max_size=120), st.integers(0, 60))
+def test_encoding_stretch_by_stretch_gives_the_same_tokens(text, count):
+    whole = _encoding().encode_ordinary(text[: count * MOST_BYTES_PER_TOKEN])
+    assert leading_tokens(text, count) == whole[:count]
