@@ -1,10 +1,11 @@
 """Imports LiteLLM, which takes seconds, offline and tuned for many calls."""
 
-import gc
 import logging
 import os
 from functools import cache
 from typing import Any
+
+from harness_core.garbage import lasting_imports
 
 
 @cache
@@ -14,13 +15,8 @@ def load_litellm() -> Any:
     os.environ["LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS"] = "True"
     os.environ["LITELLM_MODE"] = "PRODUCTION"
 
-    # The import makes a million objects that live for good; collections would visit them again and again.
-    gc.disable()
-    import litellm
-
-    gc.freeze()
-    gc.set_threshold(50_000)
-    gc.enable()
+    with lasting_imports():
+        import litellm
 
     litellm.suppress_debug_info = True
     litellm.telemetry = False

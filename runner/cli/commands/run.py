@@ -2,6 +2,7 @@
 
 import argparse
 
+from harness_core.garbage import lasting_imports
 from runner.cli.commands.options import add_sweep_arguments
 from runner.config.source import ConfigSource
 
@@ -12,11 +13,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from evaluators.reports.summary import summary_text
-    from runner.execution.launch import run_plan
-    from runner.planning.grid import compose_grid
-    from runner.planning.plan import make_plan
-    from runner.planning.plan_text import resolved_config
+    with lasting_imports():
+        from evaluators.reports.summary import summary_text
+        from runner.execution.launch import run_plan
+        from runner.planning.grid import compose_grid
+        from runner.planning.plan import make_plan
+        from runner.planning.plan_text import resolved_config
 
     grid = compose_grid(ConfigSource.from_arguments(arguments))
     if arguments.cfg:

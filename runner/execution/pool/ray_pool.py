@@ -16,6 +16,7 @@ import cloudpickle
 import psutil
 
 from harness_core.errors import BadInput
+from harness_core.garbage import collect_seldom
 from runner.config.settings import Executor
 from runner.execution.pool.pool import Link, Pool, WorkerLost, this_machine
 from runner.execution.pool.protocol import News, Order, Setup
@@ -66,6 +67,7 @@ class _Actor:
         """Returns the shared files that this node cannot see."""
         sys.breakpointhook = _refuse_breakpoint
         self._worker = Worker(setup)
+        collect_seldom()
         return [str(path) for path in setup.shared_files if not path.exists()]
 
     async def exchange(self, orders: bytes) -> bytes:

@@ -1,0 +1,25 @@
+"""Keeps Python's garbage collector from costing more than it saves, in a process that runs episodes."""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+# Python's default is to collect after 700 new objects, which a single model call can make.
+_NEW_OBJECTS_BETWEEN_COLLECTIONS = 50_000
+
+
+def collect_seldom() -> None:
+    """Leaves all that exists now out of later collections, including the one at exit."""
+    gc.freeze()
+    gc.set_threshold(_NEW_OBJECTS_BETWEEN_COLLECTIONS)
+
+
+@contextmanager
+def lasting_imports() -> Iterator[None]:
+    """Large imports make objects that live for good, which collections would visit again and again."""
+    gc.disable()
+    try:
+        yield
+        collect_seldom()
+    finally:
+        gc.enable()
