@@ -19,7 +19,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--peer-python", type=Path, help="a Python with Inspect AI; without it, no peer runs")
+    parser.add_argument("--peer-python", type=Path, help="a Python with Inspect AI and bm25s installed")
     parser.add_argument("--only", nargs="+", choices=ROWS, default=list(ROWS), help="the rows to measure")
     parser.add_argument("--corpus", type=Path, help="a folder of text files, in place of the generated ones")
     parser.add_argument("--megabytes", type=int, default=100, help="the size of the generated corpus")

@@ -75,7 +75,7 @@ class Bench:
         self._scale = scale
         self._overrides = overrides
         self._paths = (scratch / str(number) for number in itertools.count())
-        self._address = ""
+        self._address = "http://127.0.0.1"
 
     def scaled(self, count: float) -> int:
         return max(1, round(count * self._scale))
@@ -113,8 +113,10 @@ class Bench:
         ]  # fmt: skip
 
     def peer(self, episodes: int) -> Command:
-        script = Path(__file__).with_name("inspect_peer.py")
-        return [self._peer_python, script, f"{self._address}/v1", episodes, ANSWER, self.new_path()]
+        return self.peer_script("inspect_peer.py", f"{self._address}/v1", episodes, ANSWER, self.new_path())
+
+    def peer_script(self, name: str, *arguments: object) -> Command:
+        return [self._peer_python, Path(__file__).with_name(name), *arguments]
 
     @property
     def sides(self) -> dict[str, Callable[[int], Command]]:

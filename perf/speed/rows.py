@@ -6,10 +6,11 @@ import statistics
 import subprocess
 import sys
 
-from perf.speed.bench import HARNESSGRID, Bench, Cost, cost_of
+from perf.speed.bench import HARNESSGRID, Bench, Command, Cost, cost_of
 
 _LATENCY = {"latency": 2, "sigma": 0.5}
 _MEAN_LATENCY_SECONDS = 2.27
+_QUERY = "excise tax receipts 1953"
 
 
 def throughput(bench: Bench) -> None:
@@ -74,6 +75,18 @@ def capacity(bench: Bench) -> None:
             )
 
 
+def indexing(bench: Bench) -> None:
+    """Each side builds and saves an index, and answers one query."""
+    search = [HARNESSGRID, "search", _QUERY, *bench.ours(1)[2:]]
+    sides: dict[str, Command] = {"harnessgrid": ["env", f"HARNESSGRID_CACHE={bench.new_path()}", *search]}
+    if bench.has_peer:
+        sides["bm25s"] = bench.peer_script("bm25s_peer.py", bench.corpus, bench.new_path(), _QUERY)
+    costs = [cost_of(command) for command in sides.values()]
+    for name, cost in zip(sides, costs, strict=True):
+        print(f"Indexing, {name}: {cost}")
+    _print_ratio(costs)
+
+
 def turns(bench: Bench) -> None:
     harnesses = ("react", "longharness", "longharness_verified")
     for harness, count in itertools.product(harnesses, map(bench.scaled, (50, 200))):
@@ -126,7 +139,7 @@ def commands(bench: Bench) -> None:
         "list": ["list"],
         "plan of 500 cells": ["plan", *grid],
         "run with nothing left to do": finished[1:],
-        "search": ["search", "excise tax receipts 1953", *finished[2:]],
+        "search": ["search", _QUERY, *finished[2:]],
         "show": ["show", store, "0"],
         "report": ["report", store, "--output", bench.new_path().with_suffix(".html")],
         "export": ["export", store, "--output", bench.new_path()],
@@ -162,7 +175,7 @@ def _print_ratio(costs: list[Cost]) -> None:
 
 
 _IN_ORDER = (
-    throughput, latency, tokens, streams, reads, capacity, turns,
+    throughput, latency, tokens, streams, reads, capacity, indexing, turns,
     longhorizon, agent_cli, command, sandbox, commands, memory, store,
 )  # fmt: skip
 ROWS = {row.__name__: row for row in _IN_ORDER}
