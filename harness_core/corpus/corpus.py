@@ -80,6 +80,10 @@ class Corpus:
         kept = list(hits.values())[:top]
         return [*kept[:-1], replace(kept[-1], has_more=True)] if len(hits) > len(kept) else kept
 
+    def passage(self, number: int) -> Passage:
+        """The passage with the `number` of an earlier hit."""
+        return self._passages[number]
+
     def is_quick(self, query: str, document: str | None) -> bool:
         """Whether a search takes about a millisecond, so that handing it to a thread would only slow it."""
         return not document and self._retriever.is_quick(Query(query), self._passages)

@@ -31,6 +31,7 @@ from harness_core.task import Answer, Task, World
 
 if TYPE_CHECKING:
     from harness_core.corpus.corpus import Corpus, Hit
+    from harness_core.corpus.passages import Passage
 
 _PROMPT = Prompt(__file__, "direct.md")
 _GAP = "\n\n[...]\n\n"
@@ -101,11 +102,7 @@ class Direct(Harness):
 
     async def run(self, episode: Episode) -> Answer:
         if episode.corpus:
-            meter = Meter()
-            try:
-                prompt, context = await asyncio.to_thread(self._prompt, episode, meter)
-            finally:
-                episode.charge("retriever", meter.tokens, meter.usd)
+            prompt, context = await self._prompt(episode)
             episode.note("context", **context)
         else:
             task = episode.task
@@ -136,7 +133,7 @@ class Direct(Harness):
             )
         return Room(self.most_tokens, window, self.margin)
 
-    def _prompt(self, episode: Episode, meter: Meter) -> tuple[str, dict[str, Any]]:
+    async def _prompt(self, episode: Episode) -> tuple[str, dict[str, Any]]:
         """The prompt, and for the trace what it holds."""
         corpus, task, room = episode.corpus, episode.task, self._room(episode.backbone)
         assert corpus is not None
@@ -146,8 +143,29 @@ class Direct(Harness):
                 return _PROMPT.render(documents=documents, task=task, about_corpus=about_corpus(episode))
             return template(task.direct_prompt).render(documents=documents, task=task)
 
-        most_bytes = room.tokens * MOST_BYTES_PER_TOKEN
         goes_whole = self._goes_whole(task, episode.backbone)
+        if unsearched := await asyncio.to_thread(self._without_search, corpus, render, room, goes_whole):
+            return unsearched
+
+        async def retrieve() -> tuple[str, dict[str, Any]]:
+            meter = Meter()
+            try:
+                hits = await asyncio.to_thread(_best_passages, corpus, task.question, render, room, meter)
+            finally:
+                episode.charge("retriever", meter.tokens, meter.usd)
+            return f"{len(hits):,} passages", {"passages": [hit.number for hit in hits]}
+
+        # A retriever may cost money or answer differently, so a resumed episode takes the recorded choice.
+        _, chosen = await episode.effect("retrieve", {"query": task.question}, retrieve)
+        passages = list(map(corpus.passage, chosen["passages"]))
+        prompt = await asyncio.to_thread(lambda: render(_by_document(corpus, passages)))
+        places = [[passage.document, passage.start_line, passage.end_line] for passage in passages]
+        return prompt, {"holds": "passages", "hits": places}
+
+    def _without_search(
+        self, corpus: Corpus, render: Render, room: Room, goes_whole: bool
+    ) -> tuple[str, dict[str, Any]] | None:
+        most_bytes = room.tokens * MOST_BYTES_PER_TOKEN
         if goes_whole or sum(map(corpus.size, corpus.names)) <= most_bytes:
             prompt = render([Document(name, corpus.text(name)) for name in corpus.names])
             if goes_whole or room.share(prompt) <= 1:
@@ -159,11 +177,7 @@ class Direct(Harness):
             }
             prompt = render([Document(name, corpus.text(name)) for name in corpus.names if name in ends])
             return _without_middle(prompt, room), {"holds": "both ends"}
-        prompt, hits = _best_passages(corpus, task.question, render, room, meter)
-        return prompt, {
-            "holds": "passages",
-            "hits": [[hit.document, hit.start_line, hit.end_line] for hit in hits],
-        }
+        return None
 
 
 def _first(corpus: Corpus, names: Iterable[str], size: int) -> Iterable[str]:
@@ -185,32 +199,31 @@ def _without_middle(prompt: str, room: Room) -> str:
         tokens = int(min(tokens, count_tokens(kept)) / share)
 
 
-def _best_passages(
-    corpus: Corpus, question: str, render: Render, room: Room, meter: Meter
-) -> tuple[str, list[Hit]]:
-    """They are shown in the order of the corpus."""
-    texts: dict[Hit, str] = {}
+def _best_passages(corpus: Corpus, question: str, render: Render, room: Room, meter: Meter) -> list[Hit]:
+    """As many as fit, best first."""
+    hits: list[Hit] = []
     left = 1 - room.share(render([]))
     for hit in corpus.search(
         question, top=room.tokens // _SHORT_PASSAGE_TOKENS + 1, quotes=False, meter=meter
     ):
-        text = hit.text
-        if (share := room.share(text + _GAP)) <= left:
-            texts[hit] = text
+        if (share := room.share(hit.text + _GAP)) <= left:
+            hits.append(hit)
             left -= share
-        elif texts:
+        elif hits:
             break
 
+    # What the prompt puts around each document was not counted above.
+    while hits and (excess := room.share(render(_by_document(corpus, hits))) - 1) > 0:
+        while excess > 0 and hits:
+            excess -= room.share(hits.pop().text + _GAP)
+    return hits
+
+
+def _by_document(corpus: Corpus, passages: Sequence[Passage]) -> list[Document]:
+    """They are shown in the order of the corpus."""
     places = {name: place for place, name in enumerate(corpus.names)}
-    while True:
-        in_order = sorted(texts, key=lambda hit: (places[hit.document], hit.start_line, hit.offset))
-        by_document = groupby(in_order, lambda hit: hit.document)
-        prompt = render(
-            [Document(name, _GAP.join(map(texts.__getitem__, hits))) for name, hits in by_document]
-        )
-        excess = room.share(prompt) - 1
-        if excess <= 0 or not texts:
-            return prompt, list(texts)
-        # What the prompt puts around each document was not counted above.
-        while excess > 0 and texts:
-            excess -= room.share(texts.popitem()[1] + _GAP)
+    in_order = sorted(passages, key=lambda each: (places[each.document], each.start_line, each.offset))
+    return [
+        Document(name, _GAP.join(passage.text for passage in own))
+        for name, own in groupby(in_order, lambda each: each.document)
+    ]

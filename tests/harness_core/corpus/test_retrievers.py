@@ -9,9 +9,11 @@ from harness_core.corpus.retrievers.bm25.retriever import BM25
 from harness_core.corpus.retrievers.retriever import Retriever
 from harness_core.corpus.source import CorpusSource
 from harness_core.errors import BadInput
+from harness_core.harnesses.direct import Direct
 from tests.support.cli import harnessgrid, run
 from tests.support.corpora import corpus_of, write_files
 from tests.support.endpoint import call, say, tool_names, tool_results
+from tests.support.episodes import backbone_at, journal_events, open_episode
 
 FILES = {"a.txt": "gold and silver\n", "b.txt": "gold bars\n", "c.txt": "only lead\n"}
 BACKWARDS = """
@@ -134,3 +136,24 @@ def test_a_users_retriever_searches_in_the_command_in_episodes_and_in_direct(tmp
     assert "only lead" in direct["messages"][0]["content"]
     [[result]] = filter(None, map(tool_results, endpoint.requests))
     assert result.startswith("c.txt")
+
+
+async def test_a_resumed_direct_episode_does_not_pay_for_its_search_again(tmp_path, endpoint):
+    searches = []
+
+    class Paid(Retriever):
+        def search(self, query, passages):
+            searches.append(query.text)
+            query.meter.charge(10, 0.25)
+            return [passages.at("c.txt" if len(searches) == 1 else "a.txt", 1)]
+
+    files = write_files(tmp_path / "corpus", FILES | {"0.txt": "gold " * 20_000})
+    corpus = Corpus.open(Paid(name="paid").build(CorpusSource.of_files(files)))
+    backbone = backbone_at(endpoint, context_window=8000)
+    endpoint.script = lambda _: say("1")
+    for resume in (False, True):
+        with open_episode(tmp_path, backbone, corpus=corpus, resume=resume) as episode:
+            assert (await Direct(name="direct").run(episode)).text == "1"
+    assert len(searches) == len(endpoint.requests) == 1
+    assert "only lead" in endpoint.requests[0]["messages"][0]["content"]
+    assert sum(event.cost_usd or 0 for event in journal_events(tmp_path) if event.role == "retriever") == 0.25
