@@ -38,7 +38,7 @@ async def run_python(code: str, inputs: dict[str, Any] | None = None) -> tuple[s
     """What the code printed and its last expression's value, and whether it ran without an error."""
     request = json.dumps({"code": code, "inputs": inputs or {}}).encode()
     reply = await asyncio.get_running_loop().run_in_executor(_threads, _ask, request)
-    text, error = reply["text"].strip(), reply["error"]
+    text, error = reply["text"].rstrip().lstrip("\n"), reply["error"]
     if len(text) > _LONGEST_RESULT:
         text = f"{text[:_LONGEST_RESULT]} [cut]"
     if error:

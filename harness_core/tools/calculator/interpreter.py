@@ -86,7 +86,7 @@ class _Interpreter:
             if not hasattr(builtins, name) and not name.startswith("_")
         }
         self._names |= {"Fraction": modules["fractions"].Fraction, "Decimal": modules["decimal"].Decimal}
-        self._names |= {**modules, "__name__": "__main__"}
+        self._names |= {**modules, "__name__": "__main__", "exit": sys.exit, "quit": sys.exit}
         if sys.platform == "linux":
             self._filter = _seccomp_filter()
             self._size = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
@@ -115,6 +115,8 @@ class _Interpreter:
             try:
                 self._run(**json.loads(request))
                 error = ""
+            except SystemExit as raised:
+                error = _described(raised) if raised.code else ""
             except BaseException as raised:
                 error = _described(raised)
             os.write(pipe, f"{error}\0{printed.getvalue()}".encode(errors="replace"))
@@ -140,7 +142,8 @@ class _Interpreter:
             raise OSError(ctypes.get_errno(), "the process cannot be confined")
 
     def _run(self, code: str, inputs: dict[str, Any]) -> None:
-        tree = ast.parse(code.strip(), _FILE_NAME)
+        # Leading blank lines are kept, so that an error names the line that the model wrote.
+        tree = ast.parse(code.lstrip(" \t"), _FILE_NAME)
         self._check_imports(tree)
         names = self._names | inputs
         last = tree.body.pop() if tree.body and isinstance(tree.body[-1], ast.Expr) else None

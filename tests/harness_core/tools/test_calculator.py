@@ -180,3 +180,16 @@ async def test_no_code_runs_where_a_process_cannot_be_confined(tmp_path, monkeyp
     with pytest.raises(Ended, match="cannot confine") as ended:
         await run_python("1")
     assert ended.value.outcome == Outcome.SANDBOX_ERROR
+
+
+@pytest.mark.parametrize(
+    ("code", "result"),
+    [
+        ("print(1)\nexit()\nprint(2)", ("1", True)),
+        ("raise SystemExit('no data')", ("Error: SystemExit: no data (line 1)", False)),
+        ("print(f'{5:3}')\nprint(f'{123:3}')", ("  5\n123", True)),
+        ("\n\nunknown", ("Error: NameError: name 'unknown' is not defined (line 3)", False)),
+    ],
+)
+async def test_exits_alignment_and_line_numbers_are_as_in_a_script(code, result):
+    assert await run_python(code) == result
