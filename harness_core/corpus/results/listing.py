@@ -2,7 +2,7 @@
 
 from harness_core.corpus.passages import Passage, Passages
 from harness_core.corpus.reading import unprinted_year
-from harness_core.corpus.results.prints import figures_of
+from harness_core.corpus.results.prints import figures_of, has_changed
 from harness_core.corpus.results.snippets import short_header, short_line, short_row, title_forms
 from harness_core.corpus.retrievers.bm25.index import Bounds
 from harness_core.corpus.retrievers.bm25.matching import Line, Matcher, Repeats, Wanted
@@ -95,7 +95,7 @@ class Listing:
             return "This is the row's last print." if last.is_certain else ""
         document = self._index.bounds(last.row.passage).document
         place = f"{self._index.names[document]} line {last.row.line - self._index.first_lines[document] + 1}"
-        if last.row.figures == figures_of(line.text):
+        if not has_changed(line.text, last.row.text):
             return f"Last print: {place}, unchanged."
         if not self._is_new((last.row.line,)):
             return f"Last print: {place}, changed as shown above."

@@ -2,15 +2,15 @@
 
 import math
 import re
+from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import lru_cache
-from itertools import chain, groupby
+from collections.abc import Iterable, Iterator
+from functools import cached_property, lru_cache
+from itertools import groupby
 from typing import NamedTuple
 
 from harness_core.corpus.retrievers.bm25.index import Bounds, Index
-from harness_core.corpus.retrievers.bm25.periods import PER_YEAR, WHOLE_YEAR, periods_in
+from harness_core.corpus.retrievers.bm25.periods import PER_YEAR, WHOLE_YEAR, periods_in, series_of_name
 from harness_core.corpus.retrievers.bm25.postings import Postings
 from harness_core.corpus.retrievers.bm25.terms import Dated, number_key
 
@@ -19,9 +19,12 @@ _NUMBER = re.compile(r"(-?[0-9]+(?:\.[0-9]*[1-9])?)0*")
 _NOISE = re.compile(r"\.0+(?![0-9])|\$ ?| [0-9]{1,2}/(?= )")
 _MINUS = re.compile("[(\u2013\u2212]")
 _LONGEST_ROW = 2000
-# How many further documents are searched for a print, beside those that hold a near-copy of the table.
+# How many further issues are searched for a print, beside those that hold a near-copy of the table.
 _NEXT_DOCUMENTS = 4
 _LETTERS = re.compile(r"[^\W\d_]{2,}")
+_MISSING = frozenset({"nan", "na"})
+# Such a row is about another stretch of time in each issue.
+_RUNNING_TOTAL = re.compile(r"to.date|\bytd\b|cumulative", re.IGNORECASE)
 # A figure with fewer digits recurs by chance.
 _TELLING_DIGITS = 3
 # How many of a row's figures are looked up, and how many of the passages that hold them are read.
@@ -30,24 +33,28 @@ _MOST_LOOKED_UP, _MOST_SEARCHED = 8, 4
 _LEAST_SHARED = 2
 
 
-@dataclass
 class Row:
-    passage: int
-    # From 0 in the whole text.
-    line: int
-    text: str
+    """Most rows are only compared as text, so their figures are read when they are first needed."""
 
-    @property
-    def cells(self) -> str:
-        return self.text.partition(" | ")[2]
+    __slots__ = ("_telling", "cells", "line", "passage", "text")
+
+    def __init__(self, passage: int, line: int, text: str) -> None:
+        self.passage = passage
+        # From 0 in the whole text.
+        self.line = line
+        self.text = text
+        self.cells = text.partition(" | ")[2]
+        self._telling: set[str] | None = None
 
     @property
     def figures(self) -> tuple[str, ...]:
-        return figures_of(self.text)
+        return _figures(self.cells)
 
     @property
     def telling(self) -> set[str]:
-        return {figure for figure in self.figures if len(figure) >= _TELLING_DIGITS}
+        if self._telling is None:
+            self._telling = {figure for figure in self.figures if len(figure) >= _TELLING_DIGITS}
+        return self._telling
 
     @property
     def label(self) -> list[str]:
@@ -57,13 +64,32 @@ class Row:
 
 class LastPrint(NamedTuple):
     row: Row
-    # Whether the table was seen to go on without the row, or no later document exists.
+    # Whether a later print was found, or the row is known to have none.
     is_certain: bool
 
 
 def figures_of(row: str) -> tuple[str, ...]:
     """The numbers after the label, without marks, footnote signs, commas or final zeros of a fraction."""
     return _figures(row[:_LONGEST_ROW].partition(" | ")[2].rstrip())
+
+
+def has_changed(row: str, later: str) -> bool:
+    """Rows of equal length are compared cell by cell, so another word is a change too.
+
+    Empty cells are passed over, since a scan often puts them in the wrong column.
+    """
+    own, other = (text[:_LONGEST_ROW].strip("| \r").split("|")[1:] for text in (row, later))
+    if own == other or len(own) != len(other):
+        return figures_of(row) != figures_of(later)
+    return list(filter(None, map(_meaning, own))) != list(filter(None, map(_meaning, other)))
+
+
+def _meaning(cell: str) -> tuple[str, ...]:
+    """Its figures and words. All signs for a missing figure, such as "-", "n.a." and "nan", are alike."""
+    return (
+        *_figures(f"{cell} "),
+        *(word for word in _LETTERS.findall(cell.casefold()) if word not in _MISSING),
+    )
 
 
 @lru_cache(maxsize=4096)
@@ -74,7 +100,12 @@ def _figures(cells: str) -> tuple[str, ...]:
         plain = _NOISE.sub("", plain)
     if "(" in plain or not plain.isascii():
         plain = _MINUS.sub("-", plain)
-    return tuple(figure for figure, _ in groupby(_NUMBER.findall(plain)))
+    return tuple([figure for figure, _ in groupby(_NUMBER.findall(plain))])
+
+
+@lru_cache(maxsize=4096)
+def _key_of(figure: str) -> int:
+    return number_key(figure.lstrip("-"))
 
 
 class Prints:
@@ -82,8 +113,20 @@ class Prints:
         self._index = index
         self._postings = postings
         self.last = lru_cache(maxsize=1 << 14)(self._follow)
+        # The prints of a row lead to each other, so one search often takes the same step twice.
+        self._next = lru_cache(maxsize=4096)(self._next_print)
+        self.row = lru_cache(maxsize=4096)(self._read_row)
 
-    def row(self, passage: int, line: int) -> Row:
+    @cached_property
+    def _issues(self) -> list[list[int]]:
+        """For each document, those whose names differ from its name only in the date, itself among them."""
+        by_series: dict[tuple[str, ...], list[int]] = {}
+        issues = [by_series.setdefault(series_of_name(name), []) for name in self._index.names]
+        for document, own in enumerate(issues):
+            own.append(document)
+        return issues
+
+    def _read_row(self, passage: int, line: int) -> Row:
         starts = self._index.arrays.line_starts
         text = self._index.decoded(
             starts.item(line), min(starts.item(line + 1), starts.item(line) + _LONGEST_ROW)
@@ -93,18 +136,27 @@ class Prints:
     def _follow(self, passage: int, line: int) -> LastPrint | None:
         """`None` where no order of prints is known, or the row has nothing to be known by."""
         index, row = self._index, self.row(passage, line)
-        document, period = index.bounds(passage).document, index.arrays.line_periods.item(line)
-        if not (index.arrays.document_dates.item(document) and row.figures and (period or row.telling)):
+        if not (index.arrays.document_dates.item(self._document(passage)) and row.figures):
             return None
-        while later := self._later_print(row):
+        while later := self._next(row.passage, row.line):
             if self._is_another_snapshot(row, later):
                 return LastPrint(row, is_certain=False)
             row = later
-        document = index.bounds(row.passage).document
-        is_newest = index.newest_of_series[index.series[document]] == document
-        return LastPrint(
-            row, is_newest or any(copy > row.passage for copy in index.reprints(row.passage)[-1:])
-        )
+        # Only the row that was asked for is ever called the last with no place given.
+        return LastPrint(row, row.line != line or self._is_surely_last(row))
+
+    def _is_surely_last(self, row: Row) -> bool:
+        """Whether no later document can hold it, or the table was seen to go on without it."""
+        index, document = self._index, self._document(row.passage)
+        issues = self._issues[document]
+        copies = [copy for copy in index.reprints(row.passage) if copy > row.passage]
+        if document == issues[-1]:
+            # A name such as report_1991_corrected.md is of no series, but its document may revise this one.
+            return not copies and (len(issues) > 1 or document == len(index.names) - 1)
+        copies = self._of_series(copies, document)
+        if not copies or index.arrays.line_periods.item(row.line):
+            return bool(copies)
+        return bool(row.telling) and not self._labelled(row, min(copies))
 
     def _is_another_snapshot(self, row: Row, later: Row) -> bool:
         """Holdings "as of June 30" are not revised by those as of July 31, however alike the two tables are.
@@ -121,41 +173,60 @@ class Prints:
             return False
         return periods_in(index.head(own)) != periods_in(index.head(other))
 
-    def _later_print(self, row: Row) -> Row | None:
-        """The latest that is linked to it: by its table and period, or else by its figures."""
-        index, heads = self._index, self._index.arrays.heads
-        own, period = index.bounds(row.passage), index.arrays.line_periods.item(row.line)
-        first = index.first_passages[own.document + 1]
-        reach = index.first_passages[min(own.document + 1 + _NEXT_DOCUMENTS, len(index.names))]
-        copies = {copy for copy in index.reprints(row.passage) if copy >= first}
+    def _next_print(self, passage: int, line: int) -> Row | None:
+        """The latest that is linked to it: by its table and period, or else by its figures or its label."""
+        index, heads, row = self._index, self._index.arrays.heads, self.row(passage, line)
+        own, period = index.bounds(passage), index.arrays.line_periods.item(line)
+        issues = self._issues[own.document]
+        after = bisect_right(issues, own.document)
+        if not (next_issues := issues[after : after + _NEXT_DOCUMENTS]):
+            return None
+        first, reach = index.first_passages[next_issues[0]], index.first_passages[next_issues[-1] + 1]
+        copies = set(
+            self._of_series((copy for copy in index.reprints(passage) if copy >= first), own.document)
+        )
         end = max(reach, max(copies, default=0) + 1)
         if period:
-            later = self._postings.holding_within(period + Dated.ROW, first, end)
-            linked = copies.intersection(later.tolist())
+            later = self._of_series(
+                self._postings.holding_within(period + Dated.ROW, first, end), own.document
+            )
+            linked = copies.intersection(later)
             # A revision can leave two prints of a short table with no row in common.
             if not linked and own.title_end:
-                linked.update(later[heads[later] == heads[row.passage]].tolist())
-            for passage, bounds in self._latest_first(linked, own.document):
-                if found := self._by_period(row, period, passage, bounds):
+                head = heads.item(passage)
+                linked.update(each for each in later if heads.item(each) == head)
+            for other, bounds in self._latest_first(linked):
+                if found := self._by_period(row, period, other, bounds):
                     return found
             if not linked and copies and min(copies) < reach and self._has_moved_on(min(copies), period):
                 return None
             end = reach
+        elif found := self._by_label(row, copies):
+            return found
         # A later print may have a garbled label, or stand in a table that was rearranged.
-        sought = sorted(row.telling, key=lambda figure: (-len(figure), figure))[:_MOST_LOOKED_UP]
-        keys = (number_key(figure.lstrip("-")) for figure in sought)
-        held = Counter(
-            chain.from_iterable(self._postings.holding_within(key, first, end).tolist() for key in keys)
-        )
-        alike = {
-            passage
-            for passage, count in held.most_common(_MOST_SEARCHED)
-            if count >= _LEAST_SHARED or passage in copies
-        }
-        for passage, bounds in self._latest_first(alike, own.document):
-            if found := self._by_figures(row, sought, passage, bounds, is_copy=passage in copies):
+        sought = sorted(sorted(row.telling), key=len, reverse=True)[:_MOST_LOOKED_UP]
+        if len(sought) < _LEAST_SHARED and not copies:
+            return None
+        holders: list[int] = []
+        for figure in sought:
+            holders += self._postings.holding_within(_key_of(figure), first, end)
+        counts = Counter(self._of_series(holders, own.document))
+        most_held = sorted(counts, key=counts.__getitem__, reverse=True)[:_MOST_SEARCHED]
+        alike = {other for other in most_held if counts[other] >= _LEAST_SHARED or other in copies}
+        for other, bounds in self._latest_first(alike):
+            if found := self._by_figures(row, sought, other, bounds, is_copy=other in copies):
                 return found
         return None
+
+    def _document(self, passage: int) -> int:
+        return bisect_right(self._index.first_passages, passage) - 1
+
+    def _of_series(self, passages: Iterable[int], document: int) -> list[int]:
+        """Those in issues of the same periodical as the document."""
+        issues = self._issues[document]
+        if len(issues) == len(self._issues):
+            return list(passages)
+        return [passage for passage in passages if self._issues[self._document(passage)] is issues]
 
     def _has_moved_on(self, passage: int, period: int) -> bool:
         """Whether it is the start of a table whose rows are all dated, and later than the period."""
@@ -166,13 +237,40 @@ class Prints:
         is_start = bounds.start <= bounds.header_start
         return is_start and len(periods) == arrays.row_counts.item(passage) and min(alike, default=0) > period
 
-    def _latest_first(self, passages: set[int], document: int) -> Iterator[tuple[int, Bounds]]:
-        """Those that are tables of the same periodical as the document."""
-        series = self._index.series
+    def _latest_first(self, passages: set[int]) -> Iterator[tuple[int, Bounds]]:
+        """Those that are tables."""
         for passage in sorted(passages, reverse=True):
-            bounds = self._index.bounds(passage)
-            if bounds.header_end and series[bounds.document] == series[document]:
+            if (bounds := self._index.bounds(passage)).header_end:
                 yield passage, bounds
+
+    def _by_label(self, row: Row, copies: set[int]) -> Row | None:
+        """Under the same title and header, the only row with its label, even if all its figures are new."""
+        index, heads = self._index, self._index.arrays.heads
+        head = heads.item(row.passage)
+        alike = [copy for copy in copies if heads.item(copy) == head]
+        if not alike or _RUNNING_TOTAL.search(row.text) or len(self._labelled(row, row.passage)) != 1:
+            return None
+        # The total of a table whose months move on is another total in each issue.
+        own = index.bounds(row.passage)
+        if index.arrays.line_periods[own.first_line : own.last_line + 1].any():
+            return None
+        for copy in sorted(alike, reverse=True):
+            if len(lines := self._labelled(row, copy)) == 1 and self._is_only_table(copy):
+                return self.row(copy, lines[0])
+        return None
+
+    def _labelled(self, row: Row, passage: int) -> list[int]:
+        """The lines of the passage that have the row's label."""
+        bounds = self._index.bounds(passage)
+        text, start = (
+            self._index.text[bounds.start : bounds.end],
+            f"{row.text.partition(' | ')[0]} | ".encode(),
+        )
+        if start not in text:
+            return []
+        return [
+            line for line, own in enumerate(text.split(b"\n"), bounds.first_line) if own.startswith(start)
+        ]
 
     def _by_period(self, row: Row, period: int, passage: int, bounds: Bounds) -> Row | None:
         """A table in sections has several rows of one period, and then their figures must decide."""
@@ -195,14 +293,19 @@ class Prints:
         """A row with much the same figures or, in a near-copy, with the same label and some of them."""
         periods, telling = self._index.arrays.line_periods, row.telling
         text = self._index.text[bounds.start : bounds.end].replace(b",", b"")
-        places = (text.find(figure.lstrip("-").encode()) for figure in sought)
-        lines = Counter(bounds.first_line + text.count(b"\n", 0, place) for place in places if place >= 0)
-        for line, _ in lines.most_common(2):
+        lines: dict[int, int] = {}
+        for figure in sought:
+            if (place := text.find(figure.lstrip("-").encode())) >= 0:
+                line = bounds.first_line + text.count(b"\n", 0, place)
+                lines[line] = lines.get(line, 0) + 1
+        for line in sorted(lines, key=lines.__getitem__, reverse=True)[:2]:
             # December's figures are often the year's too, so a row of another period is never a print.
             if periods[line] and periods[row.line] and periods[line] != periods[row.line]:
                 continue
             other = self.row(passage, line)
-            shared, has_label = len(telling & other.telling), row.label == other.label
+            if not (shared := len(telling & other.telling)):
+                continue
+            has_label = row.label == other.label
             if is_copy and has_label and shared > len(telling) / 3:
                 return other
             is_related = is_copy or has_label or (periods[line] and periods[row.line])
@@ -223,11 +326,27 @@ class Prints:
             first -= 1
         while last + 1 < len(header_starts) and header_starts[last + 1] == own.header_start:
             last += 1
-        return len(self._lines_of(period, index.bounds(first).first_line, index.bounds(last).last_line)) == 1
+        lines = self._lines_of(period, index.bounds(first).first_line, index.bounds(last).last_line)
+        return len(lines) == 1 and self._is_only_table(passage, period)
+
+    def _is_only_table(self, passage: int, period: int = 0) -> bool:
+        """Whether no other table of its document has the same title and header, and a row of the period."""
+        index, document = self._index, self._document(passage)
+        first, end = index.first_passages[document : document + 2]
+        alike = (index.arrays.heads[first:end] == index.arrays.heads.item(passage)).nonzero()[0] + first
+        tables = {
+            bounds.header_start
+            for bounds in map(index.bounds, alike.tolist())
+            if not period or self._lines_of(period, bounds.first_line, bounds.last_line)
+        }
+        return len(tables) == 1
 
 
 def _are_near(figures: set[str], others: set[str]) -> bool:
     """Whether most of both rows' figures are equal, or differ no more than a small revision makes them."""
     values = list(map(float, others))
-    near = sum(any(math.isclose(own, value, rel_tol=0.01) for value in values) for own in map(float, figures))
+    near = len(figures & others) + sum(
+        any(math.isclose(own, value, rel_tol=0.01) for value in values)
+        for own in map(float, figures - others)
+    )
     return near > max(len(figures), len(others)) * 2 / 3

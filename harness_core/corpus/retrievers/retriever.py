@@ -17,7 +17,7 @@ from harness_core.settings import Component
 
 DEFAULT_HITS = 10
 # Raise it with any change in how text is indexed, or in what search and read return.
-_BEHAVIOUR_VERSION = 11
+_BEHAVIOUR_VERSION = 12
 
 
 @dataclass(frozen=True)

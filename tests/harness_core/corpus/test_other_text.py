@@ -2,6 +2,7 @@
 
 import pytest
 
+from harness_core.corpus.retrievers.bm25.periods import period_name, periods_in
 from tests.support.corpora import corpus_of
 
 WORDS = {
@@ -74,3 +75,24 @@ def test_an_untitled_list_of_page_numbers_is_a_table_of_contents(tmp_path):
     table = "Table 1. Goods\n| Goods | Tonnes |\n| --- | --- |\n| Wool exports | 4095 |\n"
     hits = corpus_of(tmp_path, {"a.txt": contents, "b.txt": table}).search("wool exports")
     assert [hit.document for hit in hits] == ["b.txt", "a.txt"]
+
+
+@pytest.mark.parametrize(
+    ("query", "periods"),
+    [
+        ("From 2010 to 2020, inclusive growth rose", "2010, 2020"),
+        ("From 2010 to 2012 inclusive, what was the mean?", "2010, 2011, 2012"),
+        ("The mean for 2010 to 2012 inclusive of refunds", "2010, 2011, 2012"),
+        ("What may 2023 bring?", "2023"),
+        ("reserve assets may 1980", "May 1980"),
+        ("Who will march to 1600 Pennsylvania Avenue in 2020?", "2020"),
+        ("as of March 31st, 2020", "March 2020"),
+        ("the June Bulletin of 1968", "June 1968"),
+        ("the fiscal 2008-09 budget", "2008"),
+        ("the 2010-11 season", "2010"),
+        ("imports 2008-09", "September 2008"),
+        ("a dividend of $2000 in March 2021", "March 2021"),
+    ],
+)
+def test_only_dates_are_read_as_dates(query, periods):
+    assert ", ".join(map(period_name, periods_in(query))) == periods

@@ -5,7 +5,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, Self
 
@@ -13,7 +13,7 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from harness_core.corpus.retrievers.bm25.periods import period_name, without_dates
+from harness_core.corpus.retrievers.bm25.periods import period_name
 
 Numbers = NDArray[Any]
 
@@ -93,6 +93,8 @@ class Index:
         self.arrays = Arrays.load(folder)
         self.first_lines: list[int] = self.arrays.document_line_starts.tolist()
         self.first_passages: list[int] = self.arrays.document_passage_starts.tolist()
+        # One search asks for the same few passages many times.
+        self.bounds = lru_cache(maxsize=4096)(self._read_bounds)
         with (folder / TEXT_FILE).open("rb") as file:
             self.text = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
@@ -108,17 +110,7 @@ class Index:
         dated = f" Their names date them from {first} to {last}." if is_dated else ""
         return f"There are {len(names):,} documents, {named}.{dated}"
 
-    @cached_property
-    def series(self) -> list[int]:
-        """For each document, a number that it shares with those whose names differ only in the date."""
-        numbers: dict[str, int] = {}
-        return [numbers.setdefault(without_dates(name), len(numbers)) for name in self.names]
-
-    @cached_property
-    def newest_of_series(self) -> dict[int, int]:
-        return {series: document for document, series in enumerate(self.series)}
-
-    def bounds(self, number: int) -> Bounds:
+    def _read_bounds(self, number: int) -> Bounds:
         return Bounds._make(self.arrays.passages[number].tolist())
 
     def reprints(self, passage: int) -> list[int]:

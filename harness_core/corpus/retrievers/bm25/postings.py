@@ -1,5 +1,6 @@
 """Looks up the passages that hold a term, with its BM25 score in each."""
 
+from bisect import bisect_left
 from collections.abc import Iterable
 from functools import lru_cache
 
@@ -14,17 +15,18 @@ from harness_core.corpus.retrievers.bm25.index import Arrays, Numbers
 class Postings:
     def __init__(self, arrays: Arrays) -> None:
         self._arrays = arrays
+        # For a few look-ups, a memoryview is several times quicker than NumPy.
+        self._holders = arrays.posting_passages.data
         self._place = lru_cache(maxsize=1 << 14)(self._find)
 
     def holding(self, key: int) -> Numbers:
         """In ascending order."""
         return self._arrays.posting_passages[self._place(key)]
 
-    def holding_within(self, key: int, first: int, end: int) -> Numbers:
-        holders = self.holding(key)
-        # With bounds of another type, NumPy would first convert the whole list.
-        low, high = holders.searchsorted(np.array([first, end], holders.dtype)).tolist()
-        return holders[low:high]
+    def holding_within(self, key: int, first: int, end: int) -> list[int]:
+        place, holders = self._place(key), self._holders
+        low = bisect_left(holders, first, place.start, place.stop)
+        return holders[low : bisect_left(holders, end, low, place.stop)].tolist()
 
     def holding_any(self, keys: Iterable[int]) -> Numbers:
         """The passages that hold each key, one list after another."""
@@ -40,5 +42,5 @@ class Postings:
         keys, starts = self._arrays.keys, self._arrays.posting_starts
         column = int(keys.searchsorted(key))
         if column == len(keys) or keys.item(column) != key:
-            return slice(0)
+            return slice(0, 0)
         return slice(starts.item(column), starts.item(column + 1))

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from harness_core.corpus.retrievers.bm25.index import Index, Numbers
-from harness_core.corpus.retrievers.bm25.periods import PER_YEAR
+from harness_core.corpus.retrievers.bm25.periods import PER_YEAR, words_of_name
 from harness_core.corpus.retrievers.bm25.postings import Postings
 from harness_core.corpus.retrievers.bm25.query import ParsedQuery
 from harness_core.corpus.retrievers.bm25.terms import MONTH_NUMBERS, terms_of
@@ -61,7 +61,7 @@ class Subjects:
         ends = np.minimum(arrays.passages[:, 0].searchsorted(opening_ends), self._starts[1:])
         self._opening_ends = ends.astype(self._starts.dtype)
         # The issues of one periodical differ in their dates, and their openings are tables of contents.
-        is_periodical = arrays.document_dates.all() and not any(index.series)
+        is_periodical = arrays.document_dates.all() and len(set(map(words_of_name, index.names))) == 1
         self._is_one_subject = index.is_plain or is_periodical or len(index.names) == 1
         self._sizes = np.diff(self._starts)
         self._naming = lru_cache(maxsize=4096)(self._find_naming)
