@@ -19,7 +19,7 @@ def with_departures(cell: StoredCell, task_ids: pa.ChunkedArray, reasons: pa.Chu
     for task, reason in zip(*(each.filter(departs).to_pylist() for each in (task_ids, reasons)), strict=True):
         tasks[reason.removeprefix(UNOFFICIAL).partition(";")[0]].add(task)
     marks = [f"{departure}, for {_named(sorted(names))}" for departure, names in tasks.items()]
-    return replace(cell, unofficial=[*cell.unofficial, *marks]) if marks else cell
+    return replace(cell, unofficial=list(dict.fromkeys(cell.unofficial + marks))) if marks else cell
 
 
 def _named(tasks: list[str]) -> str:
