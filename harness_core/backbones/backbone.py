@@ -56,7 +56,8 @@ class Backbone(Component):
     # How it names a place on a screen, and the most pictures that one request of a tool loop holds.
     coordinates: Literal["pixels", "thousandths"] = "pixels"
     most_images: PositiveInt = 12
-    # For a very small model: harnesses say what to call next, and do not offer several calls in one reply.
+    # For a very small model: harnesses say what to call next, name no document unasked,
+    # and do not offer several calls in one reply.
     hints: bool = False
 
     # Where these are not given, they come from LiteLLM's table.

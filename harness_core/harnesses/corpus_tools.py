@@ -39,7 +39,11 @@ class Calculate(Arguments):
 
 def about_corpus(episode: Episode) -> str:
     """What every harness says about the documents, so that none knows more than another."""
-    return f"{episode.corpus.summary} {episode.task.corpus_note}".strip() if episode.corpus else ""
+    if not episode.corpus:
+        return ""
+    # A very small model takes the first name that it sees for the document to search.
+    summary = "" if episode.backbone.hints else episode.corpus.summary
+    return f"{summary} {episode.task.corpus_note}".strip()
 
 
 async def search(episode: Episode, arguments: Search) -> str:

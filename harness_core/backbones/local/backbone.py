@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import NonNegativeFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
 
 from harness_core.backbones.backbone import Backbone, Connection
 from harness_core.backbones.prices import Price
@@ -36,6 +36,8 @@ class Local(Backbone):
     context_window: PositiveInt = 8192
     price: Price = Price(input=0, output=0)
     vision: bool = False
+    # A sweep's configuration spells out each default, so this one must stand for "not chosen".
+    hints: bool = Field(None)  # type: ignore[assignment]
     # A server that has died will not be back.
     tries: PositiveInt = 2
     outage_seconds: NonNegativeFloat = 0
@@ -43,7 +45,9 @@ class Local(Backbone):
     @model_validator(mode="before")
     @classmethod
     def _hints_for_the_default_model(cls, given: Any) -> Any:
-        return {"hints": not given.get("gguf"), **given} if isinstance(given, dict) else given
+        if isinstance(given, dict) and given.get("hints") is None:
+            return given | {"hints": not given.get("gguf")}
+        return given
 
     @model_validator(mode="after")
     def _is_embedded(self) -> Self:

@@ -1,6 +1,8 @@
 import pytest
 
 from harness_core.backbones.local.backbone import Local
+from runner.config.source import ConfigSource
+from runner.planning.grid import compose_grid
 from tests.support.cli import run
 from tests.support.endpoint import call, say, tool_names, tool_results
 
@@ -35,9 +37,19 @@ def test_help_for_a_tiny_model_is_a_setting(tmp_path, endpoint, hints):
     text, _ = requests_of(tmp_path, endpoint, "harness=longharness", *["backbone.hints=true"] * hints)[-1]
     assert ("Call read on a search hit" in text) == hints
     assert ("several tool calls" in text) != hints
+    assert ("There are 12 documents" in text) != hints
+    assert "may revise" in text
 
 
 def test_only_the_default_embedded_model_gets_hints_unasked():
     assert Local(name="local").hints
     assert not Local(name="local", hints=False).hints
     assert not Local(name="local", gguf="model.gguf").hints
+
+
+@pytest.mark.parametrize(
+    ("overrides", "hints"),
+    [((), True), (("backbone.hints=false",), False), (("backbone.gguf=a.gguf",), False)],
+)
+def test_a_sweep_gives_hints_to_the_default_embedded_model(overrides, hints):
+    assert {cell.backbone.hints for cell in compose_grid(ConfigSource(overrides)).cells} == {hints}
