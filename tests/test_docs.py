@@ -85,7 +85,7 @@ class Reader:
     def save_examples(self, page):
         for path, text in manual.example_files(page).items():
             save(path, text)
-            if path.startswith(("mine/", "my_conf/")):
+            if path.startswith("mine/"):
                 save(Path("stand_ins", *Path(path).parts[1:]), LOOPBACK_URL.sub(self.url, text))
 
     def harnessgrid(self, name, *rest):

@@ -147,7 +147,7 @@ def _cause(error: BaseException) -> str:
         refusal = refusal.__cause__
     response = getattr(refusal, "response", None)
     if response is None or response.status_code not in (401, 403):
-        return f"{error}\nCheck the connection, and try again."
+        return f"{error}\nCheck the connection, and try again. A gated data set also needs HF_TOKEN."
     said = response.headers.get("X-Error-Message", "")
     if response.status_code == 401:
         return f"the Hub does not accept HF_TOKEN ({said or 401}). Make a new token, or unset it."

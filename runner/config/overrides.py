@@ -4,6 +4,7 @@ import itertools
 import re
 import shlex
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -51,7 +52,8 @@ def parse_override(text: str, source: ConfigSource) -> Axis:
         group = options_of or key
         if group not in GROUPS:
             raise BadInput(f"glob() sweeps the options of a config group, and '{key}' is not one.")
-        values = value.filter(list(source.options(GROUPS[group])))
+        options = source.options(GROUPS[group])
+        values = [name for name in value.filter(list(options)) if _can_run(options[name], key, source)]
     elif override.is_discrete_sweep():
         try:
             values = [_plain(item) for item in itertools.islice(override.sweep_iterator(), MOST_CELLS + 1)]
@@ -66,6 +68,13 @@ def parse_override(text: str, source: ConfigSource) -> Axis:
     if not values:
         raise BadInput(f"'{text}' matches nothing.")
     return Axis(key, tuple(values), options_of)
+
+
+def _can_run(option: Path, group: str, source: ConfigSource) -> bool:
+    """A glob passes over an option such as `command` unless the values that it needs are given."""
+    needed = re.findall(r"^(\w+): \?\?\?$", option.read_text("utf-8-sig", "replace"), re.MULTILINE)
+    given = {*source.values, *(text.partition("=")[0].lstrip("+") for text in source.overrides)}
+    return all(f"{group}.{name}" in given for name in needed)
 
 
 def _parse(key: str, raw: str) -> Override:
