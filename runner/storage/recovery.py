@@ -26,12 +26,9 @@ class Recovery:
         """Returns the repairs. `will_add` says whether the command may add rows to this shelf."""
         shelf = self.shelf
         shelf.journals.mkdir(parents=True, exist_ok=True)
-        if (shelf.store.folder / shelf.rows_name).exists():
-            self._rebuild_rows()
-        elif will_add:
-            self._start_afresh()
-        else:
-            return []
+        if not (will_add or (shelf.store.folder / shelf.rows_name).exists()):
+            return []  # If the folder is only away, a new one would be in the way of its return.
+        self._rebuild_rows()
         self._displace_duplicates()
         rows = read_files(shelf.unfinished_files(shelf.rows_name), shelf.rows_name)
         shelf.unfinished = {row[shelf.id_column]: row for row in rows.to_pylist()}
@@ -49,18 +46,6 @@ class Recovery:
         for path in self._parts_without_rows():
             write_rows(shelf.store.folder, shelf.rows_name, path.stem, self._rows_of(path))
             self.repairs.append(f"Rebuilt {shelf.rows_name}/{path.name} from {shelf.events_name}/.")
-
-    def _start_afresh(self) -> None:
-        """Whoever deletes the whole folder of rows wants the work done again."""
-        shelf = self.shelf
-        if parts := self._parts_without_rows():
-            self.repairs.append(
-                f"The store has no {shelf.rows_name}/ folder, so that work is done again. The earlier traces "
-                f"are kept in {DISPLACED}/, and what they cost still counts against max_cost_usd."
-            )
-        for path in parts:
-            shelf.keep_displaced(shelf.rows_name, self._rows_of(path))
-            shelf.displace(shelf.events_name, path)
 
     def _displace_duplicates(self) -> None:
         shelf = self.shelf

@@ -17,6 +17,7 @@ from harness_core.trace.events import Event, Kind
 from harness_core.trace.journal import Journal
 from harness_core.trace.lost_calls import settlements
 from harness_core.trace.summary import charged_usd, episode_row, event_rows, spend
+from runner.storage.artifacts import keep_originals
 from runner.storage.files import new_part, replace_files, replacing, write_rows
 
 _UNFINISHED = "unfinished"
@@ -38,6 +39,8 @@ class Shelf:
     id_column: str
     summarise: Callable[[list[Event]], Row]
     is_finished: Callable[[Row], bool]
+    # Saves what else belongs to finished jobs, before their rows are written.
+    keep_files: Callable[[Store, Iterable[Row]], None] = lambda store, rows: None
     unfinished: dict[str, Row] = field(default_factory=dict)
 
     @property
@@ -110,6 +113,7 @@ class Shelf:
             old_files = self.unfinished_files(self.rows_name)
             replace_files(folder, self.rows_name, old_files, list(self.unfinished.values()), _UNFINISHED)
         if finished:
+            self.keep_files(self.store, finished.values())
             part = new_part()
             events = [row for job_id in finished for row in event_rows(job_id, batch[job_id])]
             write_rows(folder, self.events_name, part, events)
@@ -177,9 +181,10 @@ def as_journal(trace: pa.Table) -> list[Event]:
 
 
 def episode_shelf(store: Store) -> Shelf:
-    return Shelf(
-        store, "episodes", "events", "episode_id", episode_row, lambda row: row["outcome"] in FINAL_OUTCOMES
-    )
+    def is_finished(row: Row) -> bool:
+        return row["outcome"] in FINAL_OUTCOMES
+
+    return Shelf(store, "episodes", "events", "episode_id", episode_row, is_finished, keep_originals)
 
 
 def grade_shelf(store: Store) -> Shelf:

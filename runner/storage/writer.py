@@ -26,6 +26,7 @@ from runner.bundling.recording import SourceKeeper, versions
 from runner.cli.progress import say
 from runner.config.stored import stored
 from runner.planning.plan import LoadedBenchmark, Plan, PlannedCell
+from runner.storage.artifacts import restore_artifacts
 from runner.storage.files import DRAFTS, new_part, replace_files, replacing, write_rows
 from runner.storage.indexing_costs import indexing_spend
 from runner.storage.migration import migrate
@@ -158,6 +159,8 @@ def writing(folder: Path, runs_episodes: bool = False) -> Iterator[StoreWriter]:
             for repair in Recovery(shelf).run(will_add):
                 say(repair)
         writer.displace_stale_grades()
+        if restored := restore_artifacts(writer.store):
+            say(f"Restored {restored:,} folders of artifacts/ that another run had written into.")
         yield writer
 
 

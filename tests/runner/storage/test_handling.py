@@ -9,6 +9,7 @@ from datetime import datetime, timedelta
 import pyarrow.parquet as pq
 import pytest
 
+from evaluators.benchmarks.benchmark import Benchmark, Collected
 from evaluators.store import Store
 from evaluators.traces import read_traces
 from runner.cli.main import main
@@ -52,27 +53,44 @@ def test_score_deletes_no_trace_while_its_rows_are_away(cli, sweep, store, tmp_p
     assert scores(store) == {"react": (0.75, 4)}
 
 
-def test_a_lost_part_of_episodes_is_rebuilt_and_not_paid_for_again(sweep, store, endpoint):
+@pytest.mark.parametrize("pattern", ["episodes", "episodes/*"])
+def test_lost_episodes_are_rebuilt_and_not_paid_for_again(sweep, store, tmp_path, endpoint, pattern):
     sweep(*PRICED)
     before = rows(store)
-    next(store.glob("episodes/*")).unlink()
+    next(store.glob(pattern)).rename(tmp_path / "lost")
     assert "Rebuilt episodes/part-" in sweep(*PRICED).err
     assert (rows(store), endpoint.replies) == (before, 16)
 
 
-@pytest.mark.parametrize("deleted", [["episodes"], ["episodes", "events"]])
-def test_old_grades_do_not_attach_to_new_answers(cli, sweep, store, endpoint, deleted):
+def test_old_grades_do_not_attach_to_new_answers(cli, sweep, store, endpoint):
     sweep(*PRICED, "harness=direct")
     cli("grade", store, rows(store)[0]["episode_id"], "--score", "1", "--reason", "it is right")
-    for name in deleted:
+    for name in ("episodes", "events"):
         shutil.rmtree(store / name)
     endpoint.script = lambda body: say("7")
     sweep(*PRICED, "harness=direct")
     assert scores(store) == {"direct": (0.0, 4)}
     assert {trace.events[-1].text for trace in read_traces(Store(store))} == {"7"}
-    if "events" not in deleted:
-        assert spend(store) == pytest.approx(billed(endpoint))
-        assert len(rows(store, "grades")) == len(rows(store, "displaced/episodes")) == 4
+
+
+@pytest.mark.parametrize("order", [("early", "late"), ("late", "early")])
+def test_merged_stores_keep_the_artifacts_of_the_result_that_counts(cli, sweep, tmp_path, monkeypatch, order):
+    async def collect(self, item, episode, phase, earlier, artifacts):
+        artifacts.mkdir(parents=True)
+        for file in ("log", name):
+            (artifacts / file).write_text(name)
+        return Collected()
+
+    monkeypatch.setattr(Benchmark, "collect", collect)
+    for name in ("early", "late"):
+        sweep("harness=direct", "limit=1", f"output_dir={tmp_path / name}")
+    source, target = (tmp_path / name for name in order)
+    shutil.copytree(source, target, dirs_exist_ok=True)
+    assert "Restored 1 " in cli("score", target).err
+    assert "Restored" not in cli("score", target).err
+    kept = {path.name: path.read_text() for path in target.glob("artifacts/*/*")}
+    assert kept == {"log": "early", "early": "early"}
+    assert sorted(path.read_text() for path in target.glob("originals/*/log")) == ["early", "late"]
 
 
 def test_a_store_copied_into_another_keeps_the_cells_of_both(sweep, store, tmp_path, endpoint):
