@@ -19,6 +19,7 @@ _REPLY = re.compile(
     r"|\d \+ (\d+) >|too large: (\d+)"
 )
 _THOUSANDS_COMMA = re.compile(r"(?<=\d),(?=\d{3}\b)")
+_ABBREVIATED = re.compile(r"\b(\d{1,6}(?:\.\d+)?)([kKM])\b")
 
 
 @dataclass(frozen=True)
@@ -38,5 +39,6 @@ class Stated:
 
 def read_overflow(reason: str) -> Stated:
     text = _THOUSANDS_COMMA.sub("", reason)
+    text = _ABBREVIATED.sub(lambda size: f"{float(size[1]) * (1e6 if size[2] == 'M' else 1e3):.0f}", text)
     matches = (pattern.search(text) for pattern in (_WINDOW, _PROMPT, _REPLY))
     return Stated(*(int(match[match.lastindex or 0]) if match else None for match in matches))

@@ -10,7 +10,7 @@ from harness_core.messages import Usage
 
 _NAMES_A_LIMIT = re.compile(r"max_(new_|output_|completion_)?tokens|maxTokens", re.IGNORECASE)
 # A reply that was cut off with this share of a limit used was cut off by that limit.
-_SHARE_OF_A_LIMIT = 0.75
+_SHARE_OF_A_LIMIT = 0.9
 # No server limits replies to fewer tokens, so a lower count only shows that the usage cannot be trusted.
 _LEAST_CREDIBLE_CUT = 64
 # The largest thinking budget that LiteLLM gives Claude for a reasoning effort.
@@ -74,10 +74,8 @@ class ReplyLimit:
             return False
         if room is not None and stated.prompt and stated.is_prompt_exact and room < sent:
             self.ceiling = room
-        elif stated.reply or _NAMES_A_LIMIT.search(reason) or (room is not None and room < 1.25 * sent):
+        else:  # Only another try can tell whether the limit was the cause, and a refusal is free.
             self.ceiling = max(min(sent // 2, room or sent), LEAST_REPLY_TOKENS)
-        else:
-            return False
         return True
 
     def adapt_to_refusal(self, reason: str) -> bool:

@@ -1,5 +1,6 @@
 """Tells the endings that a server's set-up caused from the model's own, and names the remedy."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -13,10 +14,15 @@ from harness_core.messages import Message, ToolSchema
 
 # Providers round their windows, and keep a part for the reply. This share of a window counts as all of it.
 _FULL = 0.9
+# A reply runs to the very end of a window, so only the rounding counts there: 128,000 for 131,072.
+_FILLED_BY_A_REPLY = 0.97
 # Tables of figures come close to this with tokenizers that split numbers into digits.
 _FEWEST_BYTES_PER_TOKEN = 1.5
-# Every tokenizer makes about one token of a word or more, so half of that means that text is missing.
-_FEWEST_TOKENS_PER_WORD = 0.5
+# Every tokenizer makes one token of a word or more. For a difference of two counts, half of that is safe.
+_FEWEST_TOKENS_PER_WORD, _FEWEST_ADDED_TOKENS_PER_WORD = 0.9, 0.5
+# Thai, Japanese and Chinese have no spaces, so a few of their characters count as a word.
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u9fff"
+_WORD = re.compile(rf"[{_UNSPACED}]{{1,3}}|[^\W_{_UNSPACED}]+")
 # No server's window is smaller, so a shorter prompt is never cut.
 _SMALLEST_WINDOW = 2048
 # Providers behind one router count the same prompt differently.
@@ -31,6 +37,8 @@ class _Counted:
     tools: Sequence[ToolSchema]
     size_in_bytes: int
     tokens: int
+    # The server has given another count before, so it really counts.
+    has_varied: bool
 
     def is_start_of(self, request: Request) -> bool:
         ids = [message.id for message in request.messages[: len(self.messages)]]
@@ -41,7 +49,7 @@ class _Counted:
         has_grown = (tokens - self.tokens) * 10 >= request.size_in_bytes - self.size_in_bytes
         if has_grown or self.tokens < _SMALLEST_WINDOW / 2 or not self.is_start_of(request):
             return 0
-        added = _FEWEST_TOKENS_PER_WORD * _words(request.messages[len(self.messages) :])
+        added = _FEWEST_ADDED_TOKENS_PER_WORD * _words(request.messages[len(self.messages) :])
         return added if tokens < self.tokens + added else 0
 
 
@@ -91,28 +99,31 @@ class Examiner:
         # Counting words takes time, so the sizes are compared first.
         if tokens * 6 < request.size_in_bytes:
             words = _words(request.messages)
-            if tokens < _FEWEST_TOKENS_PER_WORD * words and words - tokens > _SMALLEST_WINDOW:
+            if tokens < _FEWEST_TOKENS_PER_WORD * words and words > _SMALLEST_WINDOW:
                 return True
         earlier = self._counted.get(place)
+        is_counting = earlier is not None and (earlier.has_varied or tokens != earlier.tokens)
         if earlier and (added := earlier.missing_from(request, tokens)):
-            # Templates may leave out any reasoning. A server that repeats one count is not counting at all.
+            # Templates may leave out any reasoning.
             left_out = sum(
                 each.size_in_bytes for each in earlier.messages if each.reasoning or each.provider_fields
             )
-            return tokens != earlier.tokens and tokens < _COUNTING_SLACK * earlier.tokens + added - left_out
-        self._counted[place] = _Counted(tuple(request.messages), request.tools, request.size_in_bytes, tokens)
+            return is_counting and tokens < _COUNTING_SLACK * earlier.tokens + added - left_out
+        self._counted[place] = _Counted(
+            tuple(request.messages), request.tools, request.size_in_bytes, tokens, is_counting
+        )
         return False
 
 
 def _words(messages: Sequence[Message]) -> int:
-    return sum(len(message.text.split()) for message in messages if message.speaker != "assistant")
+    return sum(len(_WORD.findall(message.text)) for message in messages if message.speaker != "assistant")
 
 
 def _cut_prompt(request: Request, tokens: int) -> Failure:
     reason = f"the server cut the prompt: it counted {tokens:,} tokens in {request.size_in_bytes:,} bytes"
     declared = request.backbone.window
     # Ollama cuts a prompt that is too long to as little as half of its window.
-    if declared and request.likely_input_tokens >= declared and tokens >= _FULL * declared / 2:
+    if declared and tokens >= _FULL * declared / (2 if request.likely_input_tokens >= declared else 1):
         return Failure(Result.OVERFLOW, reason)
     return Failure(
         Result.MISCONFIGURED,
@@ -124,10 +135,8 @@ def _cut_prompt(request: Request, tokens: int) -> Failure:
 
 
 def _cut_reply(request: Request, reading: Reading) -> Failure | None:
-    """A reply may end at the user's limit, at the model's own, or at the end of the window."""
+    """A reply may end at the user's limit or at the model's own. At the end of the window, it overflows."""
     backbone, usage = request.backbone, reading.usage
-    if backbone.window and usage.input_tokens + usage.output_tokens >= _FULL * backbone.window:
-        return None
     if given := backbone.given_reply_limit:
         if has_reached(usage, given):
             return None
@@ -136,8 +145,13 @@ def _cut_reply(request: Request, reading: Reading) -> Failure | None:
         own = backbone.facts.get("max_output_tokens")
         if own and usage.output_tokens >= _FULL * own:
             return None
-        remedy = f"Set {request.setting('max_output_tokens')}, or raise the server's own limit on a reply."
+        remedy = (
+            f"Set {request.setting('max_output_tokens')}, or raise the server's own limit on a reply, "
+            "or its window."
+        )
     length = f" after {usage.output_tokens:,} tokens" if usage.output_tokens else ""
+    if backbone.window and usage.input_tokens + usage.output_tokens >= _FILLED_BY_A_REPLY * backbone.window:
+        return Failure(Result.OVERFLOW, f"the reply was cut off{length}, at the end of the window")
     return Failure(
         Result.MISCONFIGURED, f"the reply was cut off{length}, by a limit that you did not set", remedy=remedy
     )

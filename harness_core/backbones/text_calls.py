@@ -14,15 +14,17 @@ REMEDY = (
     "--tool-call-parser NAME; SGLang: --tool-call-parser; llama.cpp: --jinja)."
 )
 
-# What opens a call for Hermes, Qwen, GLM, Mistral, Llama, Kimi, DeepSeek, MiniMax and gpt-oss.
+# What opens a call for Hermes, Qwen, GLM, Mistral, Llama, Kimi, DeepSeek, MiniMax, gpt-oss, Phi
+# and InternLM.
 _OPENS = re.compile(
     r"<\|?(?:\w+:)?tool_?call\w*\|?>|<function[= ]|<invoke |\[TOOL_CALLS\]|<\|python_tag\|>"
-    r"|<\uff5c(?:tool\u2581|DSML)|to=functions\.|```tool_code",
+    r"|<\uff5c(?:tool\u2581|DSML)|to=functions\.|```tool_code|\bfunctools(?=\[)|<\|plugin\|>",
     re.IGNORECASE,
 )
 _CHARACTERS_TO_THE_NAME = 120
 _FENCE = re.compile(r"\A\s*```\w*|```\s*\Z")
-_PYTHON_CALL = re.compile(r"\[(\w+)\(.*\)\]", re.DOTALL)
+# Llama's call in Python's syntax, and Mistral's once the server has taken its special tokens out.
+_NAMED_CALL = re.compile(r'\[(\w+)\(.*\)\]|(\w+)\{".*\}', re.DOTALL)
 
 
 @dataclass
@@ -59,8 +61,8 @@ def holds_a_call(text: str, tool_names: Collection[str]) -> bool:
         )
     # Llama and some others write a call with no mark around it.
     bare = _FENCE.sub("", text).strip()
-    if python_call := _PYTHON_CALL.fullmatch(bare):
-        return python_call[1] in tool_names
+    if named := _NAMED_CALL.fullmatch(bare):
+        return (named[1] or named[2]) in tool_names
     return _is_a_json_call(bare, tool_names)
 
 

@@ -68,6 +68,7 @@ class Endpoint:
         self.backbones = backbones
         self.backbone = backbones[0]
         self.limit = AdaptiveLimit(min(concurrency, self.backbone.most_calls_in_flight or concurrency))
+        self.given_reply_limit = max(backbone.given_reply_limit or 0 for backbone in backbones)
         self.in_flight = 0
         self.replies = 0
         self.replies_seen = RepliesSeen()

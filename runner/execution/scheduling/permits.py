@@ -140,7 +140,11 @@ class Permits:
         return min(max(reserve.least_reply_tokens, 2 * seen.longest, wanted), reserve.most_reply_tokens)
 
     def _usual_cost(self, call: _Call) -> float:
-        return call.reserve.cost_with(self._least_tokens(call.reserve, _USUAL_REPLY_TOKENS))
+        return call.reserve.cost_with(self._least_tokens(call.reserve, self._usual_tokens(call)))
+
+    def _usual_tokens(self, call: _Call) -> int:
+        """A user's limit is waited for in full. Under a lower one, a looping reply would get a second try."""
+        return max(self.endpoints[call.reserve.endpoint].given_reply_limit, _USUAL_REPLY_TOKENS)
 
     def _reply_tokens(self, call: _Call, callers: int) -> int:
         """Asks for no more reply than can be reserved, and leaves room for the other jobs' calls."""
@@ -153,7 +157,7 @@ class Permits:
             # One token is held back against rounding.
             return int((usd - reserve.cost_with(0)) / reserve.usd_per_reply_token) - 1
 
-        wanted = max(_USUAL_REPLY_TOKENS, min(paid_by(share), _AMPLE_REPLY_TOKENS))
+        wanted = max(self._usual_tokens(call), min(paid_by(share), _AMPLE_REPLY_TOKENS))
         if not self._ledger.awaits_settlement:
             wanted = min(wanted, paid_by(left))
         return self._least_tokens(reserve, wanted)

@@ -191,7 +191,7 @@ WEAK_MODELS = {
     "the whole window": (
         lambda body: using(say("Hmm"), body, 128_000 - tokens(body), finish_reason="length"),
         [],
-        "no_answer",
+        "context_overflow",
     ),
 }
 

@@ -105,6 +105,11 @@ def test_refusals_that_load_does_not_cause_cost_little_of_the_rate(bound, seed):
     assert refused < 0.22
 
 
+def test_stray_refusals_cost_little_with_many_quick_calls():
+    quick = {"latency": 0.2, "concurrency": 200, "rounds": 60}
+    assert simulate(**quick, stray=0.1)[0] > 0.8 * simulate(**quick)[0]
+
+
 def test_refusals_that_a_busy_machine_scatters_are_still_taken_for_load():
     assert simulate(24, rounds=60, lag=0.3)[1] < 0.06
 
