@@ -189,10 +189,10 @@ class ModelClient:
             failure = self._examiner.fault_in_reply(request, reading)
         if failure is None:
             return event, None
-        kept = {name: value for name, value in event.data.items() if name in _OF_THE_CHARGE}
+        data = {name: value for name, value in event.data.items() if name in _OF_THE_CHARGE}
+        data["reply"] = event.text
         if failure.result == Result.OVERFLOW:
-            return _as_ending(replace(event, data=kept), request, failure, limit), failure
-        data = kept | {"reply": event.text}
+            return _as_ending(replace(event, data=data), request, failure, limit), failure
         return replace(
             event, kind=Kind.FAILURE, name=failure.result, key="", text=failure.reason, data=data
         ), failure
