@@ -132,8 +132,13 @@ def read_files(
         return schema.empty_table().select(columns or schema.names)
     filters = None if episode_ids is None else [("episode_id", "in", pa.array(episode_ids, pa.string()))]
     try:
+        # Buffering ahead is for remote files. On many small local ones it takes a third of the time.
         return pq.read_table(
-            list(map(str, paths)), columns=columns and list(columns), schema=schema, filters=filters
+            list(map(str, paths)),
+            columns=columns and list(columns),
+            schema=schema,
+            filters=filters,
+            pre_buffer=False,
         )
     except (OSError, pa.ArrowInvalid) as error:
         raise BadInput(f"{paths[0].parent} cannot be read: {error}") from error

@@ -31,6 +31,14 @@ def cpu_seconds() -> tuple[float, float]:
     return totals[0], totals[1]
 
 
+def wait_until_idle() -> None:
+    """Chromium goes on starting for over a second of CPU, which a reader's open browser has behind it."""
+    before = 0.0
+    while (now := cpu_seconds()[1]) > before + 0.02:
+        before = now
+        time.sleep(2)
+
+
 @contextmanager
 def step(name: str) -> Iterator[None]:
     before, started = cpu_seconds(), time.perf_counter()
@@ -48,6 +56,7 @@ def main() -> None:
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET).new_page()
         page.goto("data:,")
+        wait_until_idle()
         server = subprocess.Popen([COMMAND, "view", store], stdout=subprocess.PIPE, text=True)
         assert server.stdout
         try:

@@ -115,7 +115,7 @@ def _compare(a: Results, b: Results, metric: str) -> Comparison:
     if a.elimination or b.elimination:
         # The scores decided how many tasks there are, which these tests assume that they did not.
         result = Difference(result.difference)
-    ids = a.column("task_id")[np.searchsorted(a.column("task"), shared)]
+    ids = a.rows["task_id"].take(np.searchsorted(a.column("task"), shared)).to_numpy()
     return Comparison(
         a,
         b,

@@ -4,17 +4,19 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from enum import StrEnum
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from evaluators.analysis.cells import StoredCell
 from evaluators.analysis.results import SUPERSEDED, Results, read_tasks
-from evaluators.scoring.grader import Key
-from evaluators.scoring.grading import decode_key
 from evaluators.store import Store
 from evaluators.traces import Trace, read_traces
 from harness_core.outcomes import Outcome
 from harness_core.trace.events import Kind
+
+if TYPE_CHECKING:
+    from evaluators.scoring.grader import Key
 
 
 class FailureKind(StrEnum):
@@ -57,6 +59,9 @@ def failure_kinds(
     known: KnownKinds | None = None,
 ) -> Failures:
     """Of each episode that lacks the full score in its `counted_metric`."""
+    # Imported late: it loads the harnesses and backbones, for which the page must not wait.
+    from evaluators.scoring.grading import decode_key
+
     known = {} if known is None else known
     keys = read_tasks(stores, ["key"])["key"].to_pylist()
     kinds: Failures = {each.cell: {} for each in results}
@@ -86,7 +91,7 @@ def failure_kinds(
     return kinds
 
 
-def _from_trace(trace: Trace, key: Key, has_shell: bool) -> FailureKind:
+def _from_trace(trace: Trace, key: "Key", has_shell: bool) -> FailureKind:
     """By the needed rows where the key quotes them, and else by whole documents."""
     retrieved, read, texts = _what_was_seen(trace)
     context = next((note.data for note in trace.notes if note.name == "context"), {})

@@ -153,7 +153,7 @@ def read_results(
     )
     metrics = {SUPERSEDED, *(metric for grading in gradings.values() for metric in grading.metrics)}
     for store in stores:
-        for chunk in store.table("grades", ["metrics"])["metrics"].chunks:
+        for chunk in store.all_rows("grades", ["metrics"])["metrics"].chunks:
             metrics.update(chunk.keys.unique().to_pylist())
     if any("sandbox" in cell.settings for cell in cells):
         columns = [*columns, GRADE_REASON]  # It tells of a sandbox that was not what the task asked for.

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from evaluators.analysis.attempts import Attempts, k_attempts
@@ -51,6 +51,8 @@ class Board:
     with_p_values: bool = False
     # The k of its rows' `attempts`.
     pass_k: int | None = None
+    # In the order of first planning, by which a selector tells the latest version.
+    cells: Sequence[StoredCell] = ()
 
     @property
     def complete(self) -> bool:
@@ -137,8 +139,6 @@ def make_board(
     parts: Sequence[tuple[str | None, Results]] = (
         split_by_category(results, category) if category else [(None, each) for each in results]
     )
-    baselines = set(select(cells, [baseline])) if baseline else set()
-    differences = _against_baselines(parts, baselines, baseline, keys) if baseline else {}
     tasks = {each.cell: len(each.rows["task"].unique()) for each in results}
     rows = [
         Row(
@@ -146,8 +146,8 @@ def make_board(
             value,
             tasks[part.cell] < part.cell.tasks_in_benchmark,
             tasks[part.cell],
-            part.cell in baselines,
-            differences.get(part, {}),
+            False,
+            {},
             {} if category else _published_for(part.cell, published),
             {m: k_attempts(part, m, pass_k) for m in part.metrics if pass_k and m != SUPERSEDED},
         )
@@ -158,7 +158,21 @@ def make_board(
         for label in LABELS
     }
     rows.sort(key=lambda row: [first_seen[label][row.cell.value(label)] for label in LABELS])
-    return Board(rows, keys, category, baseline, brief, pass_k=pass_k)
+    return with_baseline(Board(rows, keys, category, brief=brief, pass_k=pass_k, cells=cells), baseline)
+
+
+def with_baseline(board: Board, selector: str | None) -> Board:
+    """Adds each row's difference from its like among the selected cells."""
+    if not selector:
+        return board
+    baselines = set(select(board.cells, [selector]))
+    parts = [(row.category, row.standing.results) for row in board.rows]
+    found = _against_baselines(parts, baselines, selector, board.keys)
+    rows = [
+        replace(row, is_baseline=row.cell in baselines, against_baseline=found.get(row.standing.results, {}))
+        for row in board.rows
+    ]
+    return replace(board, rows=rows, baseline=selector)
 
 
 def _against_baselines(

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 from harness_core.errors import BadInput, nearest
 from harness_core.secrets import redact
+from runner.cli.startup import STORE_COMMANDS, skip_needless_work
 
 # Each has a module in `commands/` with `add_arguments(parser)` and `main(arguments) -> exit status`.
 COMMANDS = {
@@ -38,6 +39,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Documents and replies hold characters that the terminal's encoding may lack.
         sys.stdout.reconfigure(errors="backslashreplace")
+    if argv is None and STORE_COMMANDS.intersection(sys.argv[1:2]):
+        skip_needless_work()
     try:
         return _dispatch(sys.argv[1:] if argv is None else list(argv))
     except BadInput as error:

@@ -4,17 +4,17 @@ Any user of the machine, and any page in the browser, can connect to loopback. S
 without which nothing is served. It is in the path because a cookie would also go to other ports' servers.
 """
 
-import asyncio
+import re
 import secrets
-import sys
+import socketserver
 import threading
-from collections.abc import AsyncIterator, Callable, Sequence
-from concurrent.futures import Future
-from contextlib import asynccontextmanager
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler
 from typing import Any
+from urllib.parse import parse_qs
 
 import orjson
-from aiohttp import web
 
 from evaluators.reports.page.content import Content
 from evaluators.reports.page.document import document
@@ -22,7 +22,9 @@ from evaluators.reports.running import journal_states, store_version
 from evaluators.store import Store
 from harness_core.errors import BadInput
 
-_HOSTS = ("127.0.0.1", "localhost", "::1")
+_LOOPBACK = "127.0.0.1"
+# With any port, since a tunnel may forward another.
+_LOCAL_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?")
 _HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": "frame-ancestors 'none'",
@@ -33,83 +35,86 @@ _HEADERS = {
 }
 
 
-class Viewer:
-    def __init__(self, stores: Sequence[Store], read: Callable[[], Content]) -> None:
+class Viewer(socketserver.ThreadingTCPServer):
+    allow_reuse_address = True
+    # Ctrl-C does not wait for a long piece of work to end.
+    daemon_threads = True
+    request_queue_size = 64
+
+    def __init__(self, stores: Sequence[Store], read: Callable[[], Content], port: int = 0) -> None:
+        self.secret = secrets.token_urlsafe(24)
         self._stores = stores
         self._read = read
-        self._secret = secrets.token_urlsafe(24)
         self._reading = threading.Lock()
         # Read now, so that a bad argument is refused before an address is printed.
         self._version = store_version(self._stores)
         self._content = read()
-
-    async def serve(self, port: int) -> None:
-        async with self.serving(port) as address:
-            print(address, flush=True)
-            print("Open this address in a browser. Keep it to yourself. Ctrl-C stops.", file=sys.stderr)
-            await asyncio.Future()
-
-    @asynccontextmanager
-    async def serving(self, port: int = 0) -> AsyncIterator[str]:
-        app = web.Application()
-        app.router.add_get("/{path:.*}", self._respond)
-        runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
-        await runner.setup()
         try:
-            try:
-                await web.TCPSite(runner, _HOSTS[0], port).start()
-            except OSError as error:
-                raise BadInput(
-                    f"Port {port} cannot be used ({error.strerror}). Choose another --port."
-                ) from None
-            yield f"http://{_HOSTS[0]}:{runner.addresses[0][1]}/{self._secret}/"
-        finally:
-            await runner.cleanup()
+            super().__init__((_LOOPBACK, port), _Request)
+        except OSError as error:
+            raise BadInput(f"Port {port} cannot be used ({error.strerror}). Choose another --port.") from None
 
-    async def _respond(self, request: web.Request) -> web.Response:
-        secret, slash, name = request.match_info["path"].partition("/")
-        # A site that points its own name at this machine still has that name in the Host header.
-        is_local = request.url.host in _HOSTS
-        is_own = request.headers.get("Origin", str(request.url.origin())) == str(request.url.origin())
-        if not (
-            is_local
-            and is_own
-            and secrets.compare_digest(secret.encode(errors="replace"), self._secret.encode())
-        ):
-            return web.Response(status=403, text="Open the whole address that harnessgrid view printed.")
-        if not slash:
-            raise web.HTTPFound(f"/{self._secret}/", headers=_HEADERS)
-        if not name:
-            return web.Response(text=document(), content_type="text/html", headers=_HEADERS)
-        try:
-            status, body = 200, await _in_background(self._answer, name, request.query.getall("with", []))
-        except BadInput as error:
-            status, body = 400, orjson.dumps(str(error))
-        except (KeyError, TypeError):
-            status, body = 404, orjson.dumps("The store has nothing of that name.")
-        return web.Response(status=status, body=body, content_type="application/json", headers=_HEADERS)
+    @property
+    def address(self) -> str:
+        return f"http://{_LOOPBACK}:{self.server_address[1]}/{self.secret}/"
 
-    def _answer(self, name: str, arguments: Sequence[str]) -> bytes:
+    def answer(self, name: str, arguments: Sequence[str]) -> Any:
         if name == "pulse":
             journals = {id: state for store in self._stores for id, state in journal_states(store).items()}
-            return orjson.dumps({"version": store_version(self._stores), "journals": journals})
+            return {"version": store_version(self._stores), "journals": journals}
         with self._reading:
             if (version := store_version(self._stores)) != self._version:
                 self._content, self._version = self._read(), version
             content = self._content
-        return orjson.dumps(content.answer(name, *arguments))
+        return content.answer(name, *arguments)
 
 
-def _in_background(work: Callable[..., bytes], *arguments: Any) -> asyncio.Future[bytes]:
-    """Unlike `asyncio.to_thread`, it does not make Ctrl-C wait for a long piece of work to end."""
-    result: Future[bytes] = Future()
+class _Request(BaseHTTPRequestHandler):
+    server: Viewer
+    # Seconds after which a silent connection is closed, so that it does not keep its thread.
+    timeout = 60
 
-    def run() -> None:
-        if result.set_running_or_notify_cancel():
-            try:
-                result.set_result(work(*arguments))
-            except Exception as error:
-                result.set_exception(error)
+    def handle(self) -> None:
+        with suppress(ConnectionError):  # The reader has left the page.
+            super().handle()
 
-    threading.Thread(target=run, daemon=True).start()
-    return asyncio.wrap_future(result)
+    def do_GET(self) -> None:
+        path, _, query = self.path.partition("?")
+        secret, slash, name = path.removeprefix("/").partition("/")
+        if not self._is_allowed(secret):
+            self._send(403, b"Open the whole address that harnessgrid view printed.", "text/plain")
+        elif not slash:
+            self._send(302, b"", "text/plain", Location=f"/{self.server.secret}/")
+        elif not name:
+            self._send(200, document().encode(), "text/html")
+        else:
+            status, answer = self._answer(name, parse_qs(query, keep_blank_values=True).get("with", []))
+            self._send(status, orjson.dumps(answer), "application/json")
+
+    def _is_allowed(self, secret: str) -> bool:
+        # A site that points its own name at this machine still has that name in the Host header.
+        host = self.headers.get("Host", "")
+        return (
+            _LOCAL_HOST.fullmatch(host) is not None
+            and self.headers.get("Origin") in (None, f"http://{host}")
+            and secrets.compare_digest(secret.encode(), self.server.secret.encode())
+        )
+
+    def _answer(self, name: str, arguments: Sequence[str]) -> tuple[int, Any]:
+        try:
+            return 200, self.server.answer(name, arguments)
+        except BadInput as error:
+            return 400, str(error)
+        except (KeyError, TypeError):
+            return 404, "The store has nothing of that name."
+
+    def _send(self, status: int, body: bytes, kind: str, **more: str) -> None:
+        self.send_response(status)
+        about_body = {"Content-Type": f"{kind}; charset=utf-8", "Content-Length": str(len(body))}
+        for name, value in (_HEADERS | about_body | more).items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """A log of requests would hold the secret."""

@@ -8,7 +8,7 @@ import base64
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ from evaluators.analysis.cells import NOT_APPLICABLE, row_keys
 from evaluators.analysis.failures import FailureKind, Failures, KnownKinds, failure_kinds
 from evaluators.analysis.results import SUPERSEDED, Results, read_tasks
 from evaluators.reports.agreement import agreement_notes, agreement_records, agreement_tables
-from evaluators.reports.board import Board, Row
+from evaluators.reports.board import Board, Row, with_baseline
 from evaluators.reports.budgets import budget_records, budget_tables
 from evaluators.reports.curves import CURVE_NOTES, curve_records, curve_tables, measure_curves
 from evaluators.reports.failures import FAILURE_NOTES, failure_records, failure_tables, kind_name
@@ -59,22 +59,22 @@ class Content:
     def __init__(
         self,
         stores: Sequence[Store],
-        make_board: Callable[[str | None], Board],
+        board: Board,
         baseline: str | None,
         *,
         with_gated: bool,
         known_kinds: KnownKinds | None = None,
     ) -> None:
-        """`make_board` takes a baseline's selector. `baseline` is the one that the page opens with."""
+        """`baseline` is the selector that the page opens with."""
         self.stores = stores
-        self._make_board = cache(make_board)
+        self._board_against = cache(partial(with_baseline, board))
         self._baseline = baseline
         self._with_gated = with_gated
         self._known_kinds = {} if known_kinds is None else known_kinds
         self._finding_kinds = threading.Lock()
-        self.board = self._make_board(None)
+        self.board = board
         if baseline:
-            self._make_board(baseline)  # A bad one is refused now, and not in the browser.
+            self._board_against(baseline)  # A bad one is refused now, and not in the browser.
         self.benchmarks = dict(by_benchmark(self.board))
 
     def answer(self, name: str, *arguments: str) -> Any:
@@ -155,7 +155,7 @@ class Content:
         return found | {_NO_BASELINE: "none"}
 
     def _part(self, title: str, baseline: str | None = None) -> Board:
-        board = self._make_board(baseline)
+        board = self._board_against(baseline)
         return replace(board, rows=dict(by_benchmark(board))[title])
 
     def _tables(self, title: str, tables: Sequence[Table], notes: Sequence[str], records: Records) -> Json:
@@ -183,7 +183,7 @@ class Content:
         return self._tables(title, cell_tables(board), board_notes(board), board.records()) | {"best": best}
 
     def _paper(self) -> Json:
-        board = replace(self._make_board(self._baseline), brief=True)
+        board = replace(self._board_against(self._baseline), brief=True)
         return self._tables("", paper_tables(board), board_notes(board), board.records())
 
     def _terms(self, title: str) -> Json:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import gc
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -85,17 +84,14 @@ def read_content(
     arguments: argparse.Namespace, *, with_gated: bool, known_kinds: KnownKinds | None = None
 ) -> Content:
     """What the page shows."""
-    # Traces make many objects and little garbage, so collecting less often saves time.
-    gc.set_threshold(100_000)
     from evaluators.reports.board import make_board
     from evaluators.reports.page.content import PAGE_COLUMNS, Content
     from evaluators.reports.published import read_published
 
     stores, results = read_selection(arguments, PAGE_COLUMNS)
-    published = read_published(stores)
     return Content(
         stores,
-        lambda baseline: make_board(results, baseline=baseline, published=published, pass_k=arguments.pass_k),
+        make_board(results, published=read_published(stores), pass_k=arguments.pass_k),
         arguments.baseline,
         with_gated=with_gated,
         known_kinds=known_kinds,

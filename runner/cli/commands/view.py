@@ -1,6 +1,7 @@
 """`harnessgrid view`"""
 
 import argparse
+import sys
 from functools import partial
 
 from harness_core.errors import BadInput
@@ -13,8 +14,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    import asyncio
-
     from evaluators.store import Store
     from runner.cli.viewer import Viewer
 
@@ -22,5 +21,8 @@ def main(arguments: argparse.Namespace) -> int:
         raise BadInput("--port must be a number from 0 to 65535.")
     # Whoever opens this page can read the store itself, so nothing of a gated benchmark is left out.
     read = partial(read_content, arguments, with_gated=True, known_kinds={})
-    asyncio.run(Viewer([Store(folder) for folder in arguments.stores], read).serve(arguments.port))
+    with Viewer([Store(folder) for folder in arguments.stores], read, arguments.port) as viewer:
+        print(viewer.address, flush=True)
+        print("Open this address in a browser. Keep it to yourself. Ctrl-C stops.", file=sys.stderr)
+        viewer.serve_forever()
     return 0

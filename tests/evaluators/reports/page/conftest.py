@@ -1,4 +1,5 @@
 import argparse
+import threading
 from contextlib import asynccontextmanager
 from functools import partial
 
@@ -43,7 +44,11 @@ def viewing():
         parser = argparse.ArgumentParser()
         add_page_arguments(parser)
         read = partial(read_content, parser.parse_args([str(store), *arguments]), with_gated=True)
-        async with Viewer([Store(store)], read).serving() as address:
-            yield address
+        with Viewer([Store(store)], read) as viewer:
+            threading.Thread(target=viewer.serve_forever, args=[0.02]).start()
+            try:
+                yield viewer.address
+            finally:
+                viewer.shutdown()
 
     return serve
