@@ -46,6 +46,8 @@ class Agreement:
     b: Rater
     # Both verdicts on each episode that both have graded. There is at least one.
     pairs: list[tuple[Verdict, Verdict]]
+    # The cells that they graded.
+    results: Sequence[Results] = ()
 
     @property
     def cell(self) -> StoredCell:
@@ -72,7 +74,7 @@ def agreements(stores: Sequence[Store], results: Sequence[Results]) -> list[Agre
         pairs = [*combinations((grader for grader, _ in raters), 2), *raters]
         for a, b in pairs:
             if shared := [(each, b.verdicts[key]) for key, each in a.verdicts.items() if key in b.verdicts]:
-                found.append(Agreement(a, b, shared))
+                found.append(Agreement(a, b, shared, own))
     return found
 
 
@@ -109,12 +111,17 @@ def _add_verdicts(
     results: Results, grader: Rater, people: Rater, person_grades: Mapping[str, list[PersonGrade]]
 ) -> None:
     place, score = ["episode_id", "task_id", "repeat", "cluster"], f"metric:{grader.metric}"
-    for row in results.rows.select([*place, score, GRADE_REASON, "outcome", "collected"]).to_pylist():
+    columns = [*place, score, GRADE_REASON, "outcome", "collected", "result_id"]
+    for row in results.rows.select(columns).to_pylist():
         episode_id, verdict = (
             row["episode_id"],
             partial(Verdict, cell=results.cell, **{name: row[name] for name in place}),
         )
-        given = [each for each in person_grades.get(episode_id, ()) if each.metric in (None, grader.metric)]
+        given = [
+            each
+            for each in person_grades.get(episode_id, ())
+            if each.metric in (None, grader.metric) and each.result_id == row["result_id"]
+        ]
         if given:
             people.verdicts[episode_id] = verdict(score=given[-1].score, reason=given[-1].reason)
         # Every grader fails an episode that left nothing to grade, which is no sign that they agree.

@@ -85,20 +85,25 @@ def _other_differences(a: StoredCell, b: StoredCell, free: Collection[str]) -> l
 
 
 def compare(pairs: Sequence[Pair], at_equal_cost: bool = False) -> list[Comparison]:
-    """Holm's correction runs over all the pairs, for each metric apart."""
+    """Holm's correction runs over all the pairs, for each metric apart.
+
+    A pair with no p-value, as when a cell was eliminated or withdrawn, counts as one of 1. The others were
+    chosen by their scores, so a correction for those alone would give stars that the full sweep does not.
+    """
     comparisons = []
     for pair in pairs:
         terms = equal_cost(*pair) if at_equal_cost else None
         a, b = terms.apply(*pair) if terms else pair
         shared = [metric for metric in a.metrics if metric in b.metrics]
         comparisons += [replace(_compare(a, b, metric), equal_cost=terms) for metric in shared]
-    families: dict[str, dict[int, float]] = defaultdict(dict)
+    families: dict[str, dict[int, float | None]] = defaultdict(dict)
     for index, comparison in enumerate(comparisons):
-        if comparison.result and comparison.result.p_value is not None:
-            families[comparison.metric][index] = comparison.result.p_value
+        families[comparison.metric][index] = comparison.result.p_value if comparison.result else None
     for family in families.values():
-        for index, p_holm in zip(family, holm(list(family.values())), strict=True):
-            comparisons[index] = replace(comparisons[index], p_holm=p_holm)
+        corrected = holm([1.0 if p_value is None else p_value for p_value in family.values()])
+        for (index, p_value), p_holm in zip(family.items(), corrected, strict=True):
+            if p_value is not None:
+                comparisons[index] = replace(comparisons[index], p_holm=p_holm)
     return comparisons
 
 

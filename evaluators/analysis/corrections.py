@@ -16,6 +16,8 @@ from evaluators.store import Store
 from harness_core.digests import digest
 
 WITHDRAWN = "withdrawn"
+# Of a second try, once the withdrawn episode that it replaced has been restored.
+SET_ASIDE = "set aside"
 
 
 @dataclass(frozen=True)
@@ -100,7 +102,10 @@ def read_person_grades(stores: Sequence[Store]) -> dict[str, list[PersonGrade]]:
     grades: dict[str, list[PersonGrade]] = {}
     for row in _in_order(stores, "person_grades"):
         if row["undone"] or row["metric"] is None:
-            grades.pop(row["episode_id"], None)
+            # Another store may hold another result of the episode, with a grade of its own.
+            earlier = grades.pop(row["episode_id"], [])
+            if others := [each for each in earlier if each.result_id != row["result_id"]]:
+                grades[row["episode_id"]] = others
         if not row["undone"]:
             grade = PersonGrade(row["score"], row["metric"], row["reason"], row["result_id"])
             grades.setdefault(row["episode_id"], []).append(grade)

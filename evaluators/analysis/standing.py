@@ -53,7 +53,8 @@ class Standing:
 
     @property
     def complete(self) -> bool:
-        return self.scored == self.planned
+        """It has every score that was asked for, which a race stops asking of an eliminated cell."""
+        return self.scored == self.planned or self.eliminated
 
     @property
     def eliminated(self) -> bool:
@@ -62,7 +63,7 @@ class Standing:
     @property
     def incomplete(self) -> bool:
         """It lacks scores that the same command would fetch."""
-        return not (self.complete or self.eliminated)
+        return not self.complete
 
     @property
     def status(self) -> str:

@@ -8,6 +8,7 @@ from evaluators.analysis.agreement import PEOPLE, Agreement, Verdict
 from evaluators.analysis.cells import LABELS, row_keys, table_keys
 from evaluators.reports import figures
 from evaluators.reports.board import setting_values
+from evaluators.reports.corrections import withdrawal_fields, withdrawal_notes
 from evaluators.reports.tables import Table
 
 _HEADER = ("benchmark", "A", "B", "episodes", "mean of A", "mean of B", "agree", "kappa")
@@ -28,6 +29,7 @@ def agreement_records(found: Sequence[Agreement], keys: Sequence[str]) -> list[d
             record[f"{side}_score"] = fmean(pair[index].score for pair in each.pairs)
         record |= {"episodes": len(each.pairs), "agreement": 1 - len(differing) / len(each.pairs)}
         record |= {"kappa": kappa.value, "kappa_low": kappa.low, "kappa_high": kappa.high}
+        record |= withdrawal_fields(each.results)
         records.append(record | {"differing": [_difference_record(a, b, keys) for a, b in differing]})
     return records
 
@@ -59,7 +61,13 @@ def agreement_tables(found: Sequence[Agreement], keys: Sequence[str]) -> list[Ta
             more = f"And {len(differing) - len(listed):,} more: --format json lists all, with the reasons."
             header = ("episode", "task", "cell", f"A {each.a.metric}", f"B {each.b.metric}")
             lists.append(Table(title, header, listed, 3, notes=[more] * (len(differing) > len(listed))))
-    return [Table("Agreement between graders", _HEADER, lines, 3), *lists] if lines else []
+    # Withdrawing the episodes on which two graders differ would raise their kappa.
+    notes = dict.fromkeys(
+        f"{each.cell.describe_benchmark(table_keys(keys))}: {note}"
+        for each in found
+        for note in withdrawal_notes(each.results)
+    )
+    return [Table("Agreement between graders", _HEADER, lines, 3, notes=list(notes)), *lists] if lines else []
 
 
 def agreement_notes(found: Sequence[Agreement]) -> list[str]:

@@ -14,7 +14,7 @@ from evaluators.analysis.results import Results
 from evaluators.analysis.statistics import POWER, Difference
 from evaluators.reports import figures
 from evaluators.reports.board import setting_values
-from evaluators.reports.corrections import correction_fields, correction_notes
+from evaluators.reports.corrections import copy_notes, correction_fields, correction_notes
 from evaluators.reports.endings import ending_fields, ending_notes
 from evaluators.reports.tables import Table
 from evaluators.reports.versions import version_changes
@@ -28,10 +28,11 @@ def comparison_records(comparisons: Sequence[Comparison], keys: Sequence[str]) -
     for each in comparisons:
         result = asdict(each.result) if each.result else {field.name: None for field in fields(Difference)}
         record = {"benchmark": each.a.cell.benchmark, "metric": each.metric, **result, "p_holm": each.p_holm}
-        complete, whole = not (each.a.missing or each.b.missing), each.a.cell.tasks_in_benchmark
+        complete = all(side.elimination or not side.missing for side in (each.a, each.b))
+        whole = each.a.cell.tasks_in_benchmark
         record |= {"tasks": each.tasks, "tasks_in_benchmark": whole, "subset": each.tasks < whole}
-        status = ELIMINATED if each.a.elimination or each.b.elimination else "incomplete"
-        record |= {"complete": complete, "status": "complete" if complete else status}
+        status = ELIMINATED if each.a.elimination or each.b.elimination else "complete"
+        record |= {"complete": complete, "status": status if complete else "incomplete"}
         for side, results, score, better in (
             ("a", each.a, each.a_score, each.a_better),
             ("b", each.b, each.b_score, each.b_better),
@@ -63,7 +64,7 @@ def comparison_tables(comparisons: Sequence[Comparison], keys: Sequence[str]) ->
 
 
 def comparison_notes(comparisons: Sequence[Comparison]) -> list[str]:
-    pairs = len({(each.a, each.b) for each in comparisons if each.p_holm is not None})
+    pairs = len({(each.a, each.b) for each in comparisons})
     cells = [side.cell for each in comparisons for side in (each.a, each.b)]
     return [
         "Scores are in percent and differences in points [95% interval], on the tasks that both finished.",
@@ -136,6 +137,7 @@ def _notes(headline: Comparison) -> list[str]:
     if headline.result and not (headline.a_better or headline.b_better):
         notes.append(f"They have the same {headline.metric} on every task.")
     notes += _caveats("A", headline.a) + _caveats("B", headline.b)
+    notes += copy_notes([headline.a, headline.b])
     if not headline.result:
         return [*notes, "They have no finished task in common."]
     if headline.tasks < (whole := headline.a.cell.tasks_in_benchmark):

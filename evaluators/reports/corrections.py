@@ -1,7 +1,7 @@
 """How tables tell of withdrawn episodes and people's grades, so that neither can change a score unseen."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from evaluators.analysis.results import Results
@@ -10,21 +10,35 @@ from evaluators.reports.figures import counted
 
 def correction_fields(results: Results) -> dict[str, Any]:
     """For a row's record."""
-    withdrawn, graded = _withdrawn(results), _reasons(results.rows["person_reason"])
-    return {
-        "withdrawn": withdrawn.total(),
-        "withdrawn_reasons": dict(withdrawn),
+    graded = _reasons(results.rows["person_reason"])
+    return withdrawal_fields([results]) | {
         "graded_by_person": graded.total(),
         "graded_by_person_reasons": dict(graded),
+        "scored_in_two_stores": results.copies,
     }
 
 
-def correction_notes(results: Results) -> Iterator[str]:
-    if withdrawn := _withdrawn(results):
-        replaced = len(results.set_aside["withdrawal"].drop_null())
+def withdrawal_fields(cells: Sequence[Results]) -> dict[str, Any]:
+    withdrawn = _withdrawn(cells)
+    return {"withdrawn": withdrawn.total(), "withdrawn_reasons": dict(withdrawn)}
+
+
+def withdrawal_notes(cells: Sequence[Results]) -> Iterator[str]:
+    if withdrawn := _withdrawn(cells):
+        replaced = sum(len(each.set_aside["withdrawal"].drop_null()) for each in cells)
         again = f", and {replaced:,} planned again" if replaced else ""
-        count = counted(withdrawn.total(), "episode")
-        yield f"{count} withdrawn{again}: {_listed(withdrawn)}. What was spent is still in the cost."
+        yield f"{counted(withdrawn.total(), 'episode')} withdrawn{again}: {_listed(withdrawn)}."
+
+
+def copy_notes(cells: Sequence[Results]) -> Iterator[str]:
+    """Which of two results counts follows the order of the stores, so that too could be a best-of-two."""
+    if copies := sum({each.cell: each.copies for each in cells}.values()):
+        yield f"Left out: {counted(copies, 'episode')} that an earlier store has scored too."
+
+
+def correction_notes(results: Results) -> Iterator[str]:
+    for note in withdrawal_notes([results]):
+        yield f"{note} What was spent is still in the cost."
     unused = results.set_aside.filter(results.set_aside["started"])["withdrawal"].null_count
     if unused:
         yield f"{counted(unused, 'episode')} left out, since the one that each replaced was restored."
@@ -32,8 +46,8 @@ def correction_notes(results: Results) -> Iterator[str]:
         yield f"{counted(graded.total(), 'episode')} graded by a person: {_listed(graded)}."
 
 
-def _withdrawn(results: Results) -> Counter[str]:
-    return _reasons(results.rows["withdrawal"]) + _reasons(results.set_aside["withdrawal"])
+def _withdrawn(cells: Sequence[Results]) -> Counter[str]:
+    return sum((_reasons(each.all_rows["withdrawal"]) for each in cells), Counter())
 
 
 def _reasons(column: Any) -> Counter[str]:

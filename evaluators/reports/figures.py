@@ -55,6 +55,8 @@ def quantity(number: float | None) -> str:
         return f"{number / 1e6:.1f}M"
     if number >= 999.5:
         return f"{number / 1e3:.1f}k"
+    if 0 < number < 0.05:
+        return "<0.1"
     return f"{round(number, 0 if number >= 100 else 1):g}"
 
 

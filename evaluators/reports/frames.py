@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from evaluators.analysis.cells import LABELS, StoredCell, dotted_keys, shown
+from evaluators.analysis.corrections import SET_ASIDE
 from evaluators.analysis.results import GRADE_REASON, Results, first_of_each, look_up, read_tasks
 from evaluators.reports.board import setting_values
 from evaluators.store import Store
@@ -55,13 +56,18 @@ def episode_frame(stores: Sequence[Store], results: Sequence[Results]) -> pa.Tab
     frame |= {name: rows[name] for name in ("task_id", "repeat", "outcome", "answer")}
     frame |= {"answer_key": tasks["answer"]}
     taken = {*frame, *rows.column_names, *cells.column_names, "question"}
+    # A try that another stands in for has no score here, so that a mean agrees with the leaderboard.
+    counts = rows["counts"]
     for metric in (metric for each in results for metric in each.metrics):
-        frame[f"metric.{metric}" if metric in taken else metric] = rows[f"metric:{metric}"]
+        scores = pc.if_else(counts, rows[f"metric:{metric}"], None)
+        frame[f"metric.{metric}" if metric in taken else metric] = scores
     frame |= {"question": tasks["question"], "cluster": tasks["cluster"]}
     for name in sorted(set().union(*(each.category_names() for each in results))):
         frame[f"category.{name}"] = pc.map_lookup(rows["categories"], name, "first")
     others = (name for name in rows.column_names if name not in {*_FOR_TABLES_ALONE, "owner"})
     frame |= {name: rows[name] for name in others if not name.startswith("metric:")}
+    frame["scored"] = pc.and_(counts, rows["scored"])
+    frame["missing"] = pc.if_else(pc.or_(counts, rows["withdrawal"].is_valid()), rows["missing"], SET_ASIDE)
     return pa.table(frame | {name: cells[name] for name in cells.column_names})
 
 

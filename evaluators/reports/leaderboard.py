@@ -111,14 +111,17 @@ def _figure_columns(board: Board, rows: Sequence[Row], unmarked: Collection[str]
         own = row.standing
         return figures.NOTHING if own.cost_usd == own.scored == 0 else figures.dollars(own.cost_usd)
 
+    def status(row: Row) -> str:
+        return row.standing.status if row.standing.incomplete or row.standing.eliminated else ""
+
     columns = []
     for rank, metric in enumerate(dict.fromkeys(metric for row in rows for metric in row.standing.scores)):
         columns += _score_columns(board, rows, metric, rank == 0, unmarked)
     if board.brief:
         return columns
     columns += count_columns(rows, marked=False)
-    if not all(row.standing.complete for row in rows):
-        columns.append(("status", lambda row: "" if row.standing.complete else row.standing.status))
+    if any(map(status, rows)):
+        columns.append(("status", status))
     return [
         *columns,
         ("turns", lambda row: figures.quantity(row.standing.median_turns)),

@@ -7,7 +7,7 @@ from evaluators.analysis.cells import row_keys, shown
 from evaluators.analysis.results import NOT_GRADED, SUPERSEDED
 from evaluators.reports import figures
 from evaluators.reports.board import Board, Row
-from evaluators.reports.corrections import correction_notes
+from evaluators.reports.corrections import copy_notes, correction_notes
 from evaluators.reports.endings import answers_without_a_call, ending_notes
 from evaluators.reports.versions import version_changes
 
@@ -57,8 +57,6 @@ def row_notes(board: Board, rows: Sequence[Row], unmarked: Collection[str] = ())
         "", lambda row: [*_unevenness(row), *version_changes(row.standing.results), *row.cell.notes]
     )
     notes += corrections(board, rows)
-    if copies := sum({row.cell: row.standing.results.copies for row in rows}.values()):
-        notes.append(f"Left out: {figures.counted(copies, 'episode')} that an earlier store has scored too.")
     if estimated := sum(row.standing.estimated_cost_usd for row in rows):
         notes.append(f"{figures.dollars(estimated)} of the cost is estimated: those calls reported no usage.")
     graders = "; ".join(dict.fromkeys(row.standing.results.grading.label for row in rows))
@@ -70,11 +68,12 @@ def row_notes(board: Board, rows: Sequence[Row], unmarked: Collection[str] = ())
 
 def corrections(board: Board, rows: Sequence[Row]) -> list[str]:
     """How episodes ended without an answer, and what people withdrew or graded. Every table must say so."""
-    return [
+    notes = [
         f"{row.cell.describe(row_keys(board.keys))}{f' in {row.category}' if row.category else ''}: {note}"
         for row in rows
         for note in (*ending_notes(row.standing.results), *correction_notes(row.standing.results))
     ]
+    return [*notes, *copy_notes([row.standing.results for row in rows])]
 
 
 def _why_eliminated(row: Row) -> list[str]:

@@ -129,7 +129,8 @@ def _budget_columns(key: str) -> list[Column]:
         term = _term(row.standing.results, key)
         if term.most is None:
             return figures.NOTHING
-        return f"{figures.quantity(term.median)} / {figures.quantity(term.most)}"
+        written = figures.dollars if key == "usd" else figures.quantity
+        return f"{written(term.median)} / {written(term.most)}"
 
     return [("limit", limit), ("used", used)]
 

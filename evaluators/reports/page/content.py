@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 
 from evaluators.analysis.agreement import agreements
 from evaluators.analysis.cells import NOT_APPLICABLE, row_keys
+from evaluators.analysis.corrections import SET_ASIDE
 from evaluators.analysis.failures import FailureKind, Failures, KnownKinds, failure_kinds
 from evaluators.analysis.results import SUPERSEDED, Results, read_tasks
 from evaluators.reports.agreement import agreement_notes, agreement_records, agreement_tables
@@ -242,9 +243,8 @@ class Content:
         numbers, places = np.unique(episodes["task"].to_numpy(), return_inverse=True)
         tasks = self.tasks.take(numbers)
         questions = pc.utf8_slice_codeunits(tasks["question"], 0, _QUESTION_CHARACTERS).to_pylist()
-        states = pc.if_else(
-            episodes["counts"], pc.coalesce(episodes["missing"], episodes["outcome"]), "set aside"
-        )
+        states = pc.coalesce(episodes["missing"], episodes["outcome"])
+        states = pc.if_else(pc.or_(episodes["counts"], episodes["withdrawal"].is_valid()), states, SET_ASIDE)
         return {
             "tasks": tasks["task_id"].to_pylist(),
             "questions": questions if all(map(self.is_open, rows)) else [],

@@ -20,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
+    from evaluators.analysis.results import NOT_STARTED
     from evaluators.reports.lookup import find_episode
     from evaluators.reports.running import RUNNING, as_it_stands, journal_version, store_version
     from evaluators.reports.terminal_trace import TraceWriter
@@ -29,14 +30,17 @@ def main(arguments: argparse.Namespace) -> int:
     stored = find_episode(store, arguments.episode, arguments.selectors)
     episode, trace = as_it_stands(store, stored)
     if not (episode.row["started"] or arguments.follow):
+        if (why := episode.row["missing"]) != NOT_STARTED:
+            raise BadInput(f"Episode {episode.id} has no trace: it was {why} before it started.")
         raise BadInput(f"Episode {episode.id} is planned, but has not started. --follow waits for it.")
     writer = TraceWriter(store, arguments.full)
     _print(writer.heading(episode))
     _print(writer.turns(trace))
-    if not (episode.row["started"] or episode.row["withdrawal"]):
+    if episode.row["missing"] == NOT_STARTED:
         print("Waiting for the episode to start. Ctrl-C stops.", file=sys.stderr)
     journal_seen, store_seen = None, None
-    while arguments.follow and episode.row["outcome"] in (None, RUNNING) and not episode.row["withdrawal"]:
+    # An episode that was withdrawn or eliminated has another reason to be missing, and will not go on.
+    while arguments.follow and episode.row["missing"] in (NOT_STARTED, RUNNING):
         time.sleep(_FOLLOW_SECONDS)
         versions = journal_version(store, stored.id), store_version([store])
         if versions[1] != store_seen:

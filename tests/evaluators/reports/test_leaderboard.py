@@ -174,7 +174,8 @@ def test_several_stores_are_one_and_an_episode_in_both_counts_once(quiz, tmp_pat
     ]
     assert rows[0]["unofficial"] == ["no GPU"]
     assert "Left out: 8 episodes" in command("leaderboard", first, second)
-    assert command.records("leaderboard", first, first) == command.records("leaderboard", first)
+    (once,) = command.records("leaderboard", first)
+    assert command.records("leaderboard", first, first) == [once | {"scored_in_two_stores": 8}]
 
 
 def test_the_order_in_which_episodes_ended_changes_no_byte(quiz, command):

@@ -53,6 +53,7 @@ def test_a_race_makes_the_simulated_calls_and_a_plain_run_makes_the_rest(sweep, 
     good, _, poor = board(cli, store, "--baseline", "backbone=good").values()
     assert (good["eliminated"], good["status"], good["elimination"]) == (False, "complete", None)
     assert (poor["eliminated"], poor["status"], poor["failed"]) == (True, "eliminated", 0)
+    assert poor["complete"] and poor["scored"] < poor["planned"]
     why, ran = poor["elimination"], SIMULATED["poor"]
     assert (why["tasks"], why["leader"]) == (ran, "good / direct")
     assert why["leader_score"] == pytest.approx(RIGHT[:ran, 0].mean())
@@ -62,6 +63,7 @@ def test_a_race_makes_the_simulated_calls_and_a_plain_run_makes_the_rest(sweep, 
     )
     compared = json.loads(cli("compare", store, "backbone=good", "backbone=poor", "--format", "json").out)[0]
     assert compared["difference"] > 0 and compared["low"] is compared["p_value"] is compared["p_holm"] is None
+    assert (compared["complete"], compared["status"]) == (True, "eliminated")
     assert "B was eliminated after round" in cli("compare", store, "backbone=good", "backbone=poor").out
 
     assert ", 0 new." in sweep("race=true", command="plan").out

@@ -1,7 +1,7 @@
 // The grid of tasks by cells: which tasks it shows, and how it is drawn a page at a time.
 
 const EPISODES_PER_PAGE = 2000;
-const VERDICTS = { right: "✓", partly: "~", wrong: "✗", missing: "?", withdrawn: "⊘", running: "▶", waiting: "·" };
+const VERDICTS = { right: "✓", partly: "~", wrong: "✗", missing: "?", withdrawn: "⊘", eliminated: "¶", running: "▶", waiting: "·" };
 const FILTERS = {
   all: "all tasks",
   "a-not-b": "A right, B wrong",
@@ -54,6 +54,7 @@ class Grid {
     if (score !== null) return score === 1 ? "right" : score === 0 ? "wrong" : "partly";
     if (episode.state === "withdrawn" || episode.state === "set aside") return "withdrawn";
     if (journals[episode.id]) return "running";
+    if (episode.state === "eliminated") return "eliminated";
     return episode.state === "not started" ? "waiting" : "missing";
   }
 
@@ -191,7 +192,7 @@ function drawGrid(grid, open, page) {
   Object.assign(byId("earlier"), { disabled: number === 0, onclick: () => go({ page: number }) });
   Object.assign(byId("later"), { disabled: (number + 1) * size >= grid.shown.length, onclick: () => go({ page: number + 2 }) });
   const used = new Set(tasks.flatMap((task) => task.cells.flat().map((episode) => grid.verdict(episode))));
-  const words = { right: `right by ${grid.metric}`, partly: "partly right", waiting: "not stored yet" };
+  const words = { right: `right by ${grid.metric}`, partly: "partly right", eliminated: "eliminated by a race", waiting: "not stored yet" };
   const key = Object.entries(VERDICTS).filter(([verdict]) => used.has(verdict));
   byId("key").replaceChildren(...key.flatMap(([verdict, sign]) => [element("span", { className: `episode ${verdict}` }, sign), words[verdict] ?? verdict]));
 }

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import harnessgrid
 from evaluators.analysis.cells import read_cells
 from evaluators.analysis.corrections import read_withdrawals
 from evaluators.analysis.results import read_results
@@ -40,6 +41,9 @@ def test_a_dropped_episode_is_done_again_in_the_open_and_can_be_restored(sweep, 
     (restored,) = leaderboard(store)
     assert (restored["exact_match"], restored["cost_usd"]) == (0.75, pytest.approx(redone["cost_usd"]))
     assert "1 episode left out" in sweep(*PRICE).out
+    episodes = harnessgrid.load(store).episodes().to_pandas()
+    assert (len(episodes), episodes["scored"].sum(), episodes["exact_match"].mean()) == (5, 4, 0.75)
+    assert list(episodes["missing"].dropna()) == ["set aside"]
     assert len(endpoint.requests) - calls == 1
 
 
@@ -71,11 +75,13 @@ def test_every_table_gives_the_count_and_the_reason(quiz, cli, monkeypatch):
     monkeypatch.setenv("COLUMNS", "1000")
     cli("drop", quiz, "t000", "harness=direct", "--reason", "leaked")
     cli("grade", quiz, "t001", "harness=direct", "--score", "1", "--reason", "synonym")
-    commands = [("leaderboard", quiz, "--table", name) for name in ("cells", "paper", "terms", "failures")]
+    tables = ("cells", "paper", "terms", "failures", "curves")
+    commands = [("leaderboard", quiz, "--table", name) for name in tables]
     for command in [*commands, ("compare", quiz, "harness=react", "harness=direct")]:
         for form in ("table", "md", "latex", "html", "csv", "json"):
             text = cli(*command, "--format", form).out
             assert "leaked" in text and "synonym" in text, (command, form)
+            assert "leaked" in cli("leaderboard", quiz, "--table", "agreement", "--format", form).out
     record = json.loads(cli("leaderboard", quiz, "--format", "json").out)[1]
     assert (record["withdrawn"], record["graded_by_person"]) == (1, 1)
 
