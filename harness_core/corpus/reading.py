@@ -1,18 +1,10 @@
 """Reading lines of a document within a number of tokens."""
 
-from functools import cache
-
 from harness_core.corpus.excerpt import Excerpt
 from harness_core.corpus.retrievers.bm25.index import Index
 from harness_core.corpus.retrievers.bm25.layout import character_start, without_filler
 from harness_core.corpus.retrievers.bm25.periods import PER_YEAR, WHOLE_YEAR
-from harness_core.corpus.tokens import (
-    MOST_BYTES_PER_TOKEN,
-    count_tokens,
-    first_tokens,
-    leading_tokens,
-    text_of,
-)
+from harness_core.corpus.tokens import MOST_BYTES_PER_TOKEN, Encoder, first_tokens, text_of
 from harness_core.tools import Refused
 
 
@@ -36,7 +28,8 @@ def read_lines(
     if lead_in:
         lead_in = f"[The table begins further up:]\n{lead_in}\n[Line {start_line}:]\n"
 
-    @cache  # Taking a few tokens off often leaves the same whole lines.
+    encoder = Encoder()
+
     def excerpt(body: str) -> Excerpt:
         stop = start + len(body.encode())
         reached = start_line + body.count("\n", 0, -1)
@@ -47,10 +40,10 @@ def read_lines(
         elif stop < end:
             onward = stop - line_starts[first + reached - 1]
             text += f"\n[Cut to fit. Go on with start_line={reached}, offset={onward}.]"
-        return Excerpt(name, start_line, reached, text, count_tokens(text))
+        return Excerpt(name, start_line, reached, text, encoder.count(text))
 
     longest = index.decoded(start, min(end, start + most_tokens * MOST_BYTES_PER_TOKEN))
-    tokens = leading_tokens(longest, most_tokens)
+    tokens = encoder.leading(longest, most_tokens)
     while body := text_of(tokens):
         result = excerpt(body[: body.rfind("\n") + 1] or body)
         if result.tokens <= most_tokens:

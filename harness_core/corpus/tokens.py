@@ -18,6 +18,8 @@ _PIECES = (
 )
 # No token spans a line end that a visible character follows, so a cut there changes none.
 _SAFE_CUT = re.compile(r"\n(?=[!-~])")
+# On average. Each stretch makes the thread wait for the GIL once.
+_LINES_PER_STRETCH = 16
 _DIGITS = re.compile("[0-9]{2,3}")
 # Over a long stretch of real text. Prose has about 4.5, tables 2.5 and indented code up to 6.
 MOST_BYTES_PER_TOKEN = 10
@@ -32,6 +34,25 @@ def _encoding() -> tiktoken.Encoding:
     return tiktoken.Encoding("cl100k_base", pat_str=_PIECES, mergeable_ranks=ranks, special_tokens={})
 
 
+class Encoder:
+    """For texts that share most of their lines, such as drafts of one excerpt. It encodes a stretch once."""
+
+    def __init__(self) -> None:
+        self._tokens = cache(_tokens)
+
+    def count(self, text: str) -> int:
+        return sum(len(self._tokens(stretch)) for stretch in _stretches(text))
+
+    def leading(self, text: str, count: int) -> list[int]:
+        """The first `count` tokens."""
+        tokens: list[int] = []
+        for stretch in _stretches(text[: max(count, 0) * MOST_BYTES_PER_TOKEN]):
+            tokens += self._tokens(stretch)
+            if len(tokens) >= count:
+                break
+        return tokens[:count]
+
+
 def count_tokens(text: str) -> int:
     return sum(len(_encoding().encode_ordinary(part)) for part in _parts(text))
 
@@ -44,24 +65,22 @@ def extra_digit_tokens(text: str) -> int:
 
 def first_tokens(text: str, count: int) -> str:
     """The start of `text` that `count` tokens cover."""
-    return text_of(leading_tokens(text, count))
-
-
-def leading_tokens(text: str, count: int) -> list[int]:
-    """Encoding is most of a long read's time, so it goes stretch by stretch and stops when it has enough."""
-    text = text[: max(count, 0) * MOST_BYTES_PER_TOKEN]
-    tokens: list[int] = []
-    start = 0
-    while start < len(text) and len(tokens) < count:
-        cut = _SAFE_CUT.search(text, start + 2 * (count - len(tokens)))
-        end = cut.end() if cut else len(text)
-        tokens += _tokens(text[start:end])
-        start = end
-    return tokens[:count]
+    return text_of(Encoder().leading(text, count))
 
 
 def last_tokens(text: str, count: int) -> str:
     return text_of(_tokens(text[-count * MOST_BYTES_PER_TOKEN :])[-count:]) if count > 0 else ""
+
+
+def _stretches(text: str) -> Iterator[str]:
+    """A line's own text decides whether a stretch ends with it, so texts that overlap are cut alike."""
+    start = line_start = 0
+    for cut in _SAFE_CUT.finditer(text):
+        if hash(text[line_start : cut.end()]) % _LINES_PER_STRETCH == 0:
+            yield text[start : cut.end()]
+            start = cut.end()
+        line_start = cut.end()
+    yield text[start:]
 
 
 def _parts(text: str) -> Iterator[str]:

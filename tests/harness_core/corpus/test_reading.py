@@ -1,4 +1,5 @@
 import re
+from unittest import mock
 
 import pytest
 from hypothesis import given, settings
@@ -8,10 +9,10 @@ from harness_core.corpus.retrievers.bm25.layout import passages
 from harness_core.corpus.retrievers.bm25.periods import PER_YEAR, date_of_name, periods_in
 from harness_core.corpus.tokens import (
     MOST_BYTES_PER_TOKEN,
+    Encoder,
     _encoding,
     count_tokens,
     extra_digit_tokens,
-    leading_tokens,
 )
 from harness_core.tools import Refused
 from tests.support.corpora import corpus_of
@@ -165,4 +166,6 @@ def test_the_date_in_a_name(name):
 @given(st.text("\n\n\r\t \u00a0|.'sa1é国", max_size=120), st.integers(0, 60))
 def test_encoding_stretch_by_stretch_gives_the_same_tokens(text, count):
     whole = _encoding().encode_ordinary(text[: count * MOST_BYTES_PER_TOKEN])
-    assert leading_tokens(text, count) == whole[:count]
+    with mock.patch("harness_core.corpus.tokens._LINES_PER_STRETCH", 1):
+        assert Encoder().leading(text, count) == whole[:count]
+        assert Encoder().count(text) == count_tokens(text)
