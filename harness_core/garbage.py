@@ -1,6 +1,7 @@
 """Keeps Python's garbage collector from costing more than it saves, in a process that runs episodes."""
 
 import gc
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -17,9 +18,12 @@ def collect_seldom() -> None:
 @contextmanager
 def lasting_imports() -> Iterator[None]:
     """Large imports make objects that live for good, which collections would visit again and again."""
+    modules_before = len(sys.modules)
     gc.disable()
     try:
         yield
-        collect_seldom()
+        # Freezing keeps garbage too, so a process that comes here again and again must not repeat it.
+        if len(sys.modules) > modules_before:
+            collect_seldom()
     finally:
         gc.enable()
