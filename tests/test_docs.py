@@ -38,13 +38,13 @@ LOOPBACK_URL = re.compile(r"http://(127\.0\.0\.1|localhost):\d+/v1")
 def model(body):
     """Takes the shortest way to an end."""
     tools = tool_names(body)
-    if tools == ["ping"] and not tool_results(body):
-        return call("ping", word="hello")
     if "artifact_checks" in str(body.get("tools")):
         return call("submit", **verdict(1))
     # `doctor` fails a model that never calls a tool.
     if "submit" in tools and {"exec_command", "Bash"} & set(tools):
         return call("submit", answer="42")
+    if "search" in tools and not tool_results(body):
+        return call("search", query="exports")
     return say("42")
 
 

@@ -1,2 +1,2 @@
-# Generated: corrections in prose, years late, in questions that chain; hard enough to tell harnesses apart
+# Generated: corrections in prose, years late, in questions that chain, for long episodes
 _target_: evaluators.benchmarks.errata.benchmark.Errata

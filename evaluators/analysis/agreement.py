@@ -19,7 +19,7 @@ PEOPLE = "people"
 
 
 @dataclass(frozen=True)
-class Verdict:
+class GivenGrade:
     cell: StoredCell
     episode_id: str
     task_id: str
@@ -37,7 +37,7 @@ class Rater:
     grader_id: str | None
     metric: str
     # By episode id.
-    verdicts: dict[str, Verdict]
+    verdicts: dict[str, GivenGrade]
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Agreement:
     a: Rater
     b: Rater
     # Both verdicts on each episode that both have graded. There is at least one.
-    pairs: list[tuple[Verdict, Verdict]]
+    pairs: list[tuple[GivenGrade, GivenGrade]]
     # The cells that they graded.
     results: Sequence[Results] = ()
 
@@ -55,7 +55,7 @@ class Agreement:
         return self.pairs[0][0].cell
 
     @property
-    def differing(self) -> list[tuple[Verdict, Verdict]]:
+    def differing(self) -> list[tuple[GivenGrade, GivenGrade]]:
         return [(a, b) for a, b in self.pairs if abs(a.score - b.score) > 1e-9]
 
     def kappa(self) -> Kappa:
@@ -115,7 +115,7 @@ def _add_verdicts(
     for row in results.rows.select(columns).to_pylist():
         episode_id, verdict = (
             row["episode_id"],
-            partial(Verdict, cell=results.cell, **{name: row[name] for name in place}),
+            partial(GivenGrade, cell=results.cell, **{name: row[name] for name in place}),
         )
         given = [
             each

@@ -30,7 +30,7 @@ _MONTH_NAMES = _MONTHS.split()
 Operation = Literal["sum", "mean", "geometric_mean"]
 
 
-class Calculation(NamedTuple):
+class Formula(NamedTuple):
     name: str
     compute: Callable[[Sequence[int]], float]
     decimals: int = 0
@@ -43,10 +43,10 @@ class Calculation(NamedTuple):
         return f"{value:.{self.decimals}f}"
 
 
-CALCULATIONS: dict[Operation, Calculation] = {
-    "sum": Calculation("sum", sum),
-    "mean": Calculation("arithmetic mean", statistics.fmean, 2),
-    "geometric_mean": Calculation("geometric mean", statistics.geometric_mean, 2),
+CALCULATIONS: dict[Operation, Formula] = {
+    "sum": Formula("sum", sum),
+    "mean": Formula("arithmetic mean", statistics.fmean, 2),
+    "geometric_mean": Formula("geometric mean", statistics.geometric_mean, 2),
 }
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
-from evaluators.analysis.agreement import PEOPLE, Agreement, Verdict
+from evaluators.analysis.agreement import PEOPLE, Agreement, GivenGrade
 from evaluators.analysis.cells import LABELS, row_keys, table_keys
 from evaluators.reports import figures
 from evaluators.reports.board import setting_values
@@ -34,7 +34,7 @@ def agreement_records(found: Sequence[Agreement], keys: Sequence[str]) -> list[d
     return records
 
 
-def _difference_record(a: Verdict, b: Verdict, keys: Sequence[str]) -> dict[str, Any]:
+def _difference_record(a: GivenGrade, b: GivenGrade, keys: Sequence[str]) -> dict[str, Any]:
     record = {"episode_id": a.episode_id, "task_id": a.task_id, "repeat": a.repeat}
     record |= setting_values(a.cell, [*LABELS[1:], *row_keys(keys)])
     for side, verdict in (("a", a), ("b", b)):

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from evaluators.benchmarks.errata.bulletin import Bulletin, Figure
-from evaluators.benchmarks.generated import GOODS, Calculation, month_name
+from evaluators.benchmarks.generated import GOODS, Formula, month_name
 
 Part = Literal["month", "good", "port"]
 # How a reader values a figure.
@@ -24,7 +24,7 @@ _SHARE_TURNED = 2 / 3
 
 
 @dataclass(frozen=True)
-class Link:
+class ChainStep:
     """The figures of one step, or of the calculation. They differ in one part."""
 
     part: Part
@@ -49,8 +49,8 @@ class Link:
 @dataclass(frozen=True)
 class Chain:
     # The steps, and last the figures of the calculation.
-    links: tuple[Link, ...]
-    calculation: Calculation
+    links: tuple[ChainStep, ...]
+    calculation: Formula
     # The last issue that counts, if the question asks what was known on a date.
     as_of: int | None
 
@@ -76,9 +76,9 @@ class ChainDrawer:
     def __init__(self, bulletin: Bulletin, chance: random.Random, period: range, truth: Reader) -> None:
         self._bulletin, self._chance, self._period, self._truth = bulletin, chance, period, truth
 
-    def draw(self, depth: int, inputs: int) -> tuple[Link, ...] | None:
+    def draw(self, depth: int, inputs: int) -> tuple[ChainStep, ...] | None:
         """`None` if two figures tie for the largest."""
-        links: list[Link] = []
+        links: list[ChainStep] = []
         largest, value, first = Figure(0, 0, 0), 0, self._chance.randrange(len(_PARTS))
         for step in range(depth):
             part = _PARTS[(first + step) % len(_PARTS)]
@@ -99,14 +99,14 @@ class ChainDrawer:
             return tuple(self._chance.sample(range(publication.ports), _PORTS_COMPARED))
         return tuple(range(publication.goods if part == "good" else self._chance.randint(*_MONTHS_COMPARED)))
 
-    def _link(self, part: Part, candidates: tuple[int, ...], earlier: list[Link]) -> Link:
+    def _link(self, part: Part, candidates: tuple[int, ...], earlier: list[ChainStep]) -> ChainStep:
         """Every remainder leads to months within the period, so a wrong figure is not found out."""
         publication, chance = self._bulletin.publication, self._chance
         starts = self._period[: len(self._period) + 1 - (len(candidates) if part == "month" else 1)]
         divisor = min(_LARGEST_DIVISOR, len(starts) // 10 * 10 or len(starts)) if earlier else 1
         has_port = bool(earlier) and earlier[-1].part == "port"
         has_good = any(link.part == "good" for link in earlier)
-        return Link(
+        return ChainStep(
             part,
             candidates,
             chance.choice(starts[: len(starts) + 1 - divisor]),

@@ -26,7 +26,7 @@ from evaluators.benchmarks.harbor.task_format import (
     fill_variables,
     read_task,
 )
-from evaluators.benchmarks.harbor.verifier import Verdict, verify
+from evaluators.benchmarks.harbor.verifier import VerifierResult, verify
 from harness_core.digests import digest
 from harness_core.episode import Episode
 from harness_core.errors import BadInput
@@ -214,7 +214,7 @@ class Harbor(Benchmark):
 
     async def _verdict(
         self, item: Item, sandbox: Sandbox, phase: int, artifacts: Path
-    ) -> tuple[Verdict, str | None]:
+    ) -> tuple[VerifierResult, str | None]:
         """The verdict, and how the verifier failed if the agent made it fail.
 
         Missing data is run again, so an agent that broke its verifier would gain a try. It has, if the
@@ -234,14 +234,16 @@ class Harbor(Benchmark):
             except Ended as failure:
                 if not await sandbox.is_running():
                     raise
-                return Verdict(dict.fromkeys(untouched.rewards, 0)), redact(failure.reason)
+                return VerifierResult(dict.fromkeys(untouched.rewards, 0)), redact(failure.reason)
         if verdict.suspect_scripts and any(verdict.rewards.values()):
             untouched = untouched or await self._untouched_verdict(item, sandbox.opened_by, phase)
             if altered := verdict.suspect_scripts - (untouched.altered_scripts if untouched else set()):
                 return verdict.voided(f"the agent changed or planted /tests/{min(altered)}"), None
         return verdict, None
 
-    async def _untouched_verdict(self, item: Item, backend: SandboxBackend, phase: int) -> Verdict | None:
+    async def _untouched_verdict(
+        self, item: Item, backend: SandboxBackend, phase: int
+    ) -> VerifierResult | None:
         """The verdict on a machine that no agent has touched, if the verifier gives one there."""
         task: HarborTask = item.private["task"]
         with suppress(Ended), tempfile.TemporaryDirectory() as unwanted:

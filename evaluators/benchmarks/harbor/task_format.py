@@ -53,7 +53,7 @@ class Verifier(AgentTable):
     environment: dict[str, Any] | None = None
 
 
-class Solution(_Table):
+class SolutionTable(_Table):
     env: dict[str, str] = Field(default_factory=dict)
 
 
@@ -154,7 +154,7 @@ class TaskToml(_Table):
     metadata: dict[str, Any] = Field(default_factory=dict)
     agent: AgentTable = AgentTable()
     verifier: Verifier = Verifier()
-    solution: Solution = Solution()
+    solution: SolutionTable = SolutionTable()
     environment: MachineTable = MachineTable()
     artifacts: tuple[Artifact, ...] = ()
     steps: tuple[StepTable, ...] = ()

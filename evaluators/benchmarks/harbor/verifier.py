@@ -31,7 +31,7 @@ _NO_RUNNER = re.compile(
 
 
 @dataclass(frozen=True)
-class Verdict:
+class VerifierResult:
     rewards: dict[str, float]
     # What a reader of the grade should know, such as why the reward was set to 0.
     remark: str | None = None
@@ -39,11 +39,11 @@ class Verdict:
     altered_scripts: frozenset[str] = frozenset()
     suspect_scripts: frozenset[str] = frozenset()
 
-    def voided(self, reason: str) -> "Verdict":
-        return Verdict(dict.fromkeys(self.rewards, 0), f"{reason}, so the reward does not count")
+    def voided(self, reason: str) -> "VerifierResult":
+        return VerifierResult(dict.fromkeys(self.rewards, 0), f"{reason}, so the reward does not count")
 
 
-async def verify(sandbox: Sandbox, task: HarborTask, step: StepTable, artifacts: Path) -> Verdict:
+async def verify(sandbox: Sandbox, task: HarborTask, step: StepTable, artifacts: Path) -> VerifierResult:
     """A verifier that gave no verdict raises `Ended`."""
     variables = fill_variables(step.verifier.env, sandbox.opened_by.pass_env)
     guard = await Guard.set_up(sandbox, task.folders(step, "tests"))
@@ -69,7 +69,7 @@ async def verify(sandbox: Sandbox, task: HarborTask, step: StepTable, artifacts:
         ending = done.output[-400:].strip() or "(nothing)"
         raise Ended(Outcome.SANDBOX_ERROR, f"the verifier {error}. Its output ends: {ending}") from None
     altered = await guard.altered_scripts()
-    verdict = Verdict(rewards, None, frozenset(altered), frozenset(guard.within_reach(altered)))
+    verdict = VerifierResult(rewards, None, frozenset(altered), frozenset(guard.within_reach(altered)))
     if any(rewards.values()) and (forgery := await guard.forgery()):
         return verdict.voided(forgery)
     if await guard.failed_attempt():

@@ -10,7 +10,7 @@ from evaluators.benchmarks.benchmark import Dataset, Item
 from evaluators.benchmarks.generated import (
     CALCULATIONS,
     GOODS,
-    Calculation,
+    Formula,
     GeneratedBenchmark,
     document_name,
     month_name,
@@ -31,7 +31,7 @@ _TRIES_PER_QUESTION = 2000
 
 class _Form(NamedTuple):
     wording: str
-    calculation: Calculation
+    calculation: Formula
 
 
 # Both look-ups read alike, so that a question does not tell whether its figure was revised.
@@ -45,7 +45,7 @@ _FORMS: dict[Kind, _Form] = {
     "revised_lookup": _LOOKUP,
     "difference": _Form(
         "By how many tonnes did the {series} in {first} exceed those in {last}?" + _LATEST,
-        Calculation("difference", lambda values: values[0] - values[1]),
+        Formula("difference", lambda values: values[0] - values[1]),
     ),
     "sum": _Form(f"What is the sum of the {_SPAN}?{_LATEST}", CALCULATIONS["sum"]),
     "mean": _Form(

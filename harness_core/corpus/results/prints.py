@@ -33,7 +33,7 @@ _MOST_LOOKED_UP, _MOST_SEARCHED = 8, 4
 _LEAST_SHARED = 2
 
 
-class Row:
+class PrintedRow:
     """Most rows are only compared as text, so their figures are read when they are first needed."""
 
     __slots__ = ("_telling", "cells", "line", "passage", "text")
@@ -63,7 +63,7 @@ class Row:
 
 
 class LastPrint(NamedTuple):
-    row: Row
+    row: PrintedRow
     # Whether a later print was found, or the row is known to have none.
     is_certain: bool
 
@@ -126,12 +126,12 @@ class Prints:
             own.append(document)
         return issues
 
-    def _read_row(self, passage: int, line: int) -> Row:
+    def _read_row(self, passage: int, line: int) -> PrintedRow:
         starts = self._index.arrays.line_starts
         text = self._index.decoded(
             starts.item(line), min(starts.item(line + 1), starts.item(line) + _LONGEST_ROW)
         )
-        return Row(passage, line, text.rstrip())
+        return PrintedRow(passage, line, text.rstrip())
 
     def _follow(self, passage: int, line: int) -> LastPrint | None:
         """`None` where no order of prints is known, or the row has nothing to be known by."""
@@ -145,7 +145,7 @@ class Prints:
         # Only the row that was asked for is ever called the last with no place given.
         return LastPrint(row, row.line != line or self._is_surely_last(row))
 
-    def _is_surely_last(self, row: Row) -> bool:
+    def _is_surely_last(self, row: PrintedRow) -> bool:
         """Whether no later document can hold it, or the table was seen to go on without it."""
         index, document = self._index, self._document(row.passage)
         issues = self._issues[document]
@@ -158,7 +158,7 @@ class Prints:
             return bool(copies)
         return bool(row.telling) and not self._labelled(row, min(copies))
 
-    def _is_another_snapshot(self, row: Row, later: Row) -> bool:
+    def _is_another_snapshot(self, row: PrintedRow, later: PrintedRow) -> bool:
         """Holdings "as of June 30" are not revised by those as of July 31, however alike the two tables are.
 
         Such a table has its date in the title or the header. Its rows have none, or one in the future.
@@ -173,7 +173,7 @@ class Prints:
             return False
         return periods_in(index.head(own)) != periods_in(index.head(other))
 
-    def _next_print(self, passage: int, line: int) -> Row | None:
+    def _next_print(self, passage: int, line: int) -> PrintedRow | None:
         """The latest that is linked to it: by its table and period, or else by its figures or its label."""
         index, heads, row = self._index, self._index.arrays.heads, self.row(passage, line)
         own, period = index.bounds(passage), index.arrays.line_periods.item(line)
@@ -243,7 +243,7 @@ class Prints:
             if (bounds := self._index.bounds(passage)).header_end:
                 yield passage, bounds
 
-    def _by_label(self, row: Row, copies: set[int]) -> Row | None:
+    def _by_label(self, row: PrintedRow, copies: set[int]) -> PrintedRow | None:
         """Under the same title and header, the only row with its label, even if all its figures are new."""
         index, heads = self._index, self._index.arrays.heads
         head = heads.item(row.passage)
@@ -259,7 +259,7 @@ class Prints:
                 return self.row(copy, lines[0])
         return None
 
-    def _labelled(self, row: Row, passage: int) -> list[int]:
+    def _labelled(self, row: PrintedRow, passage: int) -> list[int]:
         """The lines of the passage that have the row's label."""
         bounds = self._index.bounds(passage)
         text, start = (
@@ -272,7 +272,7 @@ class Prints:
             line for line, own in enumerate(text.split(b"\n"), bounds.first_line) if own.startswith(start)
         ]
 
-    def _by_period(self, row: Row, period: int, passage: int, bounds: Bounds) -> Row | None:
+    def _by_period(self, row: PrintedRow, period: int, passage: int, bounds: Bounds) -> PrintedRow | None:
         """A table in sections has several rows of one period, and then their figures must decide."""
         rows = [
             self.row(passage, line) for line in self._lines_of(period, bounds.first_line, bounds.last_line)
@@ -288,8 +288,8 @@ class Prints:
         return best if is_sole and abs(len(best.figures) - len(row.figures)) <= len(row.figures) / 3 else None
 
     def _by_figures(
-        self, row: Row, sought: list[str], passage: int, bounds: Bounds, *, is_copy: bool
-    ) -> Row | None:
+        self, row: PrintedRow, sought: list[str], passage: int, bounds: Bounds, *, is_copy: bool
+    ) -> PrintedRow | None:
         """A row with much the same figures or, in a near-copy, with the same label and some of them."""
         periods, telling = self._index.arrays.line_periods, row.telling
         text = self._index.text[bounds.start : bounds.end].replace(b",", b"")

@@ -17,7 +17,7 @@ from harness_core.outcomes import Ended, Outcome
 from harness_core.sandboxes.docker.compose_file import MAIN, ComposeFile, Service, read_compose
 from harness_core.sandboxes.docker.container import Container
 from harness_core.sandboxes.docker.engine import Engine
-from harness_core.sandboxes.docker.images import Image, built, pulled
+from harness_core.sandboxes.docker.images import ContainerImage, built, pulled
 from harness_core.sandboxes.docker.services import Services
 from harness_core.sandboxes.firewall import allowed_networks
 from harness_core.sandboxes.sandbox import DEFAULT_WORKDIR, Environment, Mount, SandboxBackend
@@ -134,7 +134,7 @@ class Docker(SandboxBackend):
 
     async def _image(
         self, name: str, service: Service, environment: Environment, remarks: list[str]
-    ) -> Image:
+    ) -> ContainerImage:
         engine, seconds = self._engine, environment.build_seconds
         platform = [f"--platform={service.platform}"] if service.platform else []
         context, options = environment.build_context if name == MAIN else None, list(platform)

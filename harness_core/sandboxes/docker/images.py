@@ -18,20 +18,20 @@ from harness_core.sandboxes.sandbox import architecture_name
 
 
 @dataclass(frozen=True)
-class Image:
+class ContainerImage:
     name: str
     architecture: str
     # Its variables, working directory, health check and the like, as `docker inspect` gives them.
     config: dict[str, Any]
 
 
-async def pulled(engine: Engine, name: str, seconds: float, options: Sequence[str] = ()) -> Image:
+async def pulled(engine: Engine, name: str, seconds: float, options: Sequence[str] = ()) -> ContainerImage:
     return await obtained(
         engine, name, lambda: engine.call(["pull", "--quiet", *options, "--", name], seconds)
     )
 
 
-async def built(engine: Engine, context: Path, seconds: float, options: Sequence[str] = ()) -> Image:
+async def built(engine: Engine, context: Path, seconds: float, options: Sequence[str] = ()) -> ContainerImage:
     """The tag is a hash of the folder's content and the options, so a changed task is built anew."""
     tag = await asyncio.to_thread(folder_digest, context)
     if options:
@@ -41,7 +41,7 @@ async def built(engine: Engine, context: Path, seconds: float, options: Sequence
     return await obtained(engine, name, lambda: engine.call(build, seconds))
 
 
-async def obtained(engine: Engine, name: str, obtain: Callable[[], Awaitable[object]]) -> Image:
+async def obtained(engine: Engine, name: str, obtain: Callable[[], Awaitable[object]]) -> ContainerImage:
     with suppress(Ended):
         return await _described(engine, name)
     cache_folder().mkdir(parents=True, exist_ok=True)
@@ -52,8 +52,8 @@ async def obtained(engine: Engine, name: str, obtain: Callable[[], Awaitable[obj
     return await _described(engine, name)
 
 
-async def _described(engine: Engine, name: str) -> Image:
+async def _described(engine: Engine, name: str) -> ContainerImage:
     found = await engine.inspect("image", name)
     # podman's own client has the health check beside the configuration.
     config = {"Healthcheck": found.get("Healthcheck")} | (found.get("Config") or {})
-    return Image(name, architecture_name(found.get("Architecture") or ""), config)
+    return ContainerImage(name, architecture_name(found.get("Architecture") or ""), config)

@@ -13,7 +13,7 @@ from pathlib import Path
 from harness_core.outcomes import Ended, Outcome
 from harness_core.sandboxes import firewall
 from harness_core.sandboxes.docker.engine import Engine
-from harness_core.sandboxes.docker.images import Image, built, obtained
+from harness_core.sandboxes.docker.images import ContainerImage, built, obtained
 from harness_core.sandboxes.sandbox import HOST_ARCHITECTURE, STEP_SECONDS, SYSTEM_PATH
 
 _RECIPE = Path(__file__).with_name("firewall_image")
@@ -56,7 +56,7 @@ async def raise_firewall(engine: Engine, container: str, rules: str) -> None:
         ) from None
 
 
-async def firewall_image(engine: Engine) -> Image:
+async def firewall_image(engine: Engine) -> ContainerImage:
     """An image with `sh` and `nft`. It is made of the host's own where they fit, which needs no registry."""
     nft = shutil.which("nft", path=SYSTEM_PATH) if sys.platform == "linux" else None
     machine = await asyncio.to_thread(engine.machine)

@@ -15,7 +15,7 @@ from harness_core.sandboxes import firewall
 from harness_core.sandboxes.docker.compose_file import MAIN, Attachment, ComposeFile, Service, ServiceNetwork
 from harness_core.sandboxes.docker.container import limit_options, mount_option, new_name, own_options
 from harness_core.sandboxes.docker.engine import Engine
-from harness_core.sandboxes.docker.images import Image
+from harness_core.sandboxes.docker.images import ContainerImage
 from harness_core.sandboxes.docker.network import firewall_image, joining, raise_firewall
 from harness_core.sandboxes.sandbox import Environment, Mount
 from harness_core.sandboxes.shell import IDLE, deadline
@@ -33,7 +33,7 @@ class Services:
         engine: Engine,
         stack: AsyncExitStack,
         file: ComposeFile,
-        images: Mapping[str, Image],
+        images: Mapping[str, ContainerImage],
         environment: Environment,
         mounts: Sequence[Mount],
         allow_hosts: Sequence[str],
