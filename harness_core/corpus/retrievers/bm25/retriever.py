@@ -13,7 +13,8 @@ _QUICK_CHARACTERS = 200
 class BM25(Retriever):
     """BM25 that knows tables, titles, numbers and dates. A subclass can rerank what `search` returns."""
 
-    # bm25s with its own tokeniser and settings, on chunks that know nothing of tables.
+    # Whether to use the bm25s library as it comes, with its own tokeniser, on chunks of 3,000 bytes that are
+    # cut without regard to tables. Quoted phrases and the `document` filter still work.
     plain: bool = False
 
     def search(self, query: Query, passages: Passages) -> Iterable[Passage]:

@@ -33,19 +33,26 @@ class Hybrid(Retriever):
 
     incidental = Retriever.incidental | {"api_key_env", "price"}
 
-    # With a `base_url`, a model of that endpoint. `served_as` and `api_key_env` are as for a backbone.
+    # The embedding model. The default is downloaded (23 MB) and runs on this machine's processor. Any other
+    # model is served by an endpoint, so it needs `base_url`.
     model: str = _REPOSITORY
+    # The address of an embedding endpoint in OpenAI's format. With `null`, the default model runs locally.
     base_url: str | None = None
+    # A name for what the endpoint serves. It replaces `base_url` in episode ids and in the cache, so that
+    # finished work is reused after the address changes.
     served_as: str | None = None
+    # The environment variable that holds the endpoint's key. Each worker needs it in its environment.
     api_key_env: str | None = None
-    # USD per million tokens.
+    # The endpoint's price in USD per million tokens. `null` means unknown, and then a cost cap is refused.
     price: NonNegativeFloat | None = None
-    # What some models were trained to find before a text, such as "query: ".
+    # Text to put before each query, for a model that was trained with a prefix such as "query: ".
     query_prefix: str = ""
+    # Text to put before each passage, for a model that was trained with a prefix such as "passage: ".
     passage_prefix: str = ""
-    # How much of a text is embedded.
+    # How many characters from the start of a passage or a query are embedded.
     most_characters: PositiveInt = 2000
-    # What the nearest passage gains, where BM25's best score is 1.
+    # How much the embeddings count. The passage nearest to the query gains this much, on a scale where the
+    # best BM25 score is 1.
     weight: PositiveFloat = Field(0.25, le=100)
 
     @model_validator(mode="after")
