@@ -113,7 +113,7 @@ class Pluggable(Settings):
 class Component(Pluggable):
     """One option of a config group."""
 
-    # Its label in tables. The default is the option's name, or else that of its model or its class.
+    # The label in tables. The default is the option's name, or else the name of the model or the class.
     name: str
 
 

@@ -41,40 +41,70 @@ class Backbone(Component):
     # What a reader of its scores should be told.
     caveat: ClassVar[str | None] = None
 
+    # The model's name: `PROVIDER/MODEL` for `litellm`, or the name that the server knows it by.
     model: str = Field(min_length=1)
+    # The address of the API, such as `http://127.0.0.1:8000/v1`. For `litellm`, `null` is the provider's
+    # usual address.
     base_url: str | None = None
-    # Stands for `base_url` in episode ids, for a server whose address changes between runs.
+    # A name that replaces `base_url` in episode ids, so that finished episodes are still reused when the
+    # server's address changes between runs.
     served_as: str | None = None
+    # The name of the variable, in the environment or `.env`, that holds the API key. With `null`, `litellm`
+    # uses the provider's usual variable.
     api_key_env: str | None = None
 
+    # The sampling temperature. `null` leaves it to the provider.
     temperature: NonNegativeFloat | None = None
+    # The probability mass for nucleus sampling. `null` leaves it to the provider.
     top_p: float | None = Field(None, gt=0, le=1)
+    # The most tokens in one reply; `null` leaves it to the provider. A request may carry a lower limit to fit
+    # the cost cap or the context window.
     max_output_tokens: PositiveInt | None = None
+    # How much the model reasons, in the provider's words, such as `low` or `high`. `null` leaves it to the
+    # provider.
     reasoning_effort: str | None = None
+    # Further fields for the body of each request, as in `backbone.extra_body.top_k=20`.
     extra_body: dict[str, Any] = Field(default_factory=dict)
 
-    # How it names a place on a screen, and the most pictures that one request of a tool loop holds.
+    # How the model names a point on a screen: in `pixels`, or in `thousandths` (0 to 1000 on both axes). Use
+    # `thousandths` also if the provider scales pictures down.
     coordinates: Literal["pixels", "thousandths"] = "pixels"
+    # The most screenshots in one request. When there are more, all but the newest third are dropped at once,
+    # so that most turns keep the provider's cached prefix.
     most_images: PositiveInt = 12
-    # For a very small model: harnesses say what to call next, name no document unasked,
-    # and do not offer several calls in one reply.
+    # Extra help for a very small model: harnesses say which tool to call next, do not list the documents'
+    # names, and do not offer several calls in one reply.
     hints: bool = False
 
-    # Where these are not given, they come from LiteLLM's table.
+    # The model's context window, in tokens. `null` takes it from LiteLLM's model table, if the model is
+    # there.
     context_window: PositiveInt | None = None
+    # The model's prices, in USD per million tokens. Those that you leave out come from LiteLLM's model table.
     price: Price = Price()
+    # Whether the model accepts pictures. `null` takes it from LiteLLM's model table.
     vision: bool | None = None
+    # Whether requests carry Anthropic's prompt-cache markers. `null` sends them to Claude through `litellm`
+    # and on OpenRouter; set `true` for Claude behind another gateway.
     cache_markers: bool | None = None
 
+    # Spaces calls evenly to stay under this many requests a minute. `null` is no limit.
     requests_per_minute: PositiveFloat | None = None
+    # Spaces calls evenly to stay under this many tokens a minute. `null` is no limit.
     tokens_per_minute: PositiveFloat | None = None
+    # The deadline for one whole call, in seconds. A call that passes it is tried again.
     call_seconds: PositiveFloat = 1200
+    # Whether replies are streamed. `false` asks for whole replies.
     stream: bool = True
-    # The longest silence of a streamed call. Unless it is given, it is 300 and starts at the first output.
+    # How many seconds a streamed call may send nothing before it is tried again. `null` allows 300 once the
+    # output has begun, and `call_seconds` before that; a number applies from the start of the call.
     silence_seconds: PositiveFloat | None = None
-    # Whether a count of input tokens that is too low is taken to mean that the server cut the prompt.
+    # Whether a reply that reports far fewer input tokens than were sent is taken to mean that the server
+    # truncated the prompt. Set `false` for a server that only counts wrongly.
     checks_prompt_length: bool = True
+    # How many requests one call may take, when they fail with a server error, a lost connection or a garbled
+    # reply.
     tries: PositiveInt = 8
+    # How many seconds the endpoint may stay down before the run gives up on this backbone.
     outage_seconds: NonNegativeFloat = 900
 
     _demands: Json | None = None

@@ -7,24 +7,30 @@ from harness_core.settings import Settings
 
 
 class Rates(Settings):
+    # USD per million input tokens.
     input: NonNegativeFloat | None = None
+    # USD per million output tokens.
     output: NonNegativeFloat | None = None
-    # Where these are not given, the tokens cost what other input does.
+    # USD per million input tokens read from the provider's cache. If it is unknown, `input` applies.
     cached_input: NonNegativeFloat | None = None
+    # USD per million input tokens written to the provider's cache. If it is unknown, `input` applies.
     cache_write: NonNegativeFloat | None = None
-    # For models whose reasoning costs more than their other output.
+    # USD per million reasoning tokens. If it is unknown, `output` applies.
     reasoning: NonNegativeFloat | None = None
 
 
 class Tier(Rates):
     """The rates for the whole of a request that is longer than `above_tokens`."""
 
+    # This tier applies to a request with more input tokens than this.
     above_tokens: PositiveInt
     input: NonNegativeFloat
     output: NonNegativeFloat
 
 
 class Price(Rates):
+    # Other rates for long requests: a list of rates, each with the `above_tokens` of input beyond which it
+    # applies to the whole request.
     tiers: tuple[Tier, ...] = ()
 
     @property

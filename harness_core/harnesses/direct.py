@@ -75,11 +75,14 @@ class Direct(Harness):
     worlds = frozenset({"closed_book", "corpus"})
     prompts = (_PROMPT,)
 
-    # In cl100k_base tokens, for the whole prompt.
+    # The longest prompt, in `cl100k_base` tokens. The prompt must also fit the backbone's context window,
+    # less room for the reply.
     most_tokens: PositiveInt = 256_000
-    # What is sent when the documents do not fit: the best passages, or the prompt without its middle.
+    # What is sent when the documents do not fit: `retrieve` sends the best passages for the question, and
+    # `truncate_middle` keeps both ends of the prompt.
     too_long: Literal["retrieve", "truncate_middle"] = "retrieve"
-    # By what share the backbone's own tokenizer may count more than cl100k_base.
+    # The share by which the backbone's tokenizer may count more tokens than `cl100k_base`. That much of the
+    # context window is kept free.
     margin: NonNegativeFloat = 0.15
 
     def most_turns(self, budget: Budget, world: World) -> int:

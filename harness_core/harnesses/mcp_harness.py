@@ -17,6 +17,7 @@ from harness_core.tools.mcp.settings import McpServer
 class McpHarness(Harness):
     """A harness that can be given further tools from MCP servers."""
 
+    # MCP servers whose tools the agent also gets, each under a name of your choice.
     mcp_servers: dict[str, McpServer] = Field(default_factory=dict)
 
     @asynccontextmanager

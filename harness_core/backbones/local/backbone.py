@@ -28,17 +28,26 @@ _FIRST_OF_SEVERAL = re.compile(r"(.*)-00001-of-(\d{5})\.gguf")
 class Local(Backbone):
     incidental = Backbone.incidental | {"gguf", "threads", "model"}
 
+    # The Hugging Face repository of the default model. To run another model, set `gguf`.
     model: str = _REPOSITORY
+    # The path of a GGUF model file of your own (the first file, if it is split). `null` runs the default
+    # model.
     gguf: UserPath | None = None
-    # By default, one for each core, less one on a machine with more than two.
+    # How many CPU threads the model uses. `null` is one for each physical core, less one if there are more
+    # than two.
     threads: PositiveInt | None = None
 
+    # The context window, in tokens. One larger than the model's own is refused.
     context_window: PositiveInt = 8192
+    # The prices in USD per million tokens. The embedded model is free.
     price: Price = Price(input=0, output=0)
+    # The embedded model does not accept pictures.
     vision: bool = False
-    # A sweep's configuration spells out each default, so this one must stand for "not chosen".
+    # Extra help for a very small model, such as which tool to call next. `null` turns it on for the default
+    # model and off with `gguf`.
     hints: bool = Field(None)  # type: ignore[assignment]
-    # A server that has died will not be back.
+    # How many requests one call may take when they fail. It is low because a dead local server does not
+    # restart.
     tries: PositiveInt = 2
     outage_seconds: NonNegativeFloat = 0
 

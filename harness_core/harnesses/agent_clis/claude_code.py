@@ -30,7 +30,8 @@ _TOO_LONG = ("prompt_too_long", "blocking_limit", "rapid_refill_breaker")
 class ClaudeCode(AgentCli):
     program = Program("claude", "@anthropic-ai/claude-code", "2.1.358", "claude")
 
-    # The published set-up checks nothing. With "dontAsk", it denies whatever it would ask a person about.
+    # Claude Code's permission mode. `bypassPermissions` allows everything, as LongHorizon's authors ran it;
+    # `dontAsk` denies whatever it would ask a person about, such as writes to `.git/`.
     permission_mode: Literal["bypassPermissions", "dontAsk"] = "bypassPermissions"
 
     def launch(self, session: Session) -> Launch:

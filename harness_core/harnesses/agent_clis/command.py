@@ -43,25 +43,34 @@ class Command(OutsideAgent):
 
     incidental = OutsideAgent.incidental | {"files"}
 
-    # A bash line. It gets the task on standard input, and the gateway's address in its environment.
+    # The bash line that runs the agent in the sandbox. It gets the task on standard input, and must exit with
+    # 0 unless it has called `submit`.
     command: str = Field(min_length=1)
-    # A line that goes on with the last conversation. With one, the agent gets the usual reminder.
+    # A bash line that continues the agent's last conversation. If there is one, an agent that stops without
+    # calling `submit` is reminded once, as the built-in harnesses are.
     resume: str | None = None
-    # `$NAME` in a value stands for a variable of the sandbox or the gateway.
+    # More environment variables for the agent. In a value, `$NAME` stands for a variable of the sandbox or
+    # the gateway.
     variables: dict[str, str] = Field(default_factory=dict)
-    # Files and folders of the user's, which the agent finds read-only in `$HARNESSGRID_FILES`.
+    # Your own files and folders, which the agent finds read-only in `$HARNESSGRID_FILES`. Their content is
+    # part of an episode's id, and hidden files in a folder are left out.
     files: tuple[UserPath, ...] = ()
-    # A bash line that runs once, on the host, in an environment of its own.
+    # A bash line that installs the agent, such as `pip install NAME==1.0`. It runs once on your machine, in a
+    # fresh environment that micromamba makes.
     install: str | None = None
-    # That environment's packages from conda-forge, beside Python and any Node.js that `install` calls for.
+    # Packages from conda-forge for that environment, as in `[python=3.13, ripgrep]`. It always has Python,
+    # and has Node.js if `install` names `npm`, `npx` or `node`.
     needs: tuple[str, ...] = ()
-    # Where the answer is if it does not call `submit`.
+    # Where the answer is if the agent does not call `submit`: on its `stdout`, or in the model's `last_reply`
+    # (for a program that also prints its progress).
     answer: Literal["stdout", "last_reply"] = "stdout"
-    # What the model is told about handing in the answer to a question.
+    # A sentence that tells the model how to hand in its answer to a question.
     answer_instruction: str | None = None
-    # Whether the program uses `$HARNESSGRID_MCP_URL`. If not, it has only its own tools.
+    # Whether the program connects to our tools at `$HARNESSGRID_MCP_URL`. With `false` it has only its own
+    # tools, and cannot work on a desktop.
     mcp: bool = True
-    # By default both, if it has an MCP client.
+    # Which tools the agent has: its `own`, `ours` (those of `react`, over MCP) or `both`. `null` is `both`,
+    # or `own` with `mcp=false`.
     tools: Literal["own", "ours", "both"] = None  # type: ignore[assignment]
 
     @model_validator(mode="before")

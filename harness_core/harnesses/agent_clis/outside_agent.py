@@ -76,9 +76,10 @@ class OutsideAgent(McpHarness, Agent):
     # How long it gets to exit by itself once its work is over.
     exit_seconds: ClassVar[float] = 2
 
-    # Its own tools, ours over MCP (those that `react` has), or both.
+    # Which tools the agent has: its `own`, `ours` (those of `react`, over MCP) or `both`.
     tools: Literal["own", "ours", "both"] = "own"
-    # The program's version, fixed at launch, so that an update makes new cells.
+    # The program's version, which is part of an episode's id. `null` takes the installed version; if you give
+    # one, any other is refused.
     cli_version: str | None = None
 
     @property

@@ -10,12 +10,14 @@ from harness_core.settings import Settings
 class Features(Settings):
     """What is switched off leaves the prompt, the tools and the state display together."""
 
+    # Whether the agent has the EvidenceBank, in which it records facts with their sources.
     evidence_bank: bool = True
-    # Revising and retracting evidence.
+    # Whether the agent can revise and retract evidence.
     corrections: bool = True
-    # The Conclusion State, free notes in its place, or neither.
+    # How the agent keeps its conclusions: in the `structured` Conclusion State, as free-text `notes`, or not
+    # at all (`none`).
     conclusions: Literal["structured", "notes", "none"] = "structured"
-    # The instruction to search for the gaps.
+    # Whether the prompt tells the agent to search for the gaps that it has listed.
     gap_guidance: bool = True
 
     @model_validator(mode="after")

@@ -19,11 +19,16 @@ from harness_core.tools.mcp.client import connected
 class LongHorizon(McpHarness):
     prompts = PROMPTS
 
+    # The most rounds of manager, executor and auditor in one episode.
     rounds: PositiveInt = 25
-    # This many rounds in a row without progress end the episode. `None` lets it use all its rounds.
+    # This many rounds in a row without progress end the episode. `null` uses all the rounds, as the reference
+    # implementation does.
     patience: PositiveInt | None = 3
+    # The role that keeps the task's state and decides what is done next.
     manager: Overseer = Overseer()
+    # The role that does the work that the manager asks for.
     executor: ExecutorRole = ExecutorRole()
+    # The role that checks the executor's work.
     auditor: Overseer = Overseer()
 
     async def run(self, episode: Episode) -> Answer:

@@ -25,12 +25,19 @@ class RoleBudget(Settings):
 
     incidental = frozenset({"name"})
 
+    # The label of a budget option that was chosen for this role. It changes nothing.
     name: str | None = None
+    # The role's working time in one round, in seconds. `null` is no limit.
     seconds: PositiveFloat | None = 300
+    # The role's model calls in one round. `null` takes `budget.turns`.
     turns: PositiveInt | None = None
+    # The role's searches in one round. `null` takes `budget.searches`.
     searches: NonNegativeInt | None = None
+    # The tokens that the role may read in one round. `null` takes `budget.read_tokens`.
     read_tokens: NonNegativeInt | None = None
+    # The most tokens that one `read` call returns to the role. `null` takes `budget.tokens_per_read`.
     tokens_per_read: PositiveInt | None = None
+    # The tool calls in one round, if an outside agent plays the role. `null` takes `budget.tool_calls`.
     tool_calls: PositiveInt | None = None
 
     @property
@@ -46,9 +53,12 @@ class ExecutorBudget(RoleBudget):
 
 
 class Role(Settings):
+    # The harness that plays the role, as in `harness@harness.executor.agent=longharness`.
     agent: Harness = React(name="react")
-    # `None` is the cell's own.
+    # The role's model, as in `backbone@harness.auditor.backbone=qwen3_8_flash`. `null` is the cell's
+    # backbone.
     backbone: Backbone | None = None
+    # The role's limits, which start afresh in each round.
     budget: RoleBudget = RoleBudget()
 
     @property
@@ -90,6 +100,7 @@ class Role(Settings):
 class Overseer(Role):
     """The manager or the auditor, which hand in typed results and so cannot be just any harness."""
 
+    # The harness that plays the role: `react`, or an outside agent that has an MCP client.
     agent: Agent = React(name="react")
 
     @field_validator("agent", mode="before")

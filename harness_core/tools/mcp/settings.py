@@ -25,21 +25,31 @@ class McpServer(Settings):
 
     incidental = frozenset({"cwd"})
 
+    # The command that starts a server on standard input and output, once for each episode. Give either this
+    # or `url`.
     command: str | None = None
+    # Further arguments for `command`.
     args: tuple[str, ...] = ()
-    # In these two, `$NAME` stands for a variable of the environment or `.env`.
+    # Environment variables for `command`, which otherwise gets only basic ones such as `PATH`. `$NAME` in a
+    # value stands for a variable of your environment or `.env`.
     env: dict[str, str] = Field(default_factory=dict)
+    # HTTP headers for `url`. `$NAME` in a value stands for a variable of your environment or `.env`; a key
+    # that is written out is refused.
     headers: dict[str, str] = Field(default_factory=dict)
+    # The folder in which `command` runs. The default is the working directory.
     cwd: UserPath = Field(default_factory=Path.cwd)
+    # The address of a server on HTTP. Give either this or `command`.
     url: str | None = None
-    # By default "sse" for a URL that ends in /sse, and otherwise "streamable-http".
+    # The protocol for `url`. `null` is `sse` for a URL that ends in `/sse`, and otherwise `streamable-http`.
     transport: Literal["streamable-http", "sse"] | None = None
-    # The command runs in the episode's sandbox, or the URL is one that only the sandbox can reach.
+    # Whether the command runs in the episode's sandbox, or the URL is one that only the sandbox can reach.
     in_sandbox: bool = False
-    # Only these of its tools are offered.
+    # The names of the tools to offer. `null` offers all of them.
     tools: tuple[str, ...] | None = None
-    # Its results depend on earlier calls, which a replay would not repeat. So an episode cannot resume.
+    # Set `true` if the server's results depend on earlier calls. An interrupted episode then starts afresh
+    # instead of resuming.
     stateful: bool = False
+    # The time limit in seconds for starting the server, and for each call.
     seconds: PositiveFloat = 300
 
     @model_validator(mode="after")
