@@ -89,12 +89,13 @@ class Benchmark(Component):
     # Its questions and answers must stay out of anything that is shared.
     gated: ClassVar[bool] = False
 
-    # Options of the groups `budget` and `sandbox`. A score under another budget is unofficial.
+    # The `budget` option used unless you choose one. A score under any other budget is marked unofficial.
     default_budget: str = "paper"
+    # The `sandbox` option used unless you choose one. With `null`, tasks that need a sandbox get `bubblewrap`
+    # on Linux and `docker` elsewhere.
     default_sandbox: str | None = None
 
-    # A grader of the user's in place of the benchmark's own: MODULE.CLASS, or from Python the grader itself.
-    # A benchmark that has several graders also takes their names here.
+    # Your own grader, as `MODULE.CLASS` (from Python, the grader itself). `null` uses the benchmark's own.
     grader: Grader | str | None = None
 
     @field_validator("grader", mode="wrap")

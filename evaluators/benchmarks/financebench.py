@@ -36,10 +36,12 @@ _RUBRIC = (
 class FinanceBench(Benchmark):
     incidental = Benchmark.incidental | {"data_dir", "judge_prompts"}
 
-    # A question gets every filing that any question is about, its own filing, or none.
+    # Which filings a question gets: all 84 that any question is about (`all_documents`), its own
+    # (`one_document`) or none (`closed_book`).
     mode: Literal["all_documents", "one_document", "closed_book"] = "all_documents"
-    # A clone of the repository.
+    # A clone of `patronus-ai/financebench`. `null` downloads the files from GitHub, once.
     data_dir: UserPath | None = None
+    # The prompts that the judge gets.
     judge_prompts: JudgePrompts = JudgePrompts()
 
     @property

@@ -53,9 +53,11 @@ CALCULATIONS: dict[Operation, Formula] = {
 class GeneratedBenchmark(Benchmark):
     incidental = Benchmark.incidental | {"tolerance"}
 
+    # The random seed that decides all figures and questions.
     seed: int = 0
-    # Asking for more keeps the earlier ones.
+    # How many questions to generate, up to 100,000. Asking for more keeps the earlier ones.
     questions: int = Field(4, ge=1, le=100_000)
+    # A relative error that adds one more metric: 0.01 adds `within_1pct`. `null` adds none.
     tolerance: Tolerance = None
 
     def make_grader(self) -> Grader:

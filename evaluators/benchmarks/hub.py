@@ -163,8 +163,10 @@ class HubBenchmark(Benchmark):
     # The data set's name on the Hub.
     repository: ClassVar[str]
 
+    # A local copy of the data set, in its published layout. `null` downloads it from the Hugging Face Hub.
     data_dir: UserPath | None = None
-    # A commit. A branch or tag is looked up once, and later runs stay with that commit.
+    # The commit, branch or tag of the data set. A branch or tag is looked up once, and later runs stay with
+    # that commit.
     revision: str = "main"
 
     def fetch(self, *patterns: str) -> Snapshot:

@@ -22,6 +22,7 @@ class OfficeQA(HubBenchmark):
     # The questions and documents in the published set.
     published_size: ClassVar[tuple[int, int]]
 
+    # A relative error that adds one more metric: 0.01 adds `within_1pct`. `null` adds none.
     tolerance: Tolerance = None
 
     def make_grader(self) -> Grader:

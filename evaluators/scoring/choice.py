@@ -69,7 +69,8 @@ class ChoiceGrader(RuleGrader):
 
     version = 4
 
-    # LongBench goes by a reply's first statement of an answer, even if the reply then corrects itself.
+    # Whether a reply's first statement of an answer counts even if it then corrects itself, as in LongBench.
+    # Otherwise the last one counts.
     first_statement_counts: bool = False
 
     @property

@@ -72,7 +72,11 @@ def _placeholders(prompt: str) -> set[str]:
 
 
 class JudgePrompts(Settings):
+    # The judge's system prompt, as text or as `@FILE`. An empty prompt is left out.
     system: Annotated[str, AfterValidator(_text_or_file)] = Prompt(__file__, "judge_system.md").source
+    # The judge's user prompt, as text or as `@FILE`. It needs `{candidate_answer}` and one of
+    # `{official_answer}`, `{rubric}` or a `{COLUMN}` of the questions; it may also use `{question}` and
+    # `{boundary}`.
     user: Annotated[str, AfterValidator(_text_or_file), AfterValidator(_with_both_answers)] = Prompt(
         __file__, "judge_user.md"
     ).source
@@ -124,6 +128,7 @@ class JudgePrompts(Settings):
 class JudgeGrader(AnswerGrader):
     """Asks the run's judge whether an answer agrees with the key."""
 
+    # The prompts that the judge gets.
     prompts: JudgePrompts = JudgePrompts()
 
     @property

@@ -8,11 +8,11 @@ from pydantic import Field
 from evaluators.scoring.answers import RuleGrader
 from evaluators.scoring.officeqa_rules import score_answer
 
-# A relative error to allow in one further metric: 0.01 adds `within_1pct`.
 Tolerance = Annotated[float, Field(gt=0, lt=1)] | None
 
 
 class _WithTolerances(RuleGrader):
+    # A relative error that adds one more metric: 0.01 adds `within_1pct`. `null` adds none.
     tolerance: Tolerance = None
 
     @property

@@ -41,6 +41,7 @@ class AALCR(HubBenchmark):
     repository = "ArtificialAnalysis/AA-LCR"
 
     revision: str = _VERSION_1_1
+    # The prompts that the judge gets.
     judge_prompts: JudgePrompts = JudgePrompts()
 
     def make_grader(self) -> Grader:

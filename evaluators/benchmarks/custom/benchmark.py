@@ -44,23 +44,39 @@ class Custom(Benchmark):
         )
     }
 
+    # The questions file (CSV, TSV, xlsx, JSON Lines, JSON or Parquet), or a data set on the Hugging Face Hub
+    # as `hf://datasets/OWNER/NAME[@REVISION][/PATH]`. Required.
     questions: Annotated[HubAddress | UserPath | None, Field(union_mode="left_to_right")] = None
-    # Which part of a data set on the Hub, and which commit, branch or tag of it.
+    # The subset of a data set on the Hub. `null` takes its only subset, or else the one named `default`.
     subset: str | None = None
+    # The split of a data set on the Hub. `null` takes its only split, or else `test`.
     split: str | None = None
+    # The commit, branch or tag of a data set on the Hub; `null` means `main`. A branch is looked up once, and
+    # later runs stay with that commit.
     revision: str | None = None
+    # What your file calls each column, as in `benchmark.columns.question=problem`. A name with a dot, such as
+    # `answers.text`, means the field `text` inside the column `answers`.
     columns: Columns = Columns()
+    # The folder of documents, at any depth. With `null`, the questions are closed-book.
     corpus: UserPath | None = None
-    # Asks questions that come with documents without them. Other questions need no such setting.
+    # `true` asks the questions without the `documents`, `context` or `passage` that their rows have.
+    # Otherwise such rows are refused when there is no corpus.
     closed_book: bool = False
+    # How answers are graded: `numeric`, `officeqa`, `text`, `choice`, `judge`, or your own `MODULE.CLASS`.
+    # Changing it runs no episode again, except to or from `choice`, which asks for another answer format.
     grader: Literal["numeric", "officeqa", "text", "choice", "judge"] | Grader = "numeric"
-    # The number of option A, where the answers number the options.
+    # For answers that give an option's number, the number of the first option: 0 (as in MMLU) or 1. With
+    # `null`, an answer is an option's letter or text.
     first_option: Annotated[int, Field(ge=0, le=1)] | None = None
-    # Replaces the instruction on the answer's format that every harness gets.
+    # The instruction on the answer's format that every harness gets. `null` uses the grader's usual one.
     answer_format: str | None = None
-    # What every harness is told about the documents, after their number, names and dates.
+    # A sentence about the documents that every harness passes on to the model, such as a warning that figures
+    # get revised.
     corpus_note: str = ""
+    # A relative error that adds one more metric under the `numeric` and `officeqa` graders: 0.01 adds
+    # `within_1pct`. `null` adds none.
     tolerance: Tolerance = None
+    # The prompts that the judge gets under `benchmark.grader=judge`.
     judge_prompts: JudgePrompts = JudgePrompts()
 
     @model_validator(mode="after")

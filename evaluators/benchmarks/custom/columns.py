@@ -41,16 +41,36 @@ class Header(NamedTuple):
 class Columns(Settings):
     """The file's name for each column. `answers.text` is the field `text` within the column `answers`."""
 
+    # The column of unique ids. `null` looks for `id`, `uid`, `qid`, `question_id` or `task_id`; without any,
+    # an id is a hash of the question, its options and its documents.
     id: str | None = None
+    # The column of questions. `null` looks for `question`, `questions`, `question_text`, `query`, `prompt` or
+    # `input`.
     question: str | None = None
+    # The column of right answers. `null` looks for `answer`, `target`, `ground_truth`, `expected`,
+    # `expected_answer`, `correct_answer`, `gold_answer` or `reference_answer`.
     answer: str | None = None
+    # The column that lists several answers, any of which is right. `null` looks for `answers`.
     answers: str | None = None
+    # The column that tells the judge what to count as right. `null` looks for `rubric`.
     rubric: str | None = None
+    # The column that lists the files, folders or globs of the corpus that a question gets. `null` looks for
+    # `documents`.
     documents: str | None = None
+    # The column with up to ten options as a JSON list. `null` looks for `choices`, `options`, or one column
+    # for each option (`choice_A`, `option_A` or `A`).
     choices: str | None = None
+    # The column with the answer that follows from figures that were later revised. `null` looks for
+    # `superseded_answer`.
     superseded_answer: str | None = None
+    # The column that lists the documents holding the answer, for the analysis of failures. `null` looks for
+    # `source_files`.
     source_files: str | None = None
+    # The column with the passages needed, as `[{"file": "...", "quote": "..."}]`. `null` looks for
+    # `evidence`.
     evidence: str | None = None
+    # The column with a label shared by questions that are not independent, which confidence intervals take
+    # into account. `null` looks for `cluster`.
     cluster: str | None = None
 
     @cached_property

@@ -60,16 +60,22 @@ class Harbor(Benchmark):
 
     default_budget: str = "task_time"
     default_sandbox: str | None = "docker"
-    # One task's folder, a folder of them, or one with a folder tasks/.
+    # One task's folder, a folder of tasks, or a folder that holds `tasks/`. With `null`, `harbor` needs
+    # `repository`, and `terminal_bench` downloads its tasks.
     data_dir: UserPath | None = None
-    # Or a git repository, with a branch, tag or commit, and the folder of tasks within it.
+    # The URL of a git repository of tasks, in place of `data_dir`.
     repository: str | None = None
+    # The commit, branch or tag of `repository`; `null` takes its default branch. Each revision is fetched
+    # only once, so name a commit.
     revision: str | None = None
+    # The folder within `repository` or `data_dir` that holds the tasks.
     subfolder: str = ""
-    # These replace each task's own limits, which makes the score unofficial.
+    # The number of CPUs for every task, which makes the score unofficial. `null` keeps each task's own limit.
     cpus: PositiveFloat | None = None
+    # The memory for every task, in MB, which makes the score unofficial. `null` keeps each task's own limit.
     memory_mb: PositiveInt | None = None
-    # Multiplies the time limits of the agent, the verifier and the build.
+    # Multiplies the time limits of the agent, the verifier and the build. Any value but 1 makes the score
+    # unofficial.
     time_factor: PositiveFloat = 1
 
     @model_validator(mode="before")

@@ -37,6 +37,7 @@ class LongBenchV2(HubBenchmark):
     repository = "zai-org/LongBench-v2"
 
     revision: str = "2b48e494f2c7a2f0af81aae178e05c7e1dde0fe9"
+    # Which questions to run, by the publisher's class of text length: `long`, `medium`, `short` or `all`.
     length: Literal["long", "medium", "short", "all"] = "long"
 
     def make_grader(self) -> Grader:

@@ -86,15 +86,19 @@ class OSWorld(Benchmark):
 
     default_budget: str = "osworld"
     default_sandbox: str | None = "desktop_vm"
-    # The checkout. By default its Python is in .venv, and the disk in docker_vm_data.
+    # Your checkout of `xlang-ai/OSWorld-V2`, with its tasks downloaded. Required.
     data_dir: UserPath | None = None
+    # The Python that runs the checkout's code. `null` means `.venv/bin/python` in the checkout.
     python: UserPath | None = None
+    # The VM's `.qcow2` file, which is never downloaded for you. `null` looks in the checkout's
+    # `docker_vm_data/`.
     vm_disk: UserPath | None = None
-    # Whether the tasks that ask for it use the proxy that is set up in the checkout.
+    # Whether tasks that ask for a web proxy use the one set up in the checkout, as the official runner does.
     proxy: bool = False
-    # The official runner's wait between setting a task up and starting the agent.
+    # Seconds to wait between a task's setup and the agent's start. The default is the official runner's.
     settle_seconds: NonNegativeFloat = 60
-    # The run's `judge`. Its evaluators and simulated user need a live VM, so it is called within episodes.
+    # Filled in from the run's `judge`; do not set it here. OSWorld's evaluators and simulated user call it
+    # during the episode, because they need the live VM.
     judge: Backbone | None = None
 
     def with_judges(self, judges: Sequence[Backbone]) -> Self:

@@ -59,12 +59,18 @@ _FORMS: dict[Kind, _Form] = {
 
 class Revisions(GeneratedBenchmark):
     default_budget: str = "small"
-    # Monthly issues, the tables in each, and each table's columns and rows.
+    # The number of monthly issues, from 2 to 1,800. `documents` x `tables` x `columns` x `months` may not
+    # exceed 200 million.
     documents: int = Field(12, ge=2, le=1800)
+    # The number of tables in each issue, up to 1,200.
     tables: int = Field(1, ge=1, le=MOST_TABLES)
+    # The number of series in each table, up to 12.
     columns: int = Field(1, ge=1, le=len(GOODS))
+    # The number of rows in each table, from 2 to 60, and so for how many months a figure can still be
+    # revised.
     months: int = Field(2, ge=2, le=60)
-    # Questions take these in turn. All but `lookup` rest on at least one revised figure.
+    # The kinds of question, taken in turn: `lookup`, `revised_lookup`, `difference`, `sum`, `mean` or
+    # `geometric_mean`. All but `lookup` depend on a revised figure.
     kinds: tuple[Kind, ...] = Field(("lookup", "revised_lookup", "lookup", "difference"), min_length=1)
 
     @model_validator(mode="after")

@@ -54,11 +54,14 @@ class WeaveBench(HubBenchmark):
 
     default_budget: str = "weavebench"
     default_sandbox: str | None = "desktop_vm"
-    # The paper's.
+    # The commit, branch or tag of the data set. The default is the one that the paper used.
     revision: str = "cd887bf5ee0e70faa4b250f2cd192bcc1de164ea"
-    # By default it is looked for in `data_dir`, and then in the Hugging Face cache.
+    # The VM's `.qcow2` file, which is never downloaded for you. `null` looks for `vm/Ubuntu.qcow2` in
+    # `data_dir`, and then in the Hugging Face cache.
     vm_disk: UserPath | None = None
+    # The sandbox in which the judge inspects the deliverables: `bubblewrap` or `docker`.
     judge_sandbox: JudgeSandbox = "bubblewrap"
+    # The time limit, in seconds, of a task's `Warmup` script.
     warmup_seconds: PositiveFloat = 1800
 
     @cached_property

@@ -36,6 +36,7 @@ class ViewImage(Arguments):
 class WeaveBenchJudge(Grader):
     incidental = frozenset({"sandbox"})
 
+    # The sandbox in which the judge inspects the deliverables.
     sandbox: JudgeSandbox = "bubblewrap"
 
     @property
