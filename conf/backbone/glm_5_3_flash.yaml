@@ -1,4 +1,4 @@
-# GLM-5.3-Flash from Z.ai; needs ZAI_API_KEY
+# GLM-5.3-Flash from Z.ai. Needs ZAI_API_KEY.
 _target_: harness_core.backbones.backbone.Preset
 model: zai/glm-5.3-flash
 base_url: https://api.z.ai/api/paas/v4

@@ -1,4 +1,4 @@
-# Qwen3.7-Plus from Alibaba Cloud Model Studio; needs DASHSCOPE_API_KEY
+# Qwen3.7-Plus from Alibaba Cloud Model Studio. Needs DASHSCOPE_API_KEY.
 _target_: harness_core.backbones.backbone.Preset
 model: dashscope/qwen3.7-plus
 # Singapore, whose prices the table lists. A key works only in the region that issued it.

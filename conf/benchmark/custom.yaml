@@ -1,2 +1,2 @@
-# Your own questions file and folder of documents: set benchmark.questions and benchmark.corpus
+# Your own questions and documents. Set benchmark.questions, and benchmark.corpus if there are documents.
 _target_: evaluators.benchmarks.custom.benchmark.Custom

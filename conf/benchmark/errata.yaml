@@ -1,2 +1,2 @@
-# Generated: corrections in prose, years late, in questions that chain, for long episodes
+# Hard generated questions in several steps, on figures that later notices correct. Needs no download.
 _target_: evaluators.benchmarks.errata.benchmark.Errata

@@ -1,2 +1,2 @@
-# FinanceBench: 150 analysts' questions on 84 filings in PDF, in three modes; needs a judge
+# FinanceBench: 150 analysts' questions on 84 company filings in PDF. Needs a judge.
 _target_: evaluators.benchmarks.financebench.FinanceBench

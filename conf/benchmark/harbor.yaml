@@ -1,2 +1,2 @@
-# Any tasks in Harbor's format, from benchmark.data_dir or a git benchmark.repository
+# Any tasks in Harbor's format. Set benchmark.data_dir to a folder or benchmark.repository to a git URL.
 _target_: evaluators.benchmarks.harbor.benchmark.Harbor

@@ -1,2 +1,2 @@
-# LongBench v2: the 108 Long multiple-choice questions; benchmark.length picks others
+# LongBench v2: its 108 longest multiple-choice questions. benchmark.length selects the others.
 _target_: evaluators.benchmarks.longbench.benchmark.LongBenchV2

@@ -1,2 +1,2 @@
-# Generated reports whose later issues revise earlier figures; needs no download
+# Generated questions on reports whose later issues revise earlier figures. Needs no download.
 _target_: evaluators.benchmarks.revisions.benchmark.Revisions

@@ -1,2 +1,2 @@
-# Four small terminal tasks that ship with harnessgrid; no image, no network
+# Four small terminal tasks that ship with harnessgrid. They need no image and no network.
 _target_: evaluators.benchmarks.harbor.benchmark.TerminalMini

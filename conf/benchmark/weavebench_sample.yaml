@@ -1,2 +1,2 @@
-# Two small tasks of our own in WeaveBench's format, on an Xvfb screen; needs a judge with vision, but no download
+# Two small desktop tasks in WeaveBench's format that ship with harnessgrid. Needs a judge with vision.
 _target_: evaluators.benchmarks.weavebench.benchmark.WeaveBenchSample

@@ -1,2 +1,2 @@
-# OSWorld 2.0's published limit: 500 turns for each phase
+# OSWorld 2.0's published limit: 500 turns for each phase of a task.
 turns: 500

@@ -1,4 +1,4 @@
-# LongHarness's published limits: 200 turns, 60 searches, a million tokens read
+# The limits of the LongHarness paper: 200 turns, 60 searches and a million tokens read.
 turns: 200
 searches: 60
 read_tokens: 1000000

@@ -1,4 +1,4 @@
-# For trials and small models: 10 turns, 5 searches, 8,000 tokens read
+# For trial runs and small models: 10 turns, 5 searches and 8,000 tokens read.
 turns: 10
 searches: 5
 read_tokens: 8000

@@ -1,2 +1,2 @@
-# Each task's own time limit and nothing else, as on Terminal-Bench
+# No limit except each task's own time limit, as on Terminal-Bench.
 turns: null

@@ -1,2 +1,2 @@
-# WeaveBench's published limit: 200 turns
+# WeaveBench's published limit: 200 turns.
 turns: 200

@@ -1,2 +1,2 @@
-# In process for a small plan, else Ray
+# Uses Ray for 64 episodes or more, and this process for fewer or for the embedded model.
 kind: auto

@@ -1,2 +1,2 @@
-# In this process, with no Ray
+# Runs all episodes in this process, without Ray.
 kind: local

@@ -1,2 +1,2 @@
-# Ray actors on this machine, or on the cluster at executor.address
+# Runs episodes in Ray actors, on this machine or on the cluster at executor.address.
 kind: ray

@@ -1,7 +1,8 @@
 # @package _global_
-# LongHarness and its five ablations on OfficeQA Pro V2
+# LongHarness and its five ablations on OfficeQA Pro V2.
 defaults:
-  - override /retriever: bm25_plain  # ours points out later reprints, which the published runs lacked
+  # The default retriever points out later reprints of a table, which the published runs did not have.
+  - override /retriever: bm25_plain
 
 hydra:
   sweeper:
@@ -10,7 +11,7 @@ hydra:
       harness: longharness,longharness_no_state,longharness_no_conclusions,longharness_append_only,longharness_no_gap_guidance,longharness_plain_notes
       benchmark: officeqa_pro_v2
 
-# In percent.
+# Scores are in percent.
 published:
   - &first
     source: a summary of the LongHarness paper

@@ -1,7 +1,8 @@
 # @package _global_
-# LongHarness's main table: two backbones and four harnesses on OfficeQA Pro V1 and V2
+# LongHarness's main table: two backbones and four harnesses on OfficeQA Pro V1 and V2.
 defaults:
-  - override /retriever: bm25_plain  # ours points out later reprints, which the published runs lacked
+  # The default retriever points out later reprints of a table, which the published runs did not have.
+  - override /retriever: bm25_plain
 
 hydra:
   sweeper:

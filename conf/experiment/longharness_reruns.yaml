@@ -1,7 +1,8 @@
 # @package _global_
-# LongHarness against Codex on OfficeQA Pro V2, three times each
+# LongHarness against Codex on OfficeQA Pro V2, three times each.
 defaults:
-  - override /retriever: bm25_plain  # ours points out later reprints, which the published runs lacked
+  # The default retriever points out later reprints of a table, which the published runs did not have.
+  - override /retriever: bm25_plain
 
 repeats: 3
 
@@ -12,7 +13,7 @@ hydra:
       harness: codex,longharness
       benchmark: officeqa_pro_v2
 
-# In percent.
+# Scores are in percent.
 published:
   - &first
     source: a summary of the LongHarness paper

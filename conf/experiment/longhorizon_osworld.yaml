@@ -1,5 +1,5 @@
 # @package _global_
-# Claude Code alone and under LongHorizon on OSWorld 2.0
+# Claude Code alone and under LongHorizon on OSWorld 2.0.
 # The reference's run script plays only the first phase of a task that has several; this plays all.
 defaults:
   - override /retriever: bm25_plain
@@ -12,7 +12,7 @@ hydra:
       benchmark: osworld
       judge: qwen3_7_plus
 
-# In percent.
+# Scores are in percent.
 published:
   - &first
     source: a summary of the LongHorizon-Harness paper

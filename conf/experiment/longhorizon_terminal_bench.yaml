@@ -1,5 +1,5 @@
 # @package _global_
-# Claude Code alone and under LongHorizon on Terminal-Bench 2.1, three times each
+# Claude Code alone and under LongHorizon on Terminal-Bench 2.1, three times each.
 # These are the settings of the reference's run script. Its time limit is not the benchmark's own,
 # so the scores are marked unofficial.
 defaults:
@@ -22,7 +22,7 @@ hydra:
       harness.manager.budget.seconds: 600
       harness.auditor.budget.seconds: 600
 
-# In percent.
+# Scores are in percent.
 published:
   - &first
     source: a summary of the LongHorizon-Harness paper

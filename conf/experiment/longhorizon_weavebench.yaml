@@ -1,5 +1,5 @@
 # @package _global_
-# Claude Code alone and under LongHorizon on WeaveBench; needs a judge
+# Claude Code alone and under LongHorizon on WeaveBench. Needs a judge.
 # The published run's judge was Claude Opus 4.7.
 defaults:
   - override /retriever: bm25_plain
@@ -11,7 +11,7 @@ hydra:
       harness: claude_code,longhorizon_claude_code
       benchmark: weavebench
 
-# In percent.
+# Scores are in percent.
 published:
   - &first
     source: a summary of the LongHorizon-Harness paper

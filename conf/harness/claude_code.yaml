@@ -1,2 +1,2 @@
-# Anthropic's Claude Code, as installed, on the cell's backbone
+# Anthropic's Claude Code as installed on this machine, driven by the cell's backbone.
 _target_: harness_core.harnesses.agent_clis.claude_code.ClaudeCode

@@ -1,2 +1,2 @@
-# OpenAI's Codex CLI, as installed, on the cell's backbone
+# OpenAI's Codex CLI as installed on this machine, driven by the cell's backbone.
 _target_: harness_core.harnesses.agent_clis.codex.Codex

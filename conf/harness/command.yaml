@@ -1,3 +1,3 @@
-# Any program, in a sandbox and on the cell's backbone: set harness.command, and perhaps harness.install
+# Any program, run in a sandbox and driven by the cell's backbone. Set harness.command.
 _target_: harness_core.harnesses.agent_clis.command.Command
 command: ???

@@ -1,2 +1,2 @@
-# One call: whole documents where they fit, else the best BM25 passages
+# One model call, with the whole documents if they fit the window and otherwise the best passages.
 _target_: harness_core.harnesses.direct.Direct

@@ -1,3 +1,3 @@
-# LongHarness with no revising or retracting
+# An ablation of LongHarness that cannot revise or retract evidence.
 defaults: [longharness, _self_]
 corrections: false

@@ -1,4 +1,4 @@
-# LongHarness with neither state; it keeps the rest of the prompt and cites sources
+# An ablation of LongHarness with no EvidenceBank and no Conclusion State. It still cites sources.
 defaults: [longharness, _self_]
 evidence_bank: false
 conclusions: none

@@ -1,3 +1,3 @@
-# LongHarness with free notes in place of the Conclusion State
+# An ablation of LongHarness with free-text notes in place of the Conclusion State.
 defaults: [longharness, _self_]
 conclusions: notes

@@ -1,2 +1,2 @@
-# LongHarness with our four checks: quotes, bound calculations, propagated corrections, bounded context
+# LongHarness that checks quotes and calculations, propagates corrections and bounds its context.
 _target_: harness_core.harnesses.longharness.verified.harness.VerifiedLongHarness

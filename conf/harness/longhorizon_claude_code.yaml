@@ -1,4 +1,4 @@
-# LongHorizon as published: Claude Code as the manager, the executor and the auditor
+# LongHorizon as published, with Claude Code as the manager, the executor and the auditor.
 defaults:
   - longhorizon
   - /harness@manager.agent: claude_code

@@ -1,10 +1,10 @@
-# mini-swe-agent, with its own prompts and its one tool, bash
+# mini-swe-agent, with its own prompts and bash as its only tool. It is installed on first use.
 defaults:
   - command
   - _self_
 install: uv pip install mini-swe-agent==2.4.6
-# Its own limits and retries are off, since the gateway holds those. The task goes in a file, as it may be too long
-# for an argument. The answer is the file that the model is asked for, or else what it submitted in mini's own way.
+# Its own limits and retries are off, because harnessgrid's gateway applies those. The task goes in a file, as it may
+# be too long for an argument. The answer is read from /tmp/answer, or else from the submission in mini's trajectory.
 command: |
   set -e; rm -f /tmp/answer; task=$HARNESSGRID_HOME/task.yaml; trajectory=$HARNESSGRID_HOME/trajectory.json
   python -Ic 'import sys, yaml; yaml.dump({"run": {"task": sys.stdin.read()}}, sys.stdout)' >$task

@@ -1,4 +1,4 @@
-# OpenCode, with its own prompt and tools
+# OpenCode, with its own prompt and tools. It is installed on first use.
 defaults:
   - command
   - _self_

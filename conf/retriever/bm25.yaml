@@ -1,2 +1,2 @@
-# BM25 that knows tables, titles, numbers and dates, and groups the reprints of a table.
+# BM25 tuned for tables, titles, numbers and dates. It groups the reprints of a table into one hit.
 _target_: harness_core.corpus.retrievers.bm25.retriever.BM25

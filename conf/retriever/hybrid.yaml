@@ -1,2 +1,2 @@
-# bm25 fused with embeddings, from a small local model or an endpoint.
+# The ranking of bm25 combined with that of embeddings, from a small local model or an endpoint.
 _target_: harness_core.corpus.retrievers.hybrid.retriever.Hybrid

@@ -1,2 +1,2 @@
-# The host's system programs over a private root; Linux, no daemon, no image
+# The host's system programs over a private file system. Linux only, with no daemon and no image.
 _target_: harness_core.sandboxes.bubblewrap.backend.Bubblewrap

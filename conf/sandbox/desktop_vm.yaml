@@ -1,2 +1,2 @@
-# WeaveBench's or OSWorld's own virtual machine, fresh for each episode; needs Docker and KVM, or sandbox.url
+# A fresh WeaveBench or OSWorld virtual machine for each episode. Needs Docker and KVM, or sandbox.url.
 _target_: harness_core.sandboxes.desktop_vm.backend.DesktopVm

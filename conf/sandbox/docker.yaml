@@ -1,2 +1,2 @@
-# A container from the task's image or Dockerfile, with its limits; also podman, and the route on macOS
+# A Docker or podman container from the task's image or Dockerfile. Use this one on macOS.
 _target_: harness_core.sandboxes.docker.backend.Docker

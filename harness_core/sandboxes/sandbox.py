@@ -208,11 +208,14 @@ class SandboxBackend(Component):
 
     incidental = frozenset({"name", "hidden"})
 
-    # The host variables that a task file may ask for.
+    # The host's environment variables that a task may ask for, as in `[JUDGE_KEY]`. No others enter a
+    # sandbox. Values of 12 characters or more are redacted from traces and from what `shell` returns.
     pass_env: tuple[str, ...] = ()
-    # The private addresses, ranges or host names that a sandbox with a network may reach, or "all".
+    # The private addresses, ranges or host names that a sandbox with a network may reach, besides the public
+    # internet. `[all]` turns the firewall off.
     allow_hosts: tuple[str, ...] = ()
-    # Host folders that stay out of sight even if they lie among the system's, such as the store.
+    # Further host folders to hide under bubblewrap, which shows system folders such as /usr/share. The store,
+    # the cache, the tasks and your home folder are always hidden.
     hidden: tuple[UserPath, ...] = ()
 
     @property

@@ -14,22 +14,22 @@ from runner.cli.startup import STORE_COMMANDS, skip_needless_work
 
 # Each has a module in `commands/` with `add_arguments(parser)` and `main(arguments) -> exit status`.
 COMMANDS = {
-    "run": "run what the store lacks, grade it and print the leaderboard",
-    "plan": "show cells, reused and new episodes and a cost forecast; calls no model",
-    "doctor": "check keys, data, sandbox and agent CLIs, and play three turns of each harness",
-    "list": "list the options of each config group",
-    "search": "show what an agent's search finds",
-    "score": "grade again from the traces, running no harness",
-    "leaderboard": "print a store's scores",
-    "compare": "compare cells task by task",
-    "show": "print one episode's trace, even while it runs",
-    "replay": "run an episode's harness again from its trace, with no model call: for a debugger",
-    "drop": "withdraw episodes or cells, and stop them if they are running",
-    "grade": "record a person's grade, beside the grader's",
-    "report": "write one self-contained HTML report",
-    "view": "serve the report's page live, on this machine only",
-    "bundle": "write a config folder from which anyone can run the same sweep",
-    "export": "write ATIF trajectories",
+    "run": "Run the episodes that the store lacks, grade them and print the leaderboard.",
+    "plan": "Show the cells, the episodes to reuse and to run, and a cost forecast. Calls no model.",
+    "doctor": "Check keys, data, the sandbox and agent CLIs, and run three turns of each harness.",
+    "list": "List the options of each config group.",
+    "search": "Show what an agent's search finds.",
+    "score": "Grade stored episodes again, without running a harness.",
+    "leaderboard": "Print a store's scores.",
+    "compare": "Compare cells task by task, with an interval and a p-value.",
+    "show": "Print one episode's trace, even while it runs.",
+    "replay": "Rerun an episode's harness on its stored replies, for debugging. Calls no model.",
+    "drop": "Withdraw episodes or whole cells, and stop them if they are running.",
+    "grade": "Record your own grade for an episode. The grader's grade is kept too.",
+    "report": "Write tables, plots and traces as one self-contained HTML file.",
+    "view": "Serve the report as a live page, to this machine only.",
+    "bundle": "Write a config folder from which anyone can run the same sweep.",
+    "export": "Write episodes as trajectories in Harbor's ATIF format.",
 }
 BAD_INPUT = 2
 INTERRUPTED = 130
@@ -66,7 +66,7 @@ def _dispatch(argv: list[str]) -> int:
     if not argv or argv[0] in ("-h", "--help"):
         print("usage: harnessgrid COMMAND [ARGUMENTS]\n\nSweep backbone x harness x budget x benchmark.\n")
         print(*(f"  {name:<12} {summary}" for name, summary in COMMANDS.items()), sep="\n")
-        print("\n`harnessgrid COMMAND --help` tells more.")
+        print("\n`harnessgrid COMMAND --help` lists a command's arguments.")
         return 0 if argv else BAD_INPUT
     name, *rest = argv
     if "=" in name:

@@ -36,14 +36,20 @@ class DesktopVm(SandboxBackend):
 
     # The container image in which QEMU runs.
     image: str = "happysixd/osworld-docker"
-    # Without it QEMU emulates, so slowly that time limits decide the score.
+    # Whether the VM uses KVM. With `false` the CPU is emulated, which is so slow that time limits decide the
+    # score, so the score is marked unofficial.
     kvm: bool = True
+    # How many seconds a VM may take to show its screen.
     boot_seconds: PositiveFloat = 1800
 
-    # The control server of a running VM to use instead, with its other ports and any unusual password.
+    # The control server of a running VM to attach to, as in `http://127.0.0.1:5000`. Episodes then take turns
+    # on that machine, and the score is marked unofficial. With `null`, each episode gets a fresh VM.
     url: str | None = None
+    # The port of Chromium's remote debugging on an attached VM.
     chromium_port: PositiveInt = _GUEST_PORTS["chromium"]
+    # The port of VLC's web interface on an attached VM.
     vlc_port: PositiveInt = _GUEST_PORTS["vlc"]
+    # The `sudo` password in the VM. With `null`, it is the one that the benchmark publishes.
     password: str | None = None
 
     @field_validator("url")

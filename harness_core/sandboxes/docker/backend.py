@@ -30,15 +30,19 @@ _DESKTOP_IMAGE = Path(__file__).with_name("desktop_image")
 class Docker(SandboxBackend):
     incidental = SandboxBackend.incidental | {"program"}
 
-    # Any client with Docker's command line, such as podman.
+    # The client to run: `docker`, or another program with the same command line, such as `podman`.
     program: str = "docker"
-    # For tasks that name no image. By default one with Python and ripgrep is built.
+    # The image for tasks that name none. With `null`, an image with Python and ripgrep is built, which needs
+    # the network once.
     image: str | None = None
-    # Runs images for another architecture than the engine's. That is slow, so the score is unofficial.
+    # Whether to run images that were built for another CPU architecture. Emulation is slow, so the score is
+    # marked unofficial. Without it, such episodes are missing data.
     emulate: bool = False
-    # Grants what a Compose file asks for even if it opens the host to the agent, such as `privileged`.
+    # Whether to grant the privileges that a task's Compose file asks for, such as `privileged`, devices or
+    # `NET_ADMIN`. The agent can then reach the host and its network.
     privileged: bool = False
-    # Processes and threads in one container. With no bound, a fork bomb fails other episodes too.
+    # The most processes and threads in one container, so that a fork bomb cannot fail other episodes. `null`
+    # sets no limit, as in Harbor.
     max_processes: PositiveInt | None = 16_384
 
     @property

@@ -3,12 +3,14 @@
 import argparse
 from pathlib import Path
 
-from runner.cli.commands.selection import add_where
+from runner.cli.commands.selection import add_store, add_where
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("store", type=Path, metavar="STORE")
-    parser.add_argument("folder", type=Path, metavar="FOLDER", help="a new or empty folder")
+    add_store(parser)
+    parser.add_argument(
+        "folder", type=Path, metavar="FOLDER", help="Where to write the bundle. It must be new or empty."
+    )
     add_where(parser)
 
 

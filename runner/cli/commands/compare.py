@@ -7,12 +7,12 @@ from runner.cli.commands.selection import add_format, add_selection, read_select
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_selection(parser)
-    parser.add_argument("a", metavar="A", help="selects cells, as in harness=longharness")
-    parser.add_argument("b", metavar="B", help="selects the cells to subtract, as in harness=react")
+    parser.add_argument("a", metavar="A", help="The cells to compare, as in harness=longharness.")
+    parser.add_argument("b", metavar="B", help="The cells whose scores are subtracted, as in harness=react.")
     parser.add_argument(
         "--equal-cost",
         action="store_true",
-        help="hold the dearer cell to what the cheaper one spent",
+        help="Limit the more expensive cell to the mean cost of the cheaper one before comparing.",
     )
     add_format(parser)
 

@@ -3,14 +3,14 @@
 import argparse
 
 from harness_core.errors import BadInput
-from runner.cli.commands.selection import add_episode, add_where
+from runner.cli.commands.selection import add_episode, add_reason, add_where
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_episode(parser, required=False)
     add_where(parser)
-    parser.add_argument("--reason", metavar="TEXT", help="why; every table that this affects will give it")
-    parser.add_argument("--undo", action="store_true", help="restore the episodes")
+    add_reason(parser)
+    parser.add_argument("--undo", action="store_true", help="Restore episodes that were withdrawn.")
 
 
 def main(arguments: argparse.Namespace) -> int:

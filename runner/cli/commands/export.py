@@ -10,9 +10,17 @@ from runner.cli.commands.selection import add_selection, read_selection
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_selection(parser)
-    parser.add_argument("--output", "-o", type=Path, metavar="FOLDER", help="default: atif/ in the store")
     parser.add_argument(
-        "--include-gated", action="store_true", help="also export gated benchmarks; do not share those files"
+        "--output",
+        "-o",
+        type=Path,
+        metavar="FOLDER",
+        help="Where to write the files. The default is atif/ in the store.",
+    )
+    parser.add_argument(
+        "--include-gated",
+        action="store_true",
+        help="Also export episodes of gated benchmarks. Do not share those files.",
     )
 
 

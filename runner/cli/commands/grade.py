@@ -3,15 +3,17 @@
 import argparse
 
 from harness_core.errors import BadInput, nearest
-from runner.cli.commands.selection import add_episode
+from runner.cli.commands.selection import add_episode, add_reason
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_episode(parser)
-    parser.add_argument("--score", type=float, metavar="X", help="from 0 (wrong) to 1 (right)")
-    parser.add_argument("--metric", metavar="NAME", help="only this metric; by default, all of the grader's")
-    parser.add_argument("--reason", metavar="TEXT", help="why; every table that this affects will give it")
-    parser.add_argument("--undo", action="store_true", help="go back to the grader's grade")
+    parser.add_argument("--score", type=float, metavar="X", help="The grade, from 0 (wrong) to 1 (right).")
+    parser.add_argument(
+        "--metric", metavar="NAME", help="Set only this metric. The default is all of the grader's metrics."
+    )
+    add_reason(parser)
+    parser.add_argument("--undo", action="store_true", help="Use the grader's grade again.")
 
 
 def main(arguments: argparse.Namespace) -> int:

@@ -6,22 +6,28 @@ from harness_core.errors import BadInput
 from runner.cli.commands.selection import add_baseline, add_format, add_pass_k, add_selection, read_selection
 
 _TABLES = {
-    "cells": "one row a cell (default)",
-    "paper": "benchmarks side by side",
-    "terms": "budgets and their use",
+    "cells": "one row for each cell (the default)",
+    "paper": "harnesses in rows and benchmarks in columns",
+    "terms": "the limits of each cell and how much of them it used",
     "failures": "why episodes failed",
-    "curves": "the share solved within some spend",
-    "budget": "the score against a swept budget",
-    "agreement": "kappa between graders, and with people",
+    "curves": "the share of tasks solved within given turns, tokens or dollars",
+    "budget": "the score at each value of a swept budget",
+    "agreement": "how well graders agree with one another and with grades given by people",
 }
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_selection(parser)
     add_baseline(parser)
-    parser.add_argument("--by", metavar="CATEGORY", help="a row for each value of a benchmark's own category")
     parser.add_argument(
-        "--table", choices=_TABLES, help="; ".join(f"{name}: {what}" for name, what in _TABLES.items())
+        "--by",
+        metavar="CATEGORY",
+        help="Give a row to each value of a task category, such as kind in revisions.",
+    )
+    parser.add_argument(
+        "--table",
+        choices=_TABLES,
+        help="Which table to print. " + " ".join(f"{name}: {what}." for name, what in _TABLES.items()),
     )
     add_pass_k(parser)
     parser.add_argument(
@@ -29,10 +35,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="MEASURE[=N,N]",
-        help="for --table curves: turns, tokens or usd, and the limits, as in turns=5,10,25",
+        help="For --table curves: the measure (turns, tokens or usd) and optionally its limits, as in "
+        "turns=5,10,25. May be repeated.",
     )
-    parser.add_argument("--against", metavar="KEY", help="for --table budget: the setting in the columns")
-    parser.add_argument("--brief", action="store_true", help="scores without counts and spend, to fit a page")
+    parser.add_argument(
+        "--against", metavar="KEY", help="For --table budget: the swept setting to put in the columns."
+    )
+    parser.add_argument(
+        "--brief", action="store_true", help="Leave out counts and spending, so that the table fits a page."
+    )
     add_format(parser)
 
 

@@ -9,7 +9,7 @@ from runner.config.source import GROUPS, ConfigSource
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("group", nargs="?", help="only this group")
+    parser.add_argument("group", nargs="?", metavar="GROUP", help="List only this group, such as harness.")
     add_config_dir(parser)
 
 

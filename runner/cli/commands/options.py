@@ -10,18 +10,26 @@ def add_config_dir(parser: argparse.ArgumentParser) -> None:
         "-cd",
         type=Path,
         metavar="DIR",
-        help="a folder with options and harnesses of your own",
+        help="A folder with your own options and harnesses, laid out like conf/.",
     )
 
 
 def add_config_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "overrides", nargs="*", metavar="OVERRIDE", help="as in harness=react,longharness or budget.turns=50"
+        "overrides",
+        nargs="*",
+        metavar="OVERRIDE",
+        help="A setting, as in budget.turns=50. A comma sweeps, as in harness=react,longharness.",
     )
     add_config_dir(parser)
 
 
 def add_sweep_arguments(parser: argparse.ArgumentParser) -> None:
     add_config_arguments(parser)
-    parser.add_argument("--multirun", "-m", action="store_true", help="accepted; a comma always sweeps")
-    parser.add_argument("--cfg", "-c", choices=["job"], help="print each cell's resolved config and stop")
+    parser.add_argument(
+        "--multirun",
+        "-m",
+        action="store_true",
+        help="Accepted as in Hydra, but not needed: a comma always sweeps.",
+    )
+    parser.add_argument("--cfg", "-c", choices=["job"], help="Print each cell's resolved config and exit.")

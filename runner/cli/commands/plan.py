@@ -9,7 +9,10 @@ from runner.config.source import ConfigSource
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_sweep_arguments(parser)
     parser.add_argument(
-        "--detect", type=float, metavar="POINTS", help="the repeats and dollars to detect this difference"
+        "--detect",
+        type=float,
+        metavar="POINTS",
+        help="Estimate the repeats and dollars needed to detect a difference of so many percentage points.",
     )
 
 

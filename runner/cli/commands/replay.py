@@ -17,9 +17,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="OVERRIDE",
-        help="in place of a stored setting, as in budget.turns=50 or harness=mine",
+        help="Replace a stored setting, as in budget.turns=50 or harness=mine. May be repeated.",
     )
-    parser.add_argument("--pdb", action="store_true", help="open the debugger where the harness crashes")
+    parser.add_argument("--pdb", action="store_true", help="Open the debugger where the harness crashes.")
 
 
 def main(arguments: argparse.Namespace) -> int:

@@ -9,13 +9,26 @@ from runner.cli.commands.selection import add_page_arguments, read_content
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_page_arguments(parser)
-    parser.add_argument("--output", "-o", type=Path, metavar="FILE", help="default: report.html in the store")
-    parser.add_argument("--plots", type=Path, metavar="FOLDER", help="also save each plot there")
-    parser.add_argument("--plot-format", choices=["pdf", "svg"], default="pdf")
+    parser.add_argument(
+        "--output",
+        "-o",
+        type=Path,
+        metavar="FILE",
+        help="Where to write the report. The default is report.html in the store.",
+    )
+    parser.add_argument(
+        "--plots", type=Path, metavar="FOLDER", help="Also save each plot as a file in this folder."
+    )
+    parser.add_argument(
+        "--plot-format",
+        choices=["pdf", "svg"],
+        default="pdf",
+        help="The file format for --plots. The default is pdf.",
+    )
     parser.add_argument(
         "--include-gated",
         action="store_true",
-        help="include the questions, answers and traces of gated benchmarks; do not share such a report",
+        help="Include the questions, answers and traces of gated benchmarks. Do not share such a report.",
     )
 
 

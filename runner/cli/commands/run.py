@@ -9,7 +9,12 @@ from runner.config.source import ConfigSource
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_sweep_arguments(parser)
-    parser.add_argument("--yes", "-y", action="store_true", help="ask nothing before spending")
+    parser.add_argument(
+        "--yes",
+        "-y",
+        action="store_true",
+        help="Do not ask for confirmation before a large uncapped run, or before redoing finished work.",
+    )
 
 
 def main(arguments: argparse.Namespace) -> int:

@@ -1,19 +1,20 @@
 """`harnessgrid score`"""
 
 import argparse
-from pathlib import Path
 
 from runner.cli.commands.options import add_config_dir
+from runner.cli.commands.selection import add_store
 from runner.config.source import ConfigSource
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("store", type=Path, help="the output_dir of earlier runs")
+    add_store(parser)
     parser.add_argument(
         "overrides",
         nargs="*",
         metavar="OVERRIDE",
-        help="as in judge=qwen3_8_flash or benchmark.tolerance=0.01",
+        help="A setting of judge, benchmark, executor, max_cost_usd or concurrency, as in "
+        "judge=qwen3_8_flash or benchmark.tolerance=0.01.",
     )
     add_config_dir(parser)
 

@@ -8,13 +8,22 @@ from runner.cli.commands.options import add_config_arguments
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("query", metavar="QUERY", help='keywords; "quoted text" must occur as written')
-    add_config_arguments(parser)
-    parser.add_argument("--top", type=int, metavar="N", help="how many hits; by default, as an agent gets")
     parser.add_argument(
-        "--document", metavar="GLOB", help="only documents whose name matches, as in '*1953*'"
+        "query", metavar="QUERY", help='Keywords. Text in "double quotes" must occur exactly as written.'
     )
-    parser.add_argument("--format", choices=["text", "json"], default="text")
+    add_config_arguments(parser)
+    parser.add_argument(
+        "--top", type=int, metavar="N", help="The number of hits. The default is as many as an agent gets."
+    )
+    parser.add_argument(
+        "--document", metavar="GLOB", help="Search only the documents whose name matches, as in '*1953*'."
+    )
+    parser.add_argument(
+        "--format",
+        choices=["text", "json"],
+        default="text",
+        help="Print the text that an agent sees (the default), or JSON rows.",
+    )
 
 
 def main(arguments: argparse.Namespace) -> int:

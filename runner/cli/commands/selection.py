@@ -15,10 +15,20 @@ if TYPE_CHECKING:
 
 
 def add_selection(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("stores", nargs="+", type=Path, metavar="STORE", help="several are read as one")
+    parser.add_argument(
+        "stores",
+        nargs="+",
+        type=Path,
+        metavar="STORE",
+        help="The output_dir of earlier runs. Several stores are read as one.",
+    )
     add_where(parser)
-    parser.add_argument("--metric", metavar="NAME[,NAME]", help="only these metrics")
-    parser.add_argument("--grader", help="a grader's label or id, in place of the one last used")
+    parser.add_argument("--metric", metavar="NAME[,NAME]", help="Show only these metrics.")
+    parser.add_argument(
+        "--grader",
+        metavar="TEXT",
+        help="Use the grader with this label, part of a label, or id. The default is the one last used.",
+    )
 
 
 def add_where(parser: argparse.ArgumentParser) -> None:
@@ -27,34 +37,49 @@ def add_where(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="KEY=VALUE",
-        help="only these cells, as in harness=react,codex or budget.turns!=25 or version=latest",
+        help="Select cells, as in harness=react,codex, budget.turns!=25 or version=latest. May be repeated.",
     )
 
 
+def add_store(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("store", type=Path, metavar="STORE", help="The output_dir of earlier runs.")
+
+
+def add_reason(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--reason", metavar="TEXT", help="Your reason. Every affected table prints it.")
+
+
 def add_episode(parser: argparse.ArgumentParser, required: bool = True) -> None:
-    parser.add_argument("store", type=Path, metavar="STORE")
+    add_store(parser)
     parser.add_argument(
         "episode",
         nargs=None if required else "?",
         metavar="EPISODE",
-        help="a task's id, or an episode's id or the start of one",
+        help="A task's id, an episode's id, or the first characters of an episode's id.",
     )
     parser.add_argument(
         "selectors",
         nargs="*",
         metavar="KEY=VALUE",
-        help="a task's cell and repeat, as in harness=react repeat=0",
+        help="Which cell and repeat of the task you mean, as in harness=react repeat=0.",
     )
 
 
 def add_baseline(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--baseline", metavar="KEY=VALUE", help="add each cell's difference from its like among these cells"
+        "--baseline",
+        metavar="KEY=VALUE",
+        help="Add each cell's difference from the matching baseline cell, as in harness=react.",
     )
 
 
 def add_pass_k(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--pass-k", type=int, metavar="K", help="add pass@K and pass^K")
+    parser.add_argument(
+        "--pass-k",
+        type=int,
+        metavar="K",
+        help="Add pass@K (any of K repeats is right) and pass^K (all K are right).",
+    )
 
 
 def add_page_arguments(parser: argparse.ArgumentParser) -> None:
@@ -64,7 +89,12 @@ def add_page_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def add_format(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--format", choices=["table", "md", "csv", "json", "latex", "html"], default="table")
+    parser.add_argument(
+        "--format",
+        choices=["table", "md", "csv", "json", "latex", "html"],
+        default="table",
+        help="The output format. The default is a table for the terminal.",
+    )
 
 
 def read_selection(

@@ -13,9 +13,14 @@ _FOLLOW_SECONDS = 0.3
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_episode(parser)
-    parser.add_argument("--full", action="store_true", help="cut nothing, and show each turn's state display")
     parser.add_argument(
-        "--follow", "-f", action="store_true", help="wait for it to start, and print its turns until it ends"
+        "--full", action="store_true", help="Print long texts whole, and the harness's state at each turn."
+    )
+    parser.add_argument(
+        "--follow",
+        "-f",
+        action="store_true",
+        help="Wait for the episode to start, and print its turns until it ends.",
     )
 
 

@@ -10,7 +10,13 @@ from runner.cli.commands.selection import add_page_arguments, read_content
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_page_arguments(parser)
-    parser.add_argument("--port", type=int, default=0, metavar="N", help="default: any free one")
+    parser.add_argument(
+        "--port",
+        type=int,
+        default=0,
+        metavar="N",
+        help="The port to listen on. The default is any free port.",
+    )
 
 
 def main(arguments: argparse.Namespace) -> int:
