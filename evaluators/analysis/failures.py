@@ -20,14 +20,23 @@ if TYPE_CHECKING:
 
 
 class FailureKind(StrEnum):
+    # The agent never came upon one of the documents that the answer key names.
     NEVER_RETRIEVED = "never_retrieved"
+    # It found every document that it needed, but left a needed part unread. A search hit is not a read.
     UNREAD = "retrieved_but_unread"
+    # It read everything that the answer key names, and still answered wrongly.
     READ_BUT_WRONG = "read_but_wrong"
+    # It gave the answer that the outdated figures lead to.
     SUPERSEDED = "superseded_figure"
+    # Its answer is not exact, but passes at a tolerance of 5%.
     WITHIN_5PCT = "within_5pct"
+    # It used up its budget or the task's time limit.
     OUT_OF_BUDGET = "out_of_budget"
+    # Its conversation outgrew the context window.
     OVERFLOW = "overflow"
+    # It ended without giving an answer.
     NO_ANSWER = "no_answer"
+    # The key names no source, or the agent had a shell and is not seen to print the needed rows.
     UNKNOWN = "unknown"
 
 
