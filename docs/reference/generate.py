@@ -1,0 +1,399 @@
+"""Writes the pages of this folder from the code. In a clone, run `python -m docs.reference.generate`.
+
+A description is the comment directly above a field, a column or a member of an enumeration. For a command's
+argument it is the help text, for an export the docstring, and for an option the first comment in its YAML.
+"""
+
+import argparse
+import ast
+import importlib
+import inspect
+import itertools
+import json
+import re
+import types
+import typing
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from enum import Enum
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple
+
+import pyarrow as pa
+import yaml
+from pydantic.fields import FieldInfo
+from pydantic_core import PydanticUndefined
+
+import harnessgrid
+from evaluators.analysis.failures import FailureKind
+from harness_core.outcomes import Outcome
+from harness_core.sandboxes.sandbox import SandboxBackend
+from harness_core.settings import Pluggable, Settings
+from harness_core.trace import schemas
+from harness_core.trace.events import Kind
+from runner.cli.main import COMMANDS
+from runner.config.dotted import flatten
+from runner.config.library import Library
+from runner.config.settings import Executor, RunSettings
+from runner.config.source import OUR_CONFIG, ConfigSource
+
+FOLDER = Path(__file__).parent
+NOTICE = "*Generated from the code by `python -m docs.reference.generate`. Do not edit this page.*"
+GROUPS: dict[str, type[Settings]] = {
+    "backbone": harnessgrid.Backbone,
+    "harness": harnessgrid.Harness,
+    "benchmark": harnessgrid.Benchmark,
+    "budget": harnessgrid.Budget,
+    "retriever": harnessgrid.Retriever,
+    "sandbox": SandboxBackend,
+    "executor": Executor,
+}
+_TYPE_NAMES = {
+    str: "text",
+    int: "integer",
+    float: "number",
+    bool: "boolean",
+    Path: "path",
+    types.NoneType: "`null`",
+}
+_BOUNDS = {"gt": ">", "ge": "≥", "lt": "<", "le": "≤"}
+# A longer value, such as a prompt, would make its table unreadable.
+_LONGEST_VALUE = 70
+
+# Reading the source.
+
+
+@cache
+def _source(module: types.ModuleType | None) -> tuple[ast.Module, list[str]]:
+    assert module is not None
+    text = inspect.getsource(module)
+    return ast.parse(text), text.splitlines()
+
+
+def _comment_above(lines: list[str], line_number: int) -> str:
+    above = (line.strip() for line in reversed(lines[: line_number - 1]))
+    comment = list(itertools.takewhile(lambda line: line.startswith("#"), above))
+    return " ".join(line.removeprefix("#").strip() for line in reversed(comment))
+
+
+def _name_of(node: ast.stmt) -> str:
+    match node:
+        case ast.AnnAssign(target=ast.Name(name)) | ast.Assign(targets=[ast.Name(name)]):
+            return name
+    return getattr(node, "name", "")
+
+
+def _definition(value: Any) -> tuple[Any, list[str]]:
+    """The syntax tree of a class or function, and the lines of its file."""
+    tree, lines = _source(inspect.getmodule(value))
+    return next(node for node in tree.body if _name_of(node) == value.__name__), lines
+
+
+def _description(owner: type, member: str) -> str:
+    """A field that a subclass declares again without a comment keeps the comment of its base class."""
+    for base in owner.__mro__:
+        if base.__module__.partition(".")[0] not in ("evaluators", "harness_core", "harnessgrid", "runner"):
+            continue
+        definition, lines = _definition(base)
+        for node in definition.body:
+            if _name_of(node) == member and (comment := _comment_above(lines, node.lineno)):
+                return comment
+    return ""
+
+
+# Writing Markdown.
+
+
+def _table(header: list[str], rows: Iterable[Iterable[str]]) -> str:
+    cells = ([" ".join(cell.split()).replace("|", "\\|") for cell in row] for row in rows)
+    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *cells])
+
+
+def _link(heading: str, page: str = "") -> str:
+    return f"[{heading}]({page}#{re.sub(r'[^a-zA-Z0-9_ -]', '', heading).lower().replace(' ', '-')})"
+
+
+def _value(value: Any) -> str:
+    if value is PydanticUndefined:
+        return "none"
+    if isinstance(value, Settings):
+        return f"`{getattr(value, 'name', type(value).__name__)}`"
+    if isinstance(value, Path) and value.is_absolute():
+        return "depends on the machine"
+    text = str(value) if value and isinstance(value, str | Path) else json.dumps(value)
+    return f"`{text}`" if len(text) <= _LONGEST_VALUE and "\n" not in text else "a long text"
+
+
+def _type(annotation: Any, constraints: Iterable[Any] = ()) -> str:
+    origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
+    if origin is Annotated:
+        return _type(arguments[0], [*constraints, *arguments[1:]])
+    if origin in (typing.Union, types.UnionType):
+        return " or ".join(dict.fromkeys(_type(each, constraints) for each in arguments))
+    if origin is Literal:
+        return " or ".join(map(_value, arguments))
+    if origin in (tuple, list):
+        items = " and ".join(_type(each) for each in arguments if each is not ...)
+        return f"list of ({items})" if " " in items else f"list of {items}"
+    if origin is dict:
+        return "mapping"
+    limits = [limit for each in constraints for limit in getattr(each, "metadata", [each])]
+    bounds = [
+        f"{sign} {getattr(limit, key):,}"
+        for limit in limits
+        for key, sign in _BOUNDS.items()
+        if hasattr(limit, key)
+    ]
+    name = _TYPE_NAMES.get(annotation) or (
+        annotation.__name__ if issubclass(annotation, Pluggable) else "mapping"
+    )
+    return f"{name} {', '.join(bounds)}".strip() if annotation in (int, float) else name
+
+
+# Settings and options.
+
+
+class SettingRow(NamedTuple):
+    key: str
+    type: str
+    default: str
+    meaning: str
+
+
+def _nested_settings(annotation: Any) -> type[Settings] | None:
+    """A backbone or harness inside a setting has its own section, so it does not count."""
+    if isinstance(annotation, type) and issubclass(annotation, Settings):
+        return None if issubclass(annotation, Pluggable) else annotation
+    return next(filter(None, map(_nested_settings, typing.get_args(annotation))), None)
+
+
+def _field_rows(
+    owner: type[Settings], name: str, prefix: str, default: Any = PydanticUndefined
+) -> Iterator[SettingRow]:
+    field: FieldInfo = owner.model_fields[name]
+    if default is PydanticUndefined:
+        default = field.get_default(call_default_factory=True)
+    nested = _nested_settings(field.annotation)
+    is_group = nested is not None and isinstance(default, nested)
+    key = f"{prefix}{name}"
+    yield SettingRow(
+        f"`{key}`",
+        _type(field.annotation, field.metadata),
+        "" if is_group else _value(default),
+        _description(owner, name),
+    )
+    if nested:
+        step = {dict: ".NAME.", tuple: "[]."}.get(typing.get_origin(field.annotation), ".")
+        for part in nested.model_fields:
+            inner = getattr(default, part) if is_group else PydanticUndefined
+            yield from _field_rows(nested, part, f"{key}{step}", inner)
+
+
+def _options(group: str) -> dict[str, dict[str, Any]]:
+    library = Library(ConfigSource())
+    return {name: library.option(group, name) for name in library.source.options(group)}
+
+
+def _classes(group: str) -> dict[type[Settings], list[str]]:
+    """The options that each class is behind, with the shortest name first."""
+    found: dict[type[Settings], list[str]] = {}
+    for name, config in _options(group).items():
+        kind = Pluggable.target(config["_target_"]) if "_target_" in config else GROUPS[group]
+        found.setdefault(kind, []).append(name)
+    return {kind: sorted(names, key=len) for kind, names in found.items()}
+
+
+def _group_sections(group: str, base: type[Settings]) -> Iterator[tuple[str, list[SettingRow]]]:
+    """A setting is shown under the first option that has it, and the later ones link to that."""
+    common = [row for name in base.model_fields for row in _field_rows(base, name, f"{group}.")]
+    yield f"## {group.title()}\n\nEvery {group} has these settings.", common
+    first_heading: dict[tuple[SettingRow, ...], str] = {}
+    for kind, (first, *others) in sorted(_classes(group).items(), key=lambda item: item[1]):
+        heading = f"`{group}={first}`"
+        keys_by_heading, new_rows = defaultdict(list), []
+        for name in kind.model_fields:
+            rows = tuple(row for row in _field_rows(kind, name, f"{group}.") if row not in common)
+            if rows in first_heading:
+                keys_by_heading[first_heading[rows]].append(f"`{group}.{name}`")
+            elif rows:
+                first_heading[rows] = heading
+                new_rows += rows
+        text = [f"See {_link(place)} for {', '.join(keys)}." for place, keys in keys_by_heading.items()]
+        if others:
+            text.insert(0, f"This section also covers {', '.join(f'`{name}`' for name in sorted(others))}.")
+        if keys_by_heading or new_rows:
+            yield f"### {heading}\n\n{' '.join(text)}".strip(), new_rows
+
+
+def setting_sections() -> Iterator[tuple[str, list[SettingRow]]]:
+    """The text above each table of settings, and the table's rows."""
+    root = yaml.safe_load((OUR_CONFIG / "harnessgrid.yaml").read_text(encoding="utf-8"))
+    defaults = {name: root.get(name, PydanticUndefined) for name in RunSettings.model_fields}
+    yield "## Run", [row for name in defaults for row in _field_rows(RunSettings, name, "", defaults[name])]
+    for group, base in GROUPS.items():
+        yield from _group_sections(group, base)
+
+
+def settings_page() -> Iterator[str]:
+    yield " · ".join(_link(group.title()) for group in ["run", *GROUPS])
+    for text, rows in setting_sections():
+        yield text
+        if rows:
+            yield _table(["Key", "Type", "Default", "Meaning"], rows)
+
+
+def options_page() -> Iterator[str]:
+    for group in [*GROUPS, "experiment"]:
+        rows = []
+        for name, path in ConfigSource().options(group).items():
+            text = path.read_text(encoding="utf-8")
+            summary = re.findall(r"^# (?!@package)(.*)", text, re.MULTILINE)[0]
+            config = yaml.safe_load(text)
+            values = config["hydra"]["sweeper"]["params"] if group == "experiment" else flatten(config)
+            shown = {key: value for key, value in values.items() if key not in ("_target_", "defaults")}
+            listed = "<br>".join(
+                f"`{key}`: {_value(value)}" for key, value in shown.items() if value != "???"
+            )
+            rows.append([f"[`{name}`](../../conf/{group}/{name}.yaml)", summary, listed])
+        yield f"## {group.title()}"
+        yield _table(["Option", "Description", "Sets"], rows)
+
+
+# Commands, exports and the store.
+
+
+def command_arguments(command: str) -> list[list[str]]:
+    parser = argparse.ArgumentParser(add_help=False)
+    importlib.import_module(f"runner.cli.commands.{command}").add_arguments(parser)
+    rows = []
+    for action in parser._actions:  # argparse has no public list of a parser's arguments.
+        value = "|".join(action.choices) if action.choices else action.metavar or action.dest.upper()
+        value = {0: "", "?": f"[{value}]", "*": f"[{value} ...]", "+": f"{value} ..."}.get(
+            action.nargs, value
+        )
+        usage = f"{', '.join(action.option_strings)} {value}".strip()
+        default = _value(action.default) if action.default else ""
+        rows.append([f"`{usage}`", default, (action.help or "") % vars(action)])
+    return rows
+
+
+def commands_page() -> Iterator[str]:
+    yield _table(["Command", "What it does"], ([_link(f"`{name}`"), text] for name, text in COMMANDS.items()))
+    for name in COMMANDS:
+        yield f"## `{name}`"
+        yield _table(["Argument", "Default", "Meaning"], command_arguments(name))
+
+
+def _signature(node: ast.FunctionDef | ast.AsyncFunctionDef) -> str:
+    arguments = re.sub(r"^(self|cls)(, )?", "", ast.unparse(node.args))
+    is_property = any("property" in ast.unparse(decorator) for decorator in node.decorator_list)
+    call = f"{node.name}: " if is_property else f"{node.name}({arguments}) -> "
+    prefix = "async " if isinstance(node, ast.AsyncFunctionDef) else ""
+    return f"`{prefix}{call}{ast.unparse(node.returns) if node.returns else None}`"
+
+
+def _export(name: str, value: Any) -> Iterator[str]:
+    definition, _ = _definition(value)
+    yield f"## `{name}`"
+    if not isinstance(definition, ast.ClassDef):
+        yield _signature(definition)
+    yield ast.get_docstring(definition) or ""
+    rows = []
+    for node in definition.body if isinstance(definition, ast.ClassDef) else []:
+        member = _name_of(node)
+        if member.startswith("_") and member != "__init__":
+            continue
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and (text := ast.get_docstring(node)):
+            rows.append([_signature(node), text])
+        # The fields of a `Settings` class are on the page of settings.
+        elif isinstance(node, ast.AnnAssign) and not (
+            issubclass(value, Settings) and member in value.model_fields
+        ):
+            rows.append([f"`{member}: {ast.unparse(node.annotation)}`", _description(value, member)])
+    if rows:
+        yield _table(["Member", "Meaning"], rows)
+
+
+def python_page() -> Iterator[str]:
+    exports = {name: getattr(harnessgrid, name) for name in sorted(harnessgrid.__all__, key=str.lower)}
+    testing = importlib.import_module("harnessgrid.testing")
+    for node in _source(testing)[0].body:
+        if isinstance(node, ast.FunctionDef | ast.ClassDef) and not node.name.startswith("_"):
+            exports[f"testing.{node.name}"] = getattr(testing, node.name)
+    yield " · ".join(_link(f"`{name}`") for name in exports)
+    for name, value in exports.items():
+        yield from _export(name, value)
+
+
+def _column_type(kind: pa.DataType) -> str:
+    if pa.types.is_map(kind):
+        return f"map of {_column_type(kind.item_type)}"
+    if pa.types.is_list(kind):
+        return f"list of {_column_type(kind.value_type)}"
+    return f"({', '.join(kind.names)})" if pa.types.is_struct(kind) else str(kind).partition("[")[0]
+
+
+def _members(kind: type[Enum]) -> list[list[str]]:
+    return [[f"`{member.value}`", _description(kind, member.name)] for member in kind]
+
+
+def store_page() -> Iterator[str]:
+    tree, lines = _source(schemas)
+    statements = {_name_of(node): node for node in tree.body}
+
+    def comments(statement: ast.AST) -> dict[str, str]:
+        """By column, from the keywords of a schema and from the dictionaries that it unpacks."""
+        found = {}
+        for node in ast.walk(statement):
+            match node:
+                case ast.keyword(arg=None, value=ast.Name(shared)):
+                    found |= comments(statements[shared])
+                case ast.keyword(arg=str(name)) | ast.Constant(str(name)) if node.lineno > statement.lineno:
+                    found.setdefault(name, _comment_above(lines, node.lineno))
+        return {name: text for name, text in found.items() if text}
+
+    # A column with no comment of its own means what it meant where it was first described.
+    first_meanings = {
+        name: text
+        for folder in reversed(schemas.SCHEMAS)
+        for name, text in comments(statements[folder.upper()]).items()
+    }
+    for folder, schema in schemas.SCHEMAS.items():
+        statement = statements[folder.upper()]
+        meanings = first_meanings | comments(statement)
+        yield f"## `{folder}/`"
+        yield _comment_above(lines, statement.lineno)
+        if not isinstance(statement.value, ast.Name):  # Otherwise it has the columns of another folder.
+            rows = (
+                [f"`{column.name}`", _column_type(column.type), meanings.get(column.name, "")]
+                for column in schema
+            )
+            yield _table(["Column", "Type", "Meaning"], rows)
+    yield "## Outcomes"
+    scored = ["yes" if outcome.is_final else "no" for outcome in Outcome]
+    yield _table(
+        ["Outcome", "Meaning", "Scored"],
+        ([*row, each] for row, each in zip(_members(Outcome), scored, strict=True)),
+    )
+    yield "## Kinds of event"
+    yield _table(["Kind", "Meaning"], _members(Kind))
+    yield "## Kinds of failure"
+    yield _table(["Kind", "Meaning"], _members(FailureKind))
+
+
+def pages() -> dict[str, str]:
+    """The text of each page, by its file's name."""
+    parts = {
+        "settings.md": ("Settings", settings_page()),
+        "options.md": ("Options of each config group", options_page()),
+        "commands.md": ("Commands", commands_page()),
+        "python.md": ("Python API: what `harnessgrid` exports", python_page()),
+        "store.md": ("The store's columns", store_page()),
+    }
+    return {name: "\n\n".join([f"# {title}", NOTICE, *body]) + "\n" for name, (title, body) in parts.items()}
+
+
+if __name__ == "__main__":
+    for file_name, page in pages().items():
+        (FOLDER / file_name).write_text(page, encoding="utf-8")
