@@ -32,7 +32,7 @@ NOT_STARTED, NOT_GRADED, GRADING_FAILED = "not started", "not graded", "grading 
 GRADE_REASON = "grade_reason"
 _EPISODE_COLUMNS = (
     *("outcome", "turns", "input_tokens", "cached_tokens", "output_tokens"),
-    *("cost_usd", "estimated_cost_usd", "model_versions", "result_id", "remedy"),
+    *("cost_usd", "estimated_cost_usd", "model_versions", "result_id", "remedy", "cut_replies"),
 )
 
 

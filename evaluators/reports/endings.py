@@ -17,6 +17,7 @@ def ending_fields(results: Results) -> dict[str, Any]:
         "endings": _tally(results, "outcome"),
         "remedies": _tally(results, "remedy"),
         "answers_without_a_call": answers_without_a_call(results),
+        "cut_replies": _cut_replies(results),
     }
 
 
@@ -29,6 +30,12 @@ def ending_notes(results: Results) -> Iterator[str]:
         yield f"{endings.total():,} of {counted(started, 'episode')} with no answer ({listed})."
     for remedy, count in _tally(results, "remedy").items():
         yield f"{counted(count, 'episode')} that the set-up ended, not the model. {remedy}"
+    if count := _cut_replies(results):
+        yield (
+            f"{counted(count, 'model call')} cut off by a reply limit that was lowered to fit max_cost_usd "
+            "or the context window. Such a call is repeated, which favours short replies. To avoid this, "
+            "leave more room under the cap."
+        )
     if count := answers_without_a_call(results):
         yield (
             f"{counted(count, 'answer')} with no recorded model call. "
@@ -42,6 +49,10 @@ def answers_without_a_call(results: Results) -> int:
         return 0
     rows = results.rows
     return pc.sum(pc.and_(pc.equal(rows["outcome"], "answered"), pc.equal(rows["turns"], 0))).as_py() or 0
+
+
+def _cut_replies(results: Results) -> int:
+    return pc.sum(results.rows["cut_replies"]).as_py() or 0
 
 
 def _tally(results: Results, column: str) -> dict[str, int]:

@@ -31,7 +31,7 @@ class _WithTolerances(RuleGrader):
 class NumericGrader(_WithTolerances):
     """The same value, however it is written. A key may also be a range, a list, a date or words."""
 
-    version = 3
+    version = 4
 
     @property
     def label(self) -> str:

@@ -51,6 +51,8 @@ EPISODES = _schema(
     tool_calls=_COUNT,
     # Tool calls that an outside agent's own permission checks refused.
     denied_calls=_COUNT,
+    # Replies that were asked for again, because a limit lowered for the cap or the window had cut them off.
+    cut_replies=_COUNT,
     # The number of searches.
     searches=_COUNT,
     # The tokens that the `read` tool returned.

@@ -73,35 +73,35 @@ def checked_answer(row: QuestionRow, answer: str, grader: str, first_option: int
 def key_notes(rows: Sequence[QuestionRow], grader: str) -> Iterator[str]:
     if grader not in ("judge", "own") and any(optional(row, "rubric") for row in rows):
         yield "The column 'rubric' is not used. Only benchmark.grader=judge reads it."
-    if grader in ("numeric", "officeqa"):
-        answers = [(row, answer) for row in rows for answer in accepted_answers(row)]
-        yield from _decimal_mark_notes(rows, answers)
-    if grader == "officeqa" and (in_words := sum(not has_number(answer) for _, answer in answers)):
+    answers = [answer for row in rows for answer in accepted_answers(row)] if grader == "officeqa" else []
+    if in_words := sum(not has_number(answer) for answer in answers):
         yield (
             f"{in_words} of {len(answers)} answers hold no number. OfficeQA's rules compare those with their "
             "punctuation, so 'Yes.' fails for 'Yes'; benchmark.grader=numeric allows it."
         )
 
 
-def _decimal_mark_notes(rows: Sequence[QuestionRow], answers: list[tuple[QuestionRow, str]]) -> Iterator[str]:
-    """Where the comma is the decimal mark, 1,200 is 1.2. Spreadsheets then save with semicolons."""
-    doubtful = [(row, answer) for row, answer in answers if _EITHER_MARK.fullmatch(answer)]
-    if not doubtful:
+def check_decimal_marks(rows: Sequence[QuestionRow], grader: str) -> None:
+    """Refuses an answer such as 1,200 or 1.200 in a file that may use the comma as its decimal mark.
+
+    Spreadsheets separate cells with semicolons in the countries that write decimal commas.
+    """
+    if grader not in ("numeric", "officeqa"):
+        return
+    answers = [(row, answer) for row in rows for answer in accepted_answers(row)]
+    if not (doubtful := [(row, answer) for row, answer in answers if _EITHER_MARK.fullmatch(answer)]):
         return
     row, answer = doubtful[0]
-    has_semicolons = row.separator == ";" and not any(_DECIMAL_POINT.fullmatch(each) for _, each in answers)
-    cells = ((other, other.text(name)) for other in rows for name in other.cells.keys() - {"id"})
-    for other, cell in cells if has_semicolons else answers:
-        if _DECIMAL_COMMA.fullmatch(cell):
-            raise row.error(
-                f"the answer {answer!r} can be read in two ways, since {other.place} has {cell!r} with a "
-                "decimal comma. Write answers as 1200 or 1.2, with no digit groups."
-            )
-    if has_semicolons:
-        yield (
-            f"{row.path.name} has semicolons between its cells. In answers, as in {row.place}, a comma is "
-            "still read as a thousands mark and a point as the decimal mark."
-        )
+    if commas := [(other, each) for other, each in answers if _DECIMAL_COMMA.fullmatch(each)]:
+        cause = f"{commas[0][0].place} has {commas[0][1]!r} with a decimal comma"
+    elif row.separator == ";" and not any(_DECIMAL_POINT.fullmatch(each) for _, each in answers):
+        cause = "files with semicolons between their cells often use a decimal comma"
+    else:
+        return
+    raise row.error(
+        f"the answer {answer!r} can be read in two ways, since {cause}. Write answers with a decimal point "
+        "and no thousands separator, and add a zero after three decimals: 1200 or 1.2340."
+    )
 
 
 def answer_text(row: QuestionRow, column: str) -> str:

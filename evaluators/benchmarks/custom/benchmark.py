@@ -130,8 +130,8 @@ class Custom(Benchmark):
             for (task_id, row), categories in zip(with_ids(rows, _asked), labels, strict=True)
         ]
         self.chosen_grader().check_keys([item.key for item in items])
-        notes = [*(row.note for row in rows if row.note), *answer_keys.key_notes(rows, self._grader_name)]
-        return Dataset(items, checksums, tuple(dict.fromkeys(notes)), gated)
+        answer_keys.check_decimal_marks(rows, self._grader_name)
+        return Dataset(items, checksums, tuple(answer_keys.key_notes(rows, self._grader_name)), gated)
 
     def _question_files(self) -> QuestionFiles:
         if self.questions is None:

@@ -14,16 +14,16 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import webencodings
+
 from evaluators.benchmarks.custom.columns import Columns, Header, plain_name
 from harness_core.corpus.documents.converted import Unreadable
-from harness_core.corpus.documents.plain import DAMAGED_TEXT, read_text
 from harness_core.corpus.documents.sheets import CALCULATE_IT, Sheet, read_sheets
 from harness_core.errors import BadInput
 
 _SEPARATORS = ",\t;|"
 _MOST_TITLE_LINES = 50
 _MOST_DIGITS = 300
-_WORDS_SHOWN = 5
 _BETWEEN_RECORDS = re.compile(r"[\s,\ufeff]*")
 _SPLIT_NUMBER = re.compile(r"\d\0\d{3}(?!\d)")
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -39,8 +39,6 @@ class QuestionRow:
     # In a CSV file, what stands between cells.
     separator: str | None = None
     header: Header | None = None
-    # What the user should know about how the file was read.
-    note: str = ""
 
     def texts(self) -> dict[str, str]:
         return {column: self.text(column) for column, cell in self.cells.items() if not _holds_bytes(cell)}
@@ -105,24 +103,23 @@ def as_text(value: Any) -> str:
     return str(value)
 
 
-def _read_text(path: Path) -> tuple[str, str]:
-    """The text and, if its code page was guessed, a note that shows some words to check the guess by."""
-    text, note = read_text(path.read_bytes())
-    text = io.StringIO(text, newline=None).read()
-    if note == DAMAGED_TEXT:
-        line = text.count("\n", 0, text.index("\ufffd")) + 1
-        raise BadInput(f"{path}, line {line}: a character is damaged, or in another encoding than the rest.")
-    if note:
-        words = dict.fromkeys(word[:30] for word in re.split(r'[\s,;|"]+', text) if not word.isascii())
-        note = (
-            f"{path.name} is not UTF-8, and was {note}: {', '.join(islice(words, _WORDS_SHOWN))}. "
-            "If that looks wrong, save it as UTF-8 (in Excel, 'CSV UTF-8')."
-        )
-    return text, note
+def _read_text(path: Path) -> str:
+    """Reads UTF-8, or UTF-16 with a byte order mark. A code page cannot be told from a file's bytes."""
+    advice = "Save the file as UTF-8 (in Excel, choose 'CSV UTF-8'), or as .xlsx."
+    try:
+        text = webencodings.decode(path.read_bytes(), "utf-8", errors="strict")[0]
+    except UnicodeDecodeError as error:
+        line = len(error.object[: error.end].splitlines())
+        raise BadInput(
+            f"{path}, line {line}: a character is not valid {error.encoding.upper()}. {advice}"
+        ) from None
+    if "\0" in text:
+        raise BadInput(f"{path} holds NUL bytes, as UTF-16 without a byte order mark does. {advice}")
+    return io.StringIO(text, newline=None).read()
 
 
 def _delimited_rows(path: Path, columns: Columns) -> Iterator[QuestionRow]:
-    text, note = _read_text(path)
+    text = _read_text(path)
     # The limit is the whole process's, and by default refuses a cell of 131,072 characters.
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     lines = io.StringIO(text).readlines()
@@ -142,7 +139,7 @@ def _delimited_rows(path: Path, columns: Columns) -> Iterator[QuestionRow]:
     fewest = min([len(names), *(len(cells) for _, cells in body)])
     answer = next((names.index(name) for name in _answer_names(header) if name in names), len(names))
     for place, cells in body:
-        row = QuestionRow(path, place, header.cells(cells), separator, header, note)
+        row = QuestionRow(path, place, header.cells(cells), separator, header)
         if len(cells) > width or any(cell.strip() for cell in cells[named:]):
             raise row.error(
                 f"it has {len(cells)} cells, and the header names {named}. "
@@ -246,8 +243,7 @@ def _with_merged_cells(sheet: Sheet, start: int, header: Header) -> Iterable[tup
 
 def _json_rows(path: Path, columns: Columns) -> Iterator[QuestionRow]:
     """A list and one record to a line are both read, whatever the file's suffix."""
-    text, note = _read_text(path)
-    values = list(_json_values(path, text))
+    values = list(_json_values(path, _read_text(path)))
     if len(values) == 1:
         values = [
             (f"entry {number}", entry) for number, entry in enumerate(_entries(values[0][1], columns), 1)
@@ -260,7 +256,7 @@ def _json_rows(path: Path, columns: Columns) -> Iterator[QuestionRow]:
             raise BadInput(f'{path}, {place}: expected an object such as {{"question": ..., "answer": ...}}.')
         if (keys := tuple(record)) not in headers:
             headers[keys] = columns.header(keys, f"{path}, {place}", is_whole=False)
-        yield QuestionRow(path, place, headers[keys].cells(record.values()), header=headers[keys], note=note)
+        yield QuestionRow(path, place, headers[keys].cells(record.values()), header=headers[keys])
     if headers:
         names = dict.fromkeys(name for header in headers.values() for name in header.names)
         columns.check_given(names, str(path))

@@ -30,7 +30,7 @@ _DIGITS = "|".join(
 )
 # A sign, a currency, the digits, an exponent, a scale and a unit. Digits within a name, as in Q3, are none.
 _AMOUNT = re.compile(
-    rf"(?<![a-z\d_.^])(?<![a-z^]-)(?P<sign>(?<![%)])-|\+|minus |negative )?"
+    rf"(?<![a-z\d_.^])(?<![a-z^]-)(?P<sign>(?<![%)])-|minus |negative |(?P<plus>\+|plus |positive ))?"
     rf"(?:(?P<currency>{_CURRENCY}) ?(?P<late_sign>-)?)?"
     rf"(?:(?P<ten>10\^\(?(?P<power>[-+]?\d{{1,3}})\)?)|(?:{_DIGITS})(?!\d)"
     r"(?:(?:e| ?[x\u00d7*·] ?10(?:\^|\*\*)\(?)(?P<exponent>[-+]?\d{1,3})\)?)?)"
@@ -54,9 +54,12 @@ _HALF_A = re.compile(r"\bhalf an? (?=\w)")
 # Words that give the number beside them a direction. In "fell to 5", the 5 has none.
 _DOWN = (
     r"fell|fall(?:en|s)?|drop(?:ped|s)?|declin\w+|decreas\w+|down|loss|lost|lower|reduc\w+|deficit|outflow"
-    r"|shr[aui]nk"
+    r"|shr[aui]nk|falling|dropping|dipped|slid|slipped|plunged|less\b|fewer"
 )
-_UP = r"rose|risen?|gr[eo]wn?|growth|increas\w+|up|gain(?:ed)?|higher|profit|surplus|inflow"
+_UP = (
+    r"rose|ris(?:e[ns]?|ing)|gr[eo]wn?|grow(?:th|s|ing)|increas\w+|up|gain(?:ed|s)?|higher|profit|surplus"
+    r"|inflow|climbed|jumped|surged|more"
+)
 DIRECTION = rf"\b(?:(?P<down>{_DOWN})|{_UP})\b"
 _DIRECTION_BEFORE = re.compile(
     rf"(?P<subject>(?:^|[,;:] )(?:the|a|its) (?:\w+ )?)?{DIRECTION}"
@@ -136,7 +139,7 @@ def _single_amounts(text: str) -> Iterator[Amount]:
         if text[found.end() : found.end() + 2] in ("st", "nd", "rd", "th", "-q") or found[0].endswith("-k"):
             continue
         number, scale, unit = _number(found), found["scale"], found["unit"] or found["currency"]
-        if found["late_sign"] or found["sign"] not in (None, "+"):
+        if found["late_sign"] or (found["sign"] and not found["plus"]):
             number = -number
         # "5 m" is a length, and "$5 m" and "5m dollars" are money.
         letter = None
@@ -153,7 +156,7 @@ def _single_amounts(text: str) -> Iterator[Amount]:
             is_year,
             label=label_of(unit if unit and not found["currency"] else "" if unit or word else after),
             terms=label_of(found["day_kind"] or "") + rate_of(after),
-            direction=0 if not word else -1 if word["down"] else 1,
+            direction=-1 if word and word["down"] else 1 if word or found["plus"] else 0,
             scale_of_letter=SCALES.get(letter or ""),
         )
 

@@ -38,13 +38,6 @@ def test_a_question_loses_its_documents_only_on_purpose(tmp_path, column):
     assert Custom(name="custom", questions=questions, closed_book=True).load().items[1].corpus is None
 
 
-def test_a_guessed_code_page_is_named_with_words_to_check_it_by(tmp_path):
-    (questions := tmp_path / "q.csv").write_text("question,answer\nWhich city?,São Paulo\n", "cp1252")
-    data = Custom(name="custom", questions=questions).load()
-    assert data.items[0].key.answer == "São Paulo"
-    assert "read as Windows-1252: São." in data.notes[0]
-
-
 def test_a_key_names_documents_as_the_corpus_does(load):
     evidence = [{"file": "a.txt", "quote": "| 7 |"}]
     items = load(
@@ -268,18 +261,16 @@ def test_changing_the_grader_keeps_the_tasks(load):
     assert "benchmark.grader=numeric" in officeqa.notes[0]
 
 
-def test_other_cells_of_a_file_with_semicolons_tell_its_decimal_mark(tmp_path):
-    def load(other_row):
-        (tmp_path / "q.csv").write_text(f"question;answer;weight\n{other_row}\nHow many?;1,200;1\n")
-        dataset = Custom(name="custom", questions=tmp_path / "q.csv", corpus=tmp_path).load()
-        assert dataset.items[1].key.answer == "1,200"
-        return dataset.notes
+def test_a_file_with_semicolons_must_show_its_decimal_mark(tmp_path):
+    def load(other_answer):
+        (tmp_path / "q.csv").write_text(f"question;answer\nHow few?;{other_answer}\nHow many?;1,200\n")
+        return Custom(name="custom", questions=tmp_path / "q.csv").load()
 
-    (tmp_path / "a.txt").write_text("A")
-    assert not load("How few?;0.125;1")
-    assert "as in row 3, a comma is still read as a thousands mark" in load("How few?;7;1")[0]
+    assert load("1.2340").items[1].key.answer == "1,200"
+    with pytest.raises(BadInput, match="row 3: the answer '1,200' can be read in two ways, since files"):
+        load("7")
     with pytest.raises(BadInput, match="row 3: the answer '1,200' can be read in two ways, since row 2"):
-        load("How few?;7;0,5")
+        load("0,5")
 
 
 def test_missing_settings_are_named(tmp_path):

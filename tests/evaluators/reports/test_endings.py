@@ -33,6 +33,11 @@ def test_records_say_both(command, store):
     assert "100.0‖" in command("leaderboard", store).replace(" [51.0, 100.0]", "")
 
 
+def test_replies_that_the_cap_cut_off_are_counted(command, tmp_path):
+    builder = StoreBuilder(tmp_path).benchmark("quiz", 2).cell("react", [1, 0], episode={"cut_replies": 2})
+    assert "4 model calls cut off by a reply limit" in command("leaderboard", builder.write().folder)
+
+
 def test_a_comparison_says_both(command, store):
     text = " ".join(command("compare", store, "harness=react", "harness=outside").split())
     assert "A has 2 of 4 episodes with no answer" in text

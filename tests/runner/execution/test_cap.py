@@ -69,6 +69,7 @@ def test_a_reply_that_the_cap_cut_off_is_an_interruption(sweep, store, endpoint)
     assert billed(endpoint) <= 0.2
     sweep(*one, "max_cost_usd=2")
     assert leaderboard(store)[0]["exact_match"] == 1
+    assert leaderboard(store)[0]["cut_replies"] == len(endpoint.requests) - 1 > 0
     assert leaderboard(store)[0]["cost_usd"] == pytest.approx(billed(endpoint))
 
 
