@@ -2,14 +2,13 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from evaluators.store import Store
-from harness_core.errors import BadInput
 from harnessgrid.results import SweepResults
-from runner.config.objects import group_of
 from runner.config.source import ConfigSource
 from runner.config.user_modules import program_folders
 from runner.execution.interruption import outside_any_event_loop
@@ -47,21 +46,17 @@ def _run(source: ConfigSource) -> SweepResults:
 
 
 def _source(overrides: tuple[Any, ...], config_dir: Any, values: dict[str, Any]) -> ConfigSource:
-    texts, given = [], iter(overrides)
-    objects: dict[str, list[Any]] = {}
+    texts, options, given = [], [], iter(overrides)
     for override in given:
         if isinstance(override, Mapping):
             values = {**override, **values}
         elif isinstance(override, os.PathLike):
             config_dir = override
         elif not isinstance(override, str):
-            objects.setdefault(group_of(override), []).append(override)
+            options.append(override)
         elif override.partition("=")[0] == "--config-dir":
             config_dir = override.partition("=")[2] or next(given, None)
         else:
             texts.append(override)
-    if twice := objects.keys() & {*values, *(text.partition("=")[0] for text in texts)}:
-        raise BadInput(
-            f"The {min(twice)} is given twice. To sweep, give one list, as in harness=['react', Mine]."
-        )
-    return ConfigSource.of(texts, config_dir and Path(config_dir), values | objects, program_folders())
+    source = ConfigSource.of(texts, config_dir and Path(config_dir))
+    return replace(source, values=values, objects=tuple(options), module_folders=tuple(program_folders()))

@@ -6,6 +6,7 @@ Data = dict[str, Any]
 
 
 def flatten(data: Data, prefix: str = "") -> Data:
+    """`{"a": {"b": 1}}` becomes `{"a.b": 1}`. An empty dict stays a value."""
     flat: Data = {}
     for key, value in data.items():
         if isinstance(value, dict) and value:
@@ -13,18 +14,3 @@ def flatten(data: Data, prefix: str = "") -> Data:
         else:
             flat[f"{prefix}{key}"] = value
     return flat
-
-
-def get_at(data: Any, key: str) -> Any:
-    for part in key.split("."):
-        data = data.get(part) if isinstance(data, dict) else None
-    return data
-
-
-def set_at(data: Data, key: str, value: Any) -> None:
-    *parents, last = key.split(".")
-    for part in parents:
-        if not isinstance(data.get(part), dict):
-            data[part] = {}
-        data = data[part]
-    data[last] = value

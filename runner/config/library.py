@@ -13,18 +13,19 @@ from hydra._internal.utils import create_config_search_path
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.utils import setup_globals
 from hydra.errors import HydraException
-from omegaconf import OmegaConf
+from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from pydantic.alias_generators import to_snake
 
 from harness_core.errors import BadInput, nearest
 from harness_core.settings import names_a_class
-from runner.config.dotted import Data, flatten, get_at
+from runner.config.dotted import Data, flatten
 from runner.config.overrides import Axis, parse_override
 from runner.config.source import GROUPS, OUR_CONFIG, ConfigSource
 
-# These say how a model is reached, so their label is the model's name.
+# These options only say how a model is reached, so a table shows the model's name in place of theirs.
 UNNAMED_OPTIONS = ("litellm", "openai_compatible")
+_SWEEP_PREFIX = "hydra.sweeper.params."
 
 
 @dataclass(frozen=True)
@@ -47,23 +48,28 @@ class Library:
         self._options: dict[tuple[str, str], Data] = {}
 
     def option(self, group: str, name: Any) -> Data:
-        """`name` is a YAML file's, or MODULE.CLASS for a class of the user's that needs none."""
+        """The data of one option. `name` is that of a YAML file, or MODULE.CLASS for a user's class."""
         folder = GROUPS[group]
         if names_a_class(name) and name not in self.source.options(folder):
             return {"_target_": name, "name": to_snake(name.rpartition(".")[2])}
         if (folder, str(name)) not in self._options:
             self._require(folder, str(name))
-            config, choices = self._compose(None, f"+{folder}='{name}'")
+            composed, choices = self._compose(None, f"+{folder}='{name}'")
+            if folder not in composed:
+                composed[folder] = {}
+            for place, choice in choices.items():
+                chosen = OmegaConf.select(composed, place, throw_on_resolution_failure=False)
+                # A name that the YAML sets wins, even if it is null, ??? or an interpolation.
+                is_unnamed = isinstance(chosen, DictConfig) and "name" not in list(chosen)
+                if is_unnamed and choice not in UNNAMED_OPTIONS:
+                    chosen.name = choice
+            config = _as_data(composed)
             if set(config) - {folder}:
                 raise BadInput(
                     f"{folder}/{name}.yaml sets keys outside its group. Put those in an experiment."
                 )
-            if not isinstance(config.setdefault(folder, {}), dict):
+            if not isinstance(config[folder], dict):
                 raise BadInput(f"{folder}/{name}.yaml must hold keys and values.")
-            for place, choice in choices.items():
-                chosen = get_at(config, place)
-                if isinstance(chosen, dict) and choice not in UNNAMED_OPTIONS:
-                    chosen.setdefault("name", choice)
             self._options[folder, str(name)] = config[folder]
         return copy.deepcopy(self._options[folder, str(name)])
 
@@ -73,29 +79,34 @@ class Library:
             path = self.source.options("experiment")[experiment]
             if not re.match(r"\s*#\s*@package", path.read_text("utf-8-sig", "replace")):
                 raise BadInput(f"The first line of {path} must be: # @package _global_")
-        config, all_choices = self._compose(
+        composed, all_choices = self._compose(
             "harnessgrid", *[f"+experiment='{experiment}'"] if experiment else []
         )
+        config = _as_data(composed)
         published = config.pop("published", [])
-        sweep = get_at(config.pop("hydra", {}), "sweeper.params") or {}
+        sweeps = [
+            parse_override(f"{key.removeprefix(_SWEEP_PREFIX)}={raw}", self.source)
+            for key, raw in flatten({"hydra": config.pop("hydra", None)}).items()
+            if key.startswith(_SWEEP_PREFIX)
+        ]
         choices = {group: choice for group, choice in all_choices.items() if group in GROUPS and choice}
-        # What a chosen option brought along is not the experiment's own setting.
+        # The values that came with a chosen option must not carry over if the user chooses another option.
         brought = flatten({group: self.option(group, choice) for group, choice in choices.items()})
         values = {key: value for key, value in flatten(config).items() if (key, value) not in brought.items()}
         axes = [Axis(key, (value,)) for key, value in (choices | values).items() if value != {}]
-        return Root(
-            axes + [parse_override(f"{key}={raw}", self.source) for key, raw in sweep.items()], published
-        )
+        return Root(axes + sweeps, published)
 
     def _require(self, folder: str, name: str) -> None:
         if name not in (options := self.source.options(folder)):
-            advice = f"One of your own is MODULE.CLASS, or DIR/{folder}/NAME.yaml with --config-dir DIR."
+            advice = (
+                f"For your own, give MODULE.CLASS, or write DIR/{folder}/NAME.yaml and add --config-dir DIR."
+            )
             if folder == "backbone":
                 advice += " For a model by name, write backbone=litellm backbone.model=PROVIDER/MODEL."
-            raise BadInput(f"There is no {folder} '{name}'. {nearest(name, options)}\n{advice}")
+            raise BadInput(f"There is no {folder} '{name}'. {nearest(name, options)}\n  {advice}")
 
-    def _compose(self, primary: str | None, *overrides: str) -> tuple[Data, dict[str, str | None]]:
-        """The config, and the option chosen at each place. Hydra's own config is left out, being slow."""
+    def _compose(self, primary: str | None, *overrides: str) -> tuple[DictConfig, dict[str, str | None]]:
+        """The config, and the option chosen at each place. It skips Hydra's own config, which is slow."""
         repository = self._loader.repository
         try:
             parsed = OverridesParser.create().parse_overrides(list(overrides))
@@ -108,9 +119,12 @@ class Library:
             raise BadInput(
                 f"The config for {' '.join(overrides).lstrip('+')} cannot be read: {problem}"
             ) from None
-        config: Any = OmegaConf.to_container(composed)
         choices = chosen.overrides.known_choices.items()
-        return config, {place.rpartition("@")[2]: choice for place, choice in choices}
+        return composed, {place.rpartition("@")[2]: choice for place, choice in choices}
+
+
+def _as_data(config: DictConfig) -> Any:
+    return OmegaConf.to_container(config)
 
 
 def verbatim(data: Any) -> Any:
@@ -123,7 +137,7 @@ def verbatim(data: Any) -> Any:
 
 
 def resolved(group: str, data: Data) -> Data:
-    """With interpolations such as `${oc.env:NAME}` filled in."""
+    """The data with interpolations such as `${oc.env:NAME}` filled in."""
     if "${" not in repr(data):
         return data
     try:

@@ -14,6 +14,7 @@ from harness_core.errors import BadInput
 from harness_core.harnesses.harness import Harness
 from harness_core.settings import Component, Pluggable, Settings
 from runner.config.library import verbatim
+from runner.config.mistakes import Mistakes
 from runner.config.overrides import Axis, parse_override
 from runner.config.source import GROUPS, ConfigSource
 
@@ -27,13 +28,25 @@ _GROUPS_BY_CLASS = {
 }
 
 
-def given_axes(source: ConfigSource) -> dict[str, Axis]:
-    axes = [parse_override(text, source) for text in source.overrides]
-    axes += [_axis(key, value, source) for key, value in source.values.items()]
+def given_axes(source: ConfigSource, mistakes: Mistakes) -> dict[str, Axis]:
+    """What the user set, by key. An override that cannot be read is left out and added to `mistakes`."""
+    axes = []
+    for text in source.overrides:
+        with mistakes.collecting(text.partition("=")[0].lstrip("+")):
+            axes.append(parse_override(text, source))
+    objects: dict[str, list[object]] = {}
+    for option in source.objects:
+        with mistakes.collecting():
+            objects.setdefault(_group_of(option), []).append(option)
+    for group in sorted(objects.keys() & {*source.values, *(axis.key for axis in axes)}):
+        mistakes.add(f"The {group} is given twice. To sweep, give one list, as in harness=['react', Mine].")
+    for key, value in {**source.values, **objects}.items():
+        with mistakes.collecting(key):
+            axes.append(_axis(key, value, source))
     return {axis.key: axis for axis in axes}
 
 
-def group_of(option: object) -> str:
+def _group_of(option: object) -> str:
     for base, group in _GROUPS_BY_CLASS.items():
         if issubclass(option if isinstance(option, type) else type(option), base):
             return group
@@ -44,13 +57,13 @@ def _axis(key: str, value: Any, source: ConfigSource) -> Axis:
     if isinstance(value, str) and key in GROUPS:
         return parse_override(f"{key}={value}", source)
     values = value if isinstance(value, list | tuple | range) else [value]
-    if not values:
+    if not values and key != "exclude_tasks":
         raise BadInput(f"'{key}' is an empty list, which leaves nothing to run.")
     return Axis(key, tuple(map(_as_config, values)))
 
 
 def _as_config(value: Any) -> Any:
-    """As its YAML would hold it, but with the class itself as `_target_`, since it may have no module."""
+    """The value as YAML would hold it. `_target_` is the class itself, which a notebook may have defined."""
     if isinstance(value, type) and issubclass(value, Pluggable):
         is_named_by_class = issubclass(value, Component) and not issubclass(value, Backbone)
         return {"_target_": value} | ({"name": to_snake(value.__name__)} if is_named_by_class else {})

@@ -28,22 +28,19 @@ GROUPS = {
 class ConfigSource:
     overrides: tuple[str, ...] = ()
     config_dir: Path | None = None
-    # What a Python program adds: values by group or dotted key, and the folders that it imports from.
+    # The rest comes from Python only. These are the values given by group or dotted key.
     values: Mapping[str, Any] = field(default_factory=dict)
+    # Classes and instances given without a key. Each one's class tells which group it belongs to.
+    objects: tuple[object, ...] = ()
+    # The folders from which the calling program imports its own modules.
     module_folders: tuple[str, ...] = ()
 
     @classmethod
-    def of(
-        cls,
-        overrides: Iterable[str],
-        config_dir: Path | None,
-        values: Mapping[str, Any] | None = None,
-        module_folders: Iterable[str] = (),
-    ) -> Self:
+    def of(cls, overrides: Iterable[str], config_dir: Path | None) -> Self:
         folder = config_dir and config_dir.expanduser().absolute()
         if folder and not folder.is_dir():
             raise BadInput(f"--config-dir {config_dir} is not a folder.")
-        return cls(tuple(overrides), folder, values or {}, tuple(module_folders))
+        return cls(tuple(overrides), folder)
 
     @classmethod
     def from_arguments(cls, arguments: argparse.Namespace) -> Self:
@@ -51,11 +48,11 @@ class ConfigSource:
 
     @property
     def import_paths(self) -> tuple[str, ...]:
-        """Where a `_target_` of the user's is looked for."""
+        """The folders in which the module of a user's `_target_` is looked for."""
         return (*self.module_folders, *map(str, filter(None, [self.config_dir, Path.cwd()])))
 
     def options(self, folder: str) -> dict[str, Path]:
-        """The user's file takes the place of ours with the same name."""
+        """The YAML files of a group, by name. A user's file replaces ours if it has the same name."""
         roots = [OUR_CONFIG, self.config_dir] if self.config_dir else [OUR_CONFIG]
         return dict(
             sorted({path.stem: path for root in roots for path in (root / folder).glob("*.yaml")}.items())

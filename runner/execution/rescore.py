@@ -8,8 +8,10 @@ from evaluators.store import Store
 from harness_core.backbones.backbone import Backbone
 from harness_core.errors import BadInput
 from runner.config.library import Library
+from runner.config.mistakes import Mistakes
 from runner.config.objects import given_axes
 from runner.config.overrides import Axis
+from runner.config.run_keys import run_settings
 from runner.config.settings import Executor
 from runner.config.source import ConfigSource
 from runner.config.stored import restored
@@ -17,7 +19,7 @@ from runner.config.variants import Variants
 from runner.execution.corrected_keys import correct_keys
 from runner.execution.sweep import Resources, carry_out, store_grades
 from runner.planning.checks import backbone_checks, distinct
-from runner.planning.grid import open_library, run_settings
+from runner.planning.grid import open_library
 from runner.planning.plan import gather
 from runner.storage.migration import last_gradings
 from runner.storage.writer import writing
@@ -34,14 +36,14 @@ def score_again(store: Store, source: ConfigSource) -> list[Grading]:
 
 
 def _score(store: Store, source: ConfigSource, library: Library) -> list[Grading]:
-    given = given_axes(source)
-    if others := [key for key in given if key.partition(".")[0] not in (*_GROUPS, *_RUN_KEYS)]:
-        raise BadInput(
-            f"score takes only {', '.join((*_GROUPS, *_RUN_KEYS))} and their keys, not '{others[0]}'."
-        )
+    mistakes = Mistakes()
+    given = given_axes(source, mistakes)
+    for key in [key for key in given if key.partition(".")[0] not in (*_GROUPS, *_RUN_KEYS)]:
+        mistakes.add(f"score takes only {', '.join((*_GROUPS, *_RUN_KEYS))} and their keys, not '{key}'.")
+        del given[key]
     axes = {axis.key: axis for axis in library.root(None).axes} | given
-    settings = run_settings(axes)
-    variants = Variants(library, [axis for axis in given.values() if "." in axis.key])
+    settings = run_settings(axes, mistakes)
+    variants = Variants(library, [axis for axis in given.values() if "." in axis.key], mistakes)
     executors = variants.of("executor", axes["executor"].values, Executor)
     judge_options = given.get("judge", Axis("judge", ())).values
 
@@ -49,21 +51,20 @@ def _score(store: Store, source: ConfigSource, library: Library) -> list[Grading
     for dataset_id, (config, last_judge) in _stored_gradings(store).items():
         if "benchmark" in given and config["name"] not in given["benchmark"].values:
             continue
-        for benchmark in variants.over("benchmark", config, Benchmark):  # type: ignore[type-abstract]
+        for benchmark in variants.of("benchmark", [config], Benchmark):  # type: ignore[type-abstract]
             grader = benchmark.chosen_grader()
             if not grader.needs_judge:
                 gradings.append(Grading(dataset_id, benchmark, None))
                 continue
             if not (judge_options or last_judge):
-                raise BadInput(
+                mistakes.add(
                     f"The grader '{grader.label}' needs a judge. Add judge=NAME, with any backbone option."
                 )
-            if judge_options:
-                judges = variants.of("judge", judge_options, Backbone)
-            else:
-                judges = variants.over("judge", last_judge, Backbone)
+                continue
+            judges = variants.of("judge", judge_options or [last_judge], Backbone)
             gradings += [Grading(dataset_id, benchmark, judge) for judge in judges]
-    variants.raise_problems()
+    variants.raise_problems(_RUN_KEYS)
+    assert settings, "a wrong run-level key was among the mistakes"
     if not gradings:
         raise BadInput("The store has no such benchmark.")
     if judge_options and not any(grading.judge for grading in gradings):

@@ -6,7 +6,6 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
 
 from dotenv import load_dotenv
 
@@ -19,14 +18,17 @@ from harness_core.errors import BadInput
 from harness_core.harnesses.harness import Harness
 from harness_core.sandboxes.sandbox import SandboxBackend
 from harness_core.secrets import keep_environment_secret
+from runner.config.building import build
 from runner.config.dotted import Data
 from runner.config.library import Library
+from runner.config.mistakes import Mistakes
 from runner.config.objects import given_axes
 from runner.config.overrides import MOST_CELLS, Axis
+from runner.config.run_keys import run_settings, single_value
 from runner.config.settings import Executor, RunSettings
 from runner.config.source import GROUPS, ConfigSource
 from runner.config.user_modules import importing_from
-from runner.config.variants import Variants, build
+from runner.config.variants import Variants
 from runner.planning.cell import Cell
 
 _QUICKSTART_HARNESSES = ("direct", "react", "longharness")
@@ -63,21 +65,29 @@ def compose_grid(source: ConfigSource) -> Grid:
 
 
 def _compose(source: ConfigSource, library: Library) -> Grid:
-    given = given_axes(source)
-    experiment = _single(given.pop("experiment", Axis("experiment", (None,))))
-    root = library.root(experiment)
+    mistakes = Mistakes()
+    given = given_axes(source, mistakes)
+    experiment = single_value(given.pop("experiment", Axis("experiment", (None,))), mistakes)
+    root = None
+    with mistakes.collecting("experiment"):
+        root = library.root(experiment)
+    root = root or library.root(None)
     axes = {axis.key: axis for axis in root.axes} | given
-    _refuse_huge(math.prod(len(axis.values) for key, axis in axes.items() if not key.endswith("tasks")))
+    size = math.prod(len(axis.values) for key, axis in axes.items() if not key.endswith("tasks"))
+    _refuse_huge(size, mistakes)
 
-    settings = run_settings(axes)
+    settings = run_settings(axes, mistakes)
     chosen = {
         group: [value for value in axes.pop(group).values if value] for group in GROUPS if group in axes
     }
-    if lacking := [
-        group for group in ("backbone", "benchmark", "retriever", "executor") if not chosen[group]
-    ]:
-        raise BadInput(f"A run needs a {lacking[0]}. Add {lacking[0]}=NAME.")
-    variants = Variants(library, list(axes.values()))
+    for group in ("backbone", "benchmark", "retriever", "executor"):
+        if not chosen[group]:
+            mistakes.add(f"No {group} is selected. Add {group}=NAME.")
+    for group in chosen:
+        # The default must not stand in for a choice that could not be read, or it would be blamed for keys.
+        if group not in given and {group, "experiment"} & mistakes.unresolved:
+            chosen[group] = []
+    variants = Variants(library, list(axes.values()), mistakes)
     backbones = variants.of("backbone", chosen["backbone"], Backbone)
     harnesses = variants.of("harness", chosen.get("harness") or _QUICKSTART_HARNESSES, Harness)  # type: ignore[type-abstract]
     benchmarks = variants.of("benchmark", chosen["benchmark"], Benchmark)  # type: ignore[type-abstract]
@@ -85,11 +95,21 @@ def _compose(source: ConfigSource, library: Library) -> Grid:
     judges = variants.of("judge", chosen.get("judge", []), Backbone)
     executors = variants.of("executor", chosen["executor"], Executor)
 
+    if len(executors) > 1:
+        mistakes.add("A run has one executor; it cannot be swept.")
+    if not benchmarks or "benchmark" in mistakes.unresolved:
+        # A benchmark brings its own budget and sandbox, so those are unknown too unless the user chose them.
+        mistakes.unresolved |= {"budget", "sandbox"} - chosen.keys()
+        variants.of("budget", chosen.get("budget", []), Budget)
+        variants.of("sandbox", chosen.get("sandbox", []), SandboxBackend)  # type: ignore[type-abstract]
+
     cells: list[Cell] = []
     skipped = []
     for benchmark in (each.with_judges(judges) for each in benchmarks):
         budgets = variants.of("budget", chosen.get("budget") or [benchmark.default_budget], Budget)
-        official = build("budget", library.option("budget", benchmark.default_budget), Budget)
+        official = build("budget", library.option("budget", benchmark.default_budget), Budget, mistakes)
+        if official is None:
+            continue
         sandbox_options = chosen.get("sandbox") or [benchmark.default_sandbox or _CORPUS_SANDBOX]
         sandboxes = variants.of("sandbox", sandbox_options, SandboxBackend)  # type: ignore[type-abstract]
         for harness in harnesses:
@@ -114,14 +134,16 @@ def _compose(source: ConfigSource, library: Library) -> Grid:
                         "sandbox" in chosen,
                     )
                 )
+    with mistakes.collecting():
+        parse_published(root.published)  # Otherwise a mistake in it would show only after the run.
+    for executor in executors:
+        with mistakes.collecting():
+            executor.check_reach([*judges, *(backbone for cell in cells for backbone in cell.backbones)])
     variants.raise_problems([*GROUPS, *RunSettings.model_fields, "experiment"])
-    _refuse_huge(len(cells))
-    if len(executors) != 1:
-        raise BadInput("A run has one executor; it cannot be swept.")
+    assert settings, "a wrong run-level key was among the mistakes"
+    _refuse_huge(len(cells), mistakes)
     if not cells:
         raise BadInput("\n".join(["No cell is left to run. Choose another harness.", *skipped]))
-    parse_published(root.published)  # Or else a mistake in it would show only after the run.
-    executors[0].check_reach([*judges, *(backbone for cell in cells for backbone in cell.backbones)])
     return Grid(
         source,
         settings,
@@ -134,33 +156,8 @@ def _compose(source: ConfigSource, library: Library) -> Grid:
     )
 
 
-def run_settings(all_axes: dict[str, Axis]) -> RunSettings:
-    """Takes its own keys out of the axes."""
-    axes = {key: all_axes.pop(key) for key in RunSettings.model_fields}
-    tasks = axes.pop("tasks").values
-    common = {"tasks": None if tasks == (None,) else list(_leaves(tasks))}
-    common["exclude_tasks"] = [name for name in _leaves(axes.pop("exclude_tasks").values) if name is not None]
-    # The episodes of a smaller `limit` or fewer `repeats` are among those of the largest.
-    for key in ("limit", "repeats"):
-        if all(isinstance(value, int) for value in axes[key].values):
-            axes[key] = Axis(key, (max(axes[key].values),))
-    return build("", common | {key: _single(axis) for key, axis in axes.items()}, RunSettings)
-
-
-def _leaves(values: Any) -> Iterator[Any]:
-    for value in values:
-        yield from value if isinstance(value, list) else [value]
-
-
-def _single(axis: Axis) -> Any:
-    if len(axis.values) > 1:
-        raise BadInput(
-            f"'{axis.key}' holds for a whole run and cannot be swept. "
-            f"If the comma is part of the value, write: '{axis.key}=\"{','.join(map(str, axis.values))}\"'"
-        )
-    return axis.values[0]
-
-
-def _refuse_huge(cells: int) -> None:
+def _refuse_huge(cells: int, mistakes: Mistakes) -> None:
+    """Stops at once, because looking for further mistakes in so many cells would take too long."""
     if cells > MOST_CELLS:
-        raise BadInput(f"The grid has more than the limit of {MOST_CELLS:,} cells. Split the sweep.")
+        mistakes.add(f"The grid has more than the limit of {MOST_CELLS:,} cells. Split the sweep.")
+        mistakes.raise_all()

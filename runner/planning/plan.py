@@ -13,6 +13,7 @@ from evaluators.store import Store
 from harness_core.digests import digest
 from harness_core.errors import BadInput
 from runner.config.dotted import Data, flatten
+from runner.config.mistakes import Mistakes
 from runner.config.settings import RunSettings
 from runner.planning.cell import Cell
 from runner.planning.grid import Grid
@@ -144,14 +145,11 @@ def _with_redos(cells: list[PlannedCell], settings: RunSettings) -> list[Planned
 
 def gather(steps: Iterable[Callable[[], Any]]) -> list[Any]:
     """Runs every step, and then names all that were refused at once."""
-    results, problems = [], []
+    results, mistakes = [], Mistakes()
     for step in steps:
-        try:
+        with mistakes.collecting():
             results.append(step())
-        except BadInput as error:
-            problems.append(str(error))
-    if problems:
-        raise BadInput("\n".join(dict.fromkeys(problems)))
+    mistakes.raise_all()
     return results
 
 

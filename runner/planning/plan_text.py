@@ -8,7 +8,7 @@ import yaml
 from harness_core.secrets import redact
 from runner.bundling.manifest import check_against_bundle
 from runner.cli.progress import figure
-from runner.config.dotted import get_at
+from runner.config.dotted import flatten
 from runner.planning.forecast import Outlook, Range
 from runner.planning.grid import Grid
 from runner.planning.plan import Plan, PlannedCell
@@ -116,7 +116,7 @@ def _setting(planned: PlannedCell, key: str) -> str:
     """A setting at its default is not among a cell's terms, and neither is one that its harness ignores."""
     cell, (group, _, name) = planned.cell, key.partition(".")
     is_ignored = {"budget": name, "retriever": group}.get(group) not in (None, *cell.uses)
-    value = planned.settings.get(key, None if is_ignored else get_at(cell.config(), key))
+    value = planned.settings.get(key, None if is_ignored else flatten(cell.config()).get(key))
     return "-" if value is None else str(value)
 
 

@@ -13,6 +13,7 @@ from harness_core.errors import BadInput
 from harness_core.harnesses.harness import Harness
 from harness_core.sandboxes.sandbox import SandboxBackend
 from harness_core.settings import Settings
+from runner.config.mistakes import Mistakes
 from runner.config.objects import given_axes
 from runner.config.source import ConfigSource
 from runner.config.stored import restored
@@ -54,14 +55,16 @@ def rebuild(kind: type[JobT], episode: FoundEpisode, source: ConfigSource) -> Jo
 
 
 def _cell(episode: FoundEpisode, source: ConfigSource) -> Cell:
-    config, given = current_config(episode.cell.config), given_axes(source)
+    mistakes = Mistakes()
+    config, given = current_config(episode.cell.config), given_axes(source, mistakes)
     for axis in given.values():
         if axis.key.partition(".")[0] not in _GROUPS or len(axis.values) != 1:
-            raise BadInput(
+            mistakes.add(
                 f"--set takes one value for {', '.join(_GROUPS)} or a key of theirs, not '{axis.key}'."
             )
+    mistakes.raise_all()
     with open_library(source) as library:
-        variants = Variants(library, [axis for axis in given.values() if "." in axis.key])
+        variants = Variants(library, [axis for axis in given.values() if "." in axis.key], mistakes)
         options: dict[str, Any] = {}
         for group, kind in _GROUPS.items():
             # A cell without a sandbox stores none, and never starts the one that it is given here.

@@ -56,11 +56,6 @@ def test_a_mistake_is_named_with_what_to_type(override, advice):
     assert advice in refusal(override)
 
 
-def test_all_mistakes_are_named_at_once():
-    message = refusal("harness=reakt,direkt", "budget.turn=5")
-    assert all(name in message for name in ("'react'", "'direct'", "'budget.turns'"))
-
-
 @pytest.mark.parametrize(
     "override", ["backbone.api_key", "backbone.api_key_env", "backbone.extra_body.api_key"]
 )

@@ -1,0 +1,31 @@
+"""Collects the mistakes in a user's input, so that one message can name them all."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from harness_core.errors import BadInput
+
+
+class Mistakes:
+    def __init__(self) -> None:
+        self.messages: list[str] = []
+        # The keys and groups whose value is unknown because of a mistake.
+        self.unresolved: set[str] = set()
+
+    def add(self, message: str) -> None:
+        if message not in self.messages:
+            self.messages.append(message)
+
+    @contextmanager
+    def collecting(self, key: str | None = None) -> Iterator[None]:
+        """Notes a `BadInput` from the block and goes on after it. `key` is what the block was to resolve."""
+        try:
+            yield
+        except BadInput as error:
+            self.add(str(error))
+            if key:
+                self.unresolved.add(key)
+
+    def raise_all(self) -> None:
+        if self.messages:
+            raise BadInput("\n".join(self.messages))
