@@ -36,8 +36,10 @@ class Recorder:
         self._threads: dict[str, dict[int, _Thread]] = defaultdict(dict)
 
     def message(self, role: str, message: Message) -> None:
-        if message.id in self._stored:
-            return
+        if message.id not in self._stored:
+            self._store(role, message)
+
+    def _store(self, role: str, message: Message) -> None:
         for image in message.images:
             if not (path := self._images / image.file_name).exists():
                 self._images.mkdir(exist_ok=True)
@@ -57,7 +59,8 @@ class Recorder:
             self.journal.replay.record(Event(Kind.TOOLS, role, key=tools_id, data={"functions": functions}))
             self._stored.add(tools_id)
         for message in messages:
-            self.message(role, message)
+            if message.id not in self._stored:
+                self._store(role, message)
         return self.journal.key_of([role, tools_id, [message.id for message in messages]]), tools_id
 
     @contextmanager
@@ -75,12 +78,12 @@ class Recorder:
     def _thread_for(self, role: str, messages: Sequence[Message], ids: list[str]) -> _Thread:
         threads = self._threads[role]
         free = [thread for thread in reversed(threads.values()) if not thread.is_waiting]
-        replies = [message.id for message in messages if message.speaker == "assistant"]
+        last_reply = next((each.id for each in reversed(messages) if each.speaker == "assistant"), None)
         for thread in free:
             is_retry = thread.reply is None and thread.request == ids
-            if is_retry or thread.reply in replies[-1:]:
+            if is_retry or (last_reply and thread.reply == last_reply):
                 return thread
-        if replies and free:  # The harness has rewritten its history.
+        if last_reply and free:  # The harness has rewritten its history.
             return free[0]
         number = max(threads, default=-1) + 1
         return threads.setdefault(number, _Thread(number))
@@ -105,6 +108,8 @@ class Recorder:
 
 
 def shared_prefix(first: Sequence[object], second: Sequence[object]) -> int:
+    if first[: len(second)] == second:  # A conversation mostly just grows.
+        return len(second)
     pairs = zip(first, second, strict=False)
     return next(
         (index for index, (one, other) in enumerate(pairs) if one != other), min(len(first), len(second))

@@ -5,12 +5,13 @@ from harness_core.corpus.reading import unprinted_year
 from harness_core.corpus.results.prints import figures_of, has_changed
 from harness_core.corpus.results.snippets import short_header, short_line, short_row, title_forms
 from harness_core.corpus.retrievers.bm25.index import Bounds
-from harness_core.corpus.retrievers.bm25.matching import Line, Matcher, Repeats, Wanted
+from harness_core.corpus.retrievers.bm25.matching import Line, Wanted
 from harness_core.corpus.retrievers.bm25.query import ParsedQuery
+from harness_core.corpus.retrievers.bm25.repeats import Repeats
 
 # So many hits are shown in full. Up to the second number, so is one with a word or period that those lack.
 _ALWAYS_IN_FULL, _MOST_IN_FULL = 2, 3
-_MOST_PROSE_LINES, _MOST_QUOTING_LINES = 3, 8
+_MOST_QUOTING_LINES = 8
 # A hit that holds less than this share of the words that another holds gets no rows.
 _LEAST_COVERAGE = 0.6
 # Finding last prints takes much of a search's time. Beyond so many rows, only hits in full get them.
@@ -23,7 +24,7 @@ class Listing:
     def __init__(self, passages: Passages, query: ParsedQuery) -> None:
         self._index = passages.text_index
         self._prints = passages.prints
-        self._matcher = Matcher(self._index, query)
+        self._matcher = passages.ranker.matcher(query)
         self._repeats = Repeats()
         self._in_full = self._followed = 0
         self._covered: list[frozenset[Wanted]] = []
@@ -34,9 +35,7 @@ class Listing:
     def add(self, hit: Passage) -> str:
         bounds = self._index.bounds(hit.number)
         is_table = bool(bounds.header_end)
-        lines, covered = (
-            self._matcher.match(bounds) if is_table else self._matcher.match(bounds, _MOST_PROSE_LINES)
-        )
+        lines, covered, _ = self._matcher.match(bounds)
         is_weaker = any(covered < other for other in self._covered)
         is_far_weaker = is_weaker and len(covered) < _LEAST_COVERAGE * max(map(len, self._covered))
         is_wanted = covered.difference(*self._covered) or (self._in_full < _ALWAYS_IN_FULL and not is_weaker)

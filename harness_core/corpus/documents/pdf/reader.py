@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from liteparse.parser import LiteParse
-from liteparse.types import FormField, ParsedPage, ParseError, TextItem, WordBox
+from liteparse.types import ParsedPage, ParseError, TextItem, WordBox
 
 from harness_core.corpus.documents.converted import Converted, Unreadable
 from harness_core.corpus.documents.pages import page_line
@@ -29,8 +29,7 @@ _SCAN_LINE = "[This page is a picture, and its text could not be read.]"
 
 def read_pdf(content: bytes) -> Converted:
     try:
-        pages = _parser(extract_form_fields=True, emit_word_boxes=True).parse(content).pages
-        texts = {page.page_num: "\n\n".join(filter(None, _parts(page))) for page in pages}
+        texts = {page.page_num: "\n\n".join(filter(None, _parts(page))) for page in _pages(content)}
         scans = _scans(content, texts)
     except (ParseError, RuntimeError) as error:
         raise Unreadable(f"it is damaged or has a password. {error}") from None
@@ -51,6 +50,19 @@ def _parser(**options: Any) -> LiteParse:
     )
 
 
+def _pages(content: bytes) -> list[ParsedPage]:
+    """The library's public `parse` copies every word into a Python object, which adds a third to the time.
+
+    Its native objects have the same attributes, except that a form field's `type` is `field_type`.
+    """
+    parser = _parser(extract_form_fields=True, emit_word_boxes=True)
+    try:
+        pages: list[ParsedPage] = parser._native.parse_bytes(content).pages
+    except Exception as error:  # The native code raises several kinds, as the public `parse` also assumes.
+        raise ParseError(str(error)) from None
+    return pages
+
+
 def _parts(page: ParsedPage) -> Iterator[str]:
     """Upright text, then text that is turned, such as a wide table, then the form's fields."""
     by_turn: dict[int, list[Piece]] = defaultdict(list)
@@ -62,19 +74,21 @@ def _parts(page: ParsedPage) -> Iterator[str]:
 
 
 def _pieces(item: TextItem, quarter_turns: int) -> list[Piece]:
-    """The library joins cells that stand close together, so it is cut where its words stand apart."""
+    """The library joins cells that stand close together, so an item is cut where its words stand apart."""
     whole = _upright(item, quarter_turns)
-    if len(item.words) < 2:
+    if len(words := item.words) < 2:
         return [whole] if whole.text else []
     widest_space = CELL_GAP * whole.height
     if not _WORD.search(whole.text):
         # A currency sign at a cell's left edge stands close to the figure of the cell before it.
         widest_space = -math.inf if _CURRENCY.search(whole.text) else widest_space
-    elif len(item.words) > _MOST_WORDS_OF_CELLS:
+    elif len(words) > _MOST_WORDS_OF_CELLS:
         # Justified prose has wide spaces too.
         widest_space *= 2
+    if not quarter_turns and not _has_a_gap(words, widest_space):
+        return [whole]
     pieces: list[Piece] = []
-    for word in item.words:
+    for word in words:
         piece = _upright(word, quarter_turns)
         if pieces and piece.left - pieces[-1].right <= widest_space:
             pieces[-1].text += f" {piece.text}"
@@ -84,16 +98,27 @@ def _pieces(item: TextItem, quarter_turns: int) -> list[Piece]:
     return pieces if len(pieces) > 1 else [whole]
 
 
+def _has_a_gap(words: list[WordBox], widest_space: float) -> bool:
+    """Most items are lines of prose, which this tells without making a piece of each word."""
+    right = math.inf
+    for word in words:
+        if (left := word.x) - right > widest_space:
+            return True
+        right = left + word.width
+    return False
+
+
 def _upright(box: TextItem | WordBox, quarter_turns: int) -> Piece:
-    left, top, right, bottom = box.x, box.y, box.x + box.width, box.y + box.height
+    left, top = box.x, box.y
+    right, bottom = left + box.width, top + box.height
     for _ in range(quarter_turns):
         left, top, right, bottom = top, -right, bottom, -left
     return Piece(box.text.strip(), left, right, top, bottom - top)
 
 
-def _filled_field(field: FormField) -> str:
+def _filled_field(field: Any) -> str:
     value = ", ".join(field.selected_options) or field.value
-    if field.type in ("checkbox", "radio", "radiobutton"):
+    if field.field_type in ("checkbox", "radio", "radiobutton"):
         value = (field.export_value or "Yes") if field.checked else None
     return f"{field.alternate_name or field.name}: {value}" if value and value.strip() else ""
 

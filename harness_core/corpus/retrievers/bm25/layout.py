@@ -103,7 +103,12 @@ def is_contents(text: bytes, span: Span) -> bool:
 
 
 def without_filler(text: str) -> str:
-    return _UNNAMED.sub("", text) if "Unnamed: " in text else text
+    """Removes what pandas writes for empty headers."""
+    if (first := text.find("Unnamed: ")) < 0:
+        return text
+    # The pattern is slow, so it runs only over the lines that need it, which are mostly one header.
+    start, end = text.rfind("\n", 0, first) + 1, text.find("\n", text.rfind("Unnamed: ")) + 1 or len(text)
+    return text[:start] + _UNNAMED.sub("", text[start:end]) + text[end:]
 
 
 def character_start(text: bytes | mmap, offset: int) -> int:

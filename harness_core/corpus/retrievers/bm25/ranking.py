@@ -3,20 +3,20 @@
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
 from harness_core.corpus.retrievers.bm25.index import Arrays, Bounds, Index, Numbers
-from harness_core.corpus.retrievers.bm25.matching import Matcher, Repeats
+from harness_core.corpus.retrievers.bm25.matching import Matcher
 from harness_core.corpus.retrievers.bm25.periods import PER_YEAR, WHOLE_YEAR
 from harness_core.corpus.retrievers.bm25.postings import Postings
 from harness_core.corpus.retrievers.bm25.query import ParsedQuery
+from harness_core.corpus.retrievers.bm25.repeats import Repeats
 from harness_core.corpus.retrievers.bm25.subjects import Subjects
 from harness_core.corpus.retrievers.bm25.terms import Dated
 from harness_core.corpus.retrievers.retriever import DEFAULT_HITS
 
-_SUBJECT_WEIGHT = 0.4
 _MINOR_WEIGHT = 0.3
 # Of a word that has chosen the documents already.
 _SUBJECT_WEIGHT = 0.4
@@ -48,6 +48,8 @@ class Ranker:
         # Each page's first passage.
         self._page_starts = arrays.passages[:, 0].searchsorted(arrays.pages[:, 0]).tolist()
         self._timeliness = lru_cache(maxsize=256)(self._find_timeliness)
+        # The listing of a search's hits reuses what was matched while they were ranked.
+        self.matcher = lru_cache(maxsize=8)(partial(Matcher, index))
         self._table_factors = _table_factors(arrays)
         self._passage_counts = np.diff(arrays.document_passage_starts)
         self._documents = np.arange(len(index.names), dtype=np.int32).repeat(self._passage_counts)
@@ -144,7 +146,7 @@ class Ranker:
 
     def _on_one_line_first(self, ranked: Iterator[int], query: ParsedQuery) -> Iterator[int]:
         """Phrases in one sentence or row belong together, and all the more so with the other words."""
-        matcher = Matcher(self._index, query)
+        matcher = self.matcher(query)
         together: list[int] = []
         apart: list[int] = []
         for passage in ranked:
@@ -161,11 +163,11 @@ class Ranker:
 
     def _repeats_last(self, ranked: Iterator[int], query: ParsedQuery) -> Iterator[int]:
         """Puts prose to the end if its best line is that of a better hit, as a footnote is in every issue."""
-        matcher, repeats, put_back, compared = Matcher(self._index, query), Repeats(), [], 0
+        matcher, repeats, put_back, compared = self.matcher(query), Repeats(), [], 0
         for passage in ranked:
             if compared < _MOST_COMPARED and not self._arrays.passages.item(passage, _HEADER_END):
                 compared += 1
-                lines, covered = matcher.match(self._index.bounds(passage), 1)
+                lines, _, covered = matcher.match(self._index.bounds(passage))
                 if lines and repeats.is_repeat(lines[0].text, self._documents.item(passage), covered):
                     put_back.append(passage)
                     continue
