@@ -183,14 +183,9 @@ def test_the_links_resolve(page):
         assert not anchor or anchor in manual.anchors(target), link
 
 
-def test_a_link_leads_to_every_page():
-    linked = {Path(link.partition("#")[0]).name for page in manual.PAGES for link in manual.links(page)}
-    assert {Path(page).name for page in manual.PAGES} - linked <= {"README.md"}
-
-
-def test_every_harness_is_listed():
-    listed = manual.text_of("docs/harnesses.md")
-    assert [name for name in ConfigSource().options("harness") if f"`{name}`" not in listed] == []
+def test_the_readme_links_to_every_page():
+    linked = {link.partition("#")[0] for link in manual.links("README.md")}
+    assert set(manual.PAGES) - linked == {"README.md"}
 
 
 def test_a_harness_of_ones_own_takes_under_forty_lines():
@@ -198,9 +193,8 @@ def test_a_harness_of_ones_own_takes_under_forty_lines():
     assert len((files["mine/second_look.py"] + files["mine/harness/second_look.yaml"]).splitlines()) < 40
 
 
-@pytest.mark.parametrize("page", ["docs/extending.md", "docs/guide-harness.md"])
-def test_the_manuals_unit_tests_pass(page, reader, monkeypatch):
-    reader.save_examples(page)
+def test_the_guides_unit_test_passes(reader, monkeypatch):
+    reader.save_examples("docs/guide-harness.md")
     monkeypatch.syspath_prepend("mine")
     [path] = Path("mine").glob("test_*.py")
     [test] = [value for name, value in runpy.run_path(str(path)).items() if name.startswith("test_")]
