@@ -49,6 +49,26 @@ GROUPS: dict[str, type[Settings]] = {
     "sandbox": SandboxBackend,
     "executor": Executor,
 }
+# What the manual shows is a promise to users. These classes also have members that only the runner should call,
+# so their public ones are named here. Any other class that is not a `Settings` shows all of its members.
+PUBLIC_MEMBERS = {
+    "AgentCli": "program launch failure",
+    "Backbone": "complete",
+    "Benchmark": "world gated load make_grader prepare collect",
+    "CorpusSource": "of_folder of_files of_texts",
+    "Environment": "image build_context workdir user variables network cpus memory_mb desktop",
+    "Episode": "task backbone budget corpus sandbox role ask_model for_role effect note gateway charge",
+    "Grader": "version metrics grade judge",
+    "Harness": "version worlds run most_turns",
+    "Key": "answer other_answers rubric superseded_answer sources evidence extra",
+    "LocalGateway": "functions",
+    "LongHarness": "instructions extra_tools",
+    "Message": "speaker text tool_calls call_id images reasoning",
+    "Passages": "at",
+    "ProviderError": "text status retry_after",
+    "Retriever": "version search prepare",
+    "ToolCall": "id name arguments parsed_arguments",
+}
 _TYPE_NAMES = {
     str: "text",
     int: "integer",
@@ -293,26 +313,32 @@ def _signature(node: ast.FunctionDef | ast.AsyncFunctionDef) -> str:
     return f"`{prefix}{call}{ast.unparse(node.returns) if node.returns else None}`"
 
 
+def _member_row(owner: type, node: ast.stmt) -> list[str]:
+    if isinstance(node, ast.AnnAssign):
+        return [f"`{_name_of(node)}: {ast.unparse(node.annotation)}`", _description(owner, _name_of(node))]
+    assert isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
+    return [_signature(node), ast.get_docstring(node) or ""]
+
+
 def _export(name: str, value: Any) -> Iterator[str]:
     definition, _ = _definition(value)
     yield f"## `{name}`"
     if not isinstance(definition, ast.ClassDef):
-        yield _signature(definition)
+        yield f"{_signature(definition)}\n\n{ast.get_docstring(definition)}"
+        return
     yield ast.get_docstring(definition) or ""
-    rows = []
-    for node in definition.body if isinstance(definition, ast.ClassDef) else []:
-        member = _name_of(node)
-        if member.startswith("_") and member != "__init__":
-            continue
-        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and (text := ast.get_docstring(node)):
-            rows.append([_signature(node), text])
+    members = {_name_of(node): node for node in definition.body}
+    if name in PUBLIC_MEMBERS:
+        shown = PUBLIC_MEMBERS[name].split()
+    else:
         # The fields of a `Settings` class are on the page of settings.
-        elif isinstance(node, ast.AnnAssign) and not (
-            issubclass(value, Settings) and member in value.model_fields
-        ):
-            rows.append([f"`{member}: {ast.unparse(node.annotation)}`", _description(value, member)])
-    if rows:
-        yield _table(["Member", "Meaning"], rows)
+        shown = (
+            []
+            if issubclass(value, Settings)
+            else [each for each in members if each[:1].isalpha() and not issubclass(value, Enum)]
+        )
+    if shown:
+        yield _table(["Member", "Meaning"], (_member_row(value, members[member]) for member in shown))
 
 
 def python_page() -> Iterator[str]:
