@@ -56,6 +56,7 @@ PUBLIC_MEMBERS = {
     "Backbone": "complete",
     "Benchmark": "world gated load make_grader prepare collect",
     "CorpusSource": "of_folder of_files of_texts",
+    "Ended": "__init__",
     "Environment": "image build_context workdir user variables network cpus memory_mb desktop",
     "Episode": "task backbone budget corpus sandbox role ask_model for_role effect note gateway charge",
     "Grader": "version metrics grade judge",
@@ -327,16 +328,11 @@ def _export(name: str, value: Any) -> Iterator[str]:
         yield f"{_signature(definition)}\n\n{ast.get_docstring(definition)}"
         return
     yield ast.get_docstring(definition) or ""
-    members = {_name_of(node): node for node in definition.body}
-    if name in PUBLIC_MEMBERS:
-        shown = PUBLIC_MEMBERS[name].split()
-    else:
-        # The fields of a `Settings` class are on the page of settings.
-        shown = (
-            []
-            if issubclass(value, Settings)
-            else [each for each in members if each[:1].isalpha() and not issubclass(value, Enum)]
-        )
+    kinds = ast.AnnAssign | ast.FunctionDef | ast.AsyncFunctionDef
+    members = {_name_of(node): node for node in definition.body if isinstance(node, kinds)}
+    # The fields of a `Settings` class are on the page of settings.
+    by_default = [] if issubclass(value, Settings) else [each for each in members if not each.startswith("_")]
+    shown = PUBLIC_MEMBERS.get(name, "").split() or by_default
     if shown:
         yield _table(["Member", "Meaning"], (_member_row(value, members[member]) for member in shown))
 
