@@ -6,14 +6,23 @@ from enum import StrEnum
 class Outcome(StrEnum):
     """How an episode ended. A final outcome is the model's own doing, and any other is missing data."""
 
+    # The harness gave an answer.
     ANSWERED = "answered"
+    # The model gave up or gave an empty answer, or a content filter blocked its reply.
     NO_ANSWER = "no_answer"
+    # The episode used up its turns or another budget.
     BUDGET_EXHAUSTED = "budget_exhausted"
+    # The conversation outgrew the model's context window.
     CONTEXT_OVERFLOW = "context_overflow"
+    # The task's time limit ran out.
     TIMEOUT = "timeout"
+    # The provider failed, or the server's settings spoiled the reply.
     PROVIDER_ERROR = "provider_error"
+    # The sandbox did not start, or failed through no fault of the model.
     SANDBOX_ERROR = "sandbox_error"
+    # The harness or an outside agent failed with an error.
     CRASHED = "crashed"
+    # The run was stopped, or reached its cost cap.
     INTERRUPTED = "interrupted"
 
     @property

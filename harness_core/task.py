@@ -12,7 +12,9 @@ SANDBOX_WORLDS: frozenset[World] = frozenset({"shell", "desktop"})
 class Task:
     """What a harness is asked. It never holds the answer key."""
 
+    # The benchmark's own id for the task.
     id: str
+    # The question or instruction.
     question: str
     # The benchmark's one instruction on the answer's format, which every harness passes on.
     answer_format: str = ""
@@ -33,6 +35,7 @@ class Task:
 class Answer:
     """What a harness returns. `text` is what the grader reads."""
 
+    # The bare answer.
     text: str
     # What the answer rests on, as JSON data: for LongHarness, the cited evidence and its sources.
     citations: tuple[dict[str, object], ...] = ()

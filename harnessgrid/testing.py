@@ -37,9 +37,11 @@ _BUDGET = Budget(turns=200, searches=60, read_tokens=1_000_000)
 class Asked:
     """One request to the model."""
 
+    # The role that made the request.
     role: str
     # The name of the backbone that was asked.
     backbone: str
+    # The conversation that was sent.
     messages: tuple[Message, ...]
     # The names of the tools that were offered.
     tools: tuple[str, ...]
@@ -54,9 +56,13 @@ class Asked:
 class Played:
     """How an episode went. `answer` is `None` unless the outcome is `answered`."""
 
+    # The harness's answer.
     answer: str | None = None
+    # How the episode ended.
     outcome: Outcome = Outcome.ANSWERED
+    # Why it ended without an answer.
     reason: str = ""
+    # Each request that the harness made to the model, in order.
     requests: list[Asked] = field(default_factory=list)
     # What the harness gave to `episode.note`: each name and its data.
     notes: list[tuple[str, dict[str, Any]]] = field(default_factory=list)

@@ -35,9 +35,13 @@ FIGURES_GET_REVISED = "A later document may revise a figure in an earlier one."
 class Item:
     """One task with all that surrounds it. The harness gets `task` alone."""
 
+    # What the harness is asked.
     task: Task
+    # What the grader compares the answer with.
     key: Key = field(default_factory=Key)
+    # The task's documents, if it has any.
     corpus: CorpusSource | None = None
+    # The sandbox that the task needs, if it needs one.
     environment: Environment | None = None
     # A hash of whatever else can change the result: workspace files, the image, the verifier. No paths.
     content: str = ""
@@ -57,6 +61,7 @@ class Item:
 class Dataset:
     """All the tasks of a benchmark."""
 
+    # The tasks, in the benchmark's own order. Their ids must be unique.
     items: list[Item]
     # Recorded with each run: the SHA-256 of each data file, or a revision.
     checksums: dict[str, str] = field(default_factory=dict)
@@ -74,6 +79,7 @@ class Collected:
 
     # JSON data for the grader, stored with the episode.
     data: dict[str, Any] = field(default_factory=dict)
+    # Whether the harness runs again, in the same sandbox, for another phase of the task.
     has_next_phase: bool = False
 
 
@@ -85,6 +91,7 @@ class Benchmark(Component):
     """
 
     incidental = frozenset({"default_budget", "default_sandbox", "grader"})
+    # What its tasks give a harness to work on: `corpus`, `closed_book`, `shell` or `desktop`.
     world: ClassVar[World] = "corpus"
     # Its questions and answers must stay out of anything that is shared.
     gated: ClassVar[bool] = False

@@ -75,6 +75,7 @@ _NO_VISION = re.compile(r"image input is not supported", re.IGNORECASE)
 class ProviderError(Exception):
     """Raised by `Backbone.complete` when a request brings no reply. `classify` says what it means."""
 
+    # What the server or the connection reported.
     text: str
     # The HTTP status, if the server gave one.
     status: int | None = None

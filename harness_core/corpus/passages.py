@@ -21,9 +21,11 @@ class Passage:
 
     # Its place in `Passages`.
     number: int
+    # The name of its document.
     document: str
     # From 1, inclusive.
     start_line: int
+    # Its last line, inclusive.
     end_line: int
     # Where it starts within its first line, in bytes. Only a very long line holds several passages.
     offset: int

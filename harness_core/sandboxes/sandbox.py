@@ -80,6 +80,7 @@ class TaskServer:
 class Environment:
     """What a task asks of its sandbox. The default is a shell with Python, ripgrep and no network."""
 
+    # The name of a container image.
     image: str | None = None
     # A folder with a Dockerfile.
     build_context: Path | None = None
@@ -88,14 +89,19 @@ class Environment:
     compose_variables: Mapping[str, str] = field(default_factory=dict)
     # `None` is the image's own.
     workdir: str | None = None
+    # The user that runs the commands. `None` is the image's own.
     user: str | None = None
     build_seconds: float = 600
+    # Environment variables for every command.
     variables: Mapping[str, str] = field(default_factory=dict)
+    # Whether the sandbox can reach the public internet.
     network: bool = False
     # `None` sets no limit.
     cpus: float | None = 1
+    # The memory limit in MB. `None` sets no limit.
     memory_mb: int | None = 1024
     gpus: int = 0
+    # Whether the sandbox has a screen.
     desktop: bool = False
     machine: Machine | None = None
 

@@ -24,6 +24,7 @@ _BEHAVIOUR_VERSION = 12
 class Query:
     """What a retriever is asked. Passages that break `documents` or a quoted phrase are dropped for it."""
 
+    # The query as the model wrote it.
     text: str
     # How many hits are wanted.
     top: int = DEFAULT_HITS

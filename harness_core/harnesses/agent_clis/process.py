@@ -31,7 +31,9 @@ read -r pid <{HOME}/pid && end $pid
 class Launch:
     """How to start an agent CLI."""
 
+    # The program's command-line arguments.
     arguments: Sequence[str]
+    # Its environment variables.
     variables: Mapping[str, str] = field(default_factory=dict)
     # By their names in its home.
     files: Mapping[str, str] = field(default_factory=dict)

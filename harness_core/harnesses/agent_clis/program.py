@@ -28,8 +28,11 @@ class Installed:
 class Program:
     """An agent CLI as npm ships it, with a native executable in a package for each platform."""
 
+    # Its name on `PATH`.
     command: str
+    # The npm package that installs it.
     package: str
+    # Any other version runs with a warning.
     tested_version: str
     # A glob for the executable in npm's package for one platform, `PACKAGE-linux-ARCHITECTURE`.
     in_package: str

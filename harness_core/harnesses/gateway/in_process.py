@@ -41,6 +41,7 @@ class LocalGateway(Address):
     The tools are at `mcp_url`, and in `functions` by name, as plain functions with type hints and docstrings.
     """
 
+    # The tools as plain Python functions, by name.
     functions: dict[str, Callable[..., str]]
 
 
