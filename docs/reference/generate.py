@@ -49,8 +49,8 @@ GROUPS: dict[str, type[Settings]] = {
     "sandbox": SandboxBackend,
     "executor": Executor,
 }
-# What the manual shows is a promise to users. These classes also have members that only the runner should call,
-# so their public ones are named here. Any other class that is not a `Settings` shows all of its members.
+# What the manual shows is a promise to users. These classes also have members that only the runner should
+# call, so their public ones are named here. Other classes show their fields and documented methods.
 PUBLIC_MEMBERS = {
     "AgentCli": "program launch failure",
     "Backbone": "complete",
@@ -314,6 +314,11 @@ def _signature(node: ast.FunctionDef | ast.AsyncFunctionDef) -> str:
     return f"`{prefix}{call}{ast.unparse(node.returns) if node.returns else None}`"
 
 
+def _is_documented(node: ast.stmt) -> bool:
+    has_docstring = isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and ast.get_docstring(node)
+    return bool(has_docstring or isinstance(node, ast.AnnAssign)) and not _name_of(node).startswith("_")
+
+
 def _member_row(owner: type, node: ast.stmt) -> list[str]:
     if isinstance(node, ast.AnnAssign):
         return [f"`{_name_of(node)}: {ast.unparse(node.annotation)}`", _description(owner, _name_of(node))]
@@ -328,11 +333,11 @@ def _export(name: str, value: Any) -> Iterator[str]:
         yield f"{_signature(definition)}\n\n{ast.get_docstring(definition)}"
         return
     yield ast.get_docstring(definition) or ""
-    kinds = ast.AnnAssign | ast.FunctionDef | ast.AsyncFunctionDef
-    members = {_name_of(node): node for node in definition.body if isinstance(node, kinds)}
+    members = {_name_of(node): node for node in definition.body}
+    shown = PUBLIC_MEMBERS.get(name, "").split()
     # The fields of a `Settings` class are on the page of settings.
-    by_default = [] if issubclass(value, Settings) else [each for each in members if not each.startswith("_")]
-    shown = PUBLIC_MEMBERS.get(name, "").split() or by_default
+    if not shown and not issubclass(value, Settings):
+        shown = [member for member, node in members.items() if _is_documented(node)]
     if shown:
         yield _table(["Member", "Meaning"], (_member_row(value, members[member]) for member in shown))
 
