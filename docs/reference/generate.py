@@ -80,7 +80,7 @@ _TYPE_NAMES = {
 }
 _BOUNDS = {"gt": ">", "ge": "≥", "lt": "<", "le": "≤"}
 # A longer value, such as a prompt, would make its table unreadable.
-_LONGEST_VALUE = 70
+_LONGEST_VALUE = 150
 
 # Reading the source.
 
