@@ -17,6 +17,7 @@ import pytest
 import yaml
 
 from evaluators.benchmarks.revisions.benchmark import Revisions
+from harnessgrid import Key, NumericGrader, Outcome, Submission
 from runner.cli.main import main
 from runner.config.source import ConfigSource
 from runner.planning.grid import compose_grid
@@ -186,6 +187,21 @@ def test_the_links_resolve(page):
 def test_the_readme_links_to_every_page():
     linked = {link.partition("#")[0] for link in manual.links("README.md")}
     assert set(manual.PAGES) - linked == {"README.md"}
+
+
+def test_the_numeric_grader_agrees_with_the_manuals_examples():
+    section = manual.text_of("docs/graders.md").partition("| Key | Right | Wrong |")[2].partition("\n\n")[0]
+    rows = [
+        [re.findall("`(.+?)`", cell) for cell in line.split("|")[1:-1]] for line in section.splitlines()[2:]
+    ]
+    assert rows
+    for [key], right, wrong in rows:
+        for answer in right + wrong:
+            submission = Submission("episode", "What is it?", Key(key), Outcome.ANSWERED, answer, {}, Path())
+            assert NumericGrader().grade(submission).metrics["exact_match"] == (answer in right), (
+                key,
+                answer,
+            )
 
 
 def test_a_harness_of_ones_own_takes_under_forty_lines():
