@@ -23,4 +23,6 @@ async def vote(voter: Episode) -> str:
     try:
         return (await React().run(voter)).text
     except Ended:
-        return ""  # A voter that runs out of turns abstains. An outage still leaves the episode unfinished.
+        # A voter that runs out of turns abstains. Catching `Ended` cannot hide a provider's outage: the
+        # episode is then left unfinished, and the next run continues it.
+        return ""

@@ -5,7 +5,11 @@ from collections.abc import Iterable
 
 
 class BadInput(Exception):
-    """Shown without a traceback, with exit status 2. The message names the cause and the next step."""
+    """Raised for a mistake that the user can put right, such as a wrong setting or an unreadable file.
+
+    The command shows the message without a traceback and exits with status 2. If you raise it in an
+    extension, name the cause and the next step.
+    """
 
 
 def nearest(name: str, valid: Iterable[str]) -> str:

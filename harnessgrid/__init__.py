@@ -1,7 +1,9 @@
 """Sweep backbone x agent harness x budget x benchmark, and extend any of them.
 
-`run` and `load` give a sweep's results. The other names are what an extension needs. `__init__.pyi` lists
-them all, and each is imported when it is first used, so that `import harnessgrid` is instant.
+`run` runs a sweep, and `load` opens the results of earlier ones. Both return `SweepResults`.
+
+To extend harnessgrid, subclass `Harness`, `Benchmark`, `Grader`, `Retriever` or `Backbone`. The other names
+are the parts that those work with. `harnessgrid.testing` runs a harness in a unit test, with no model.
 """
 
 import importlib
@@ -12,6 +14,7 @@ from typing import Any
 
 
 def __getattr__(name: str) -> Any:
+    """Imports each name that `__init__.pyi` lists on first use, so that `import harnessgrid` is instant."""
     if name == "__all__":
         return list(_modules_by_name())
     if name == "testing":
@@ -37,7 +40,7 @@ def _modules_by_name() -> dict[str, str]:
 
 
 def _refuse_namesakes() -> None:
-    """A notebook or a script looks for modules in its own folder first, and may find one with our name."""
+    """Python looks in a script's own folder first, where a file such as `runner.py` hides our package."""
     for package in ("evaluators", "harness_core", "runner"):
         spec = importlib.util.find_spec(package)
         if spec and spec.origin and Path(spec.origin).parent != Path(__file__).parents[1] / package:

@@ -18,14 +18,24 @@ from runner.planning.grid import compose_grid
 from runner.planning.plan import make_plan
 
 
-def run(*overrides: Any, config_dir: str | os.PathLike[str] | None = None, **values: Any) -> SweepResults:
-    """Runs what the store lacks, as `harnessgrid run` does, and returns the results of this sweep's cells.
+def run(
+    *overrides: Any, config_dir: str | os.PathLike[str] | None = None, yes: bool = False, **values: Any
+) -> SweepResults:
+    """Runs the episodes that the store lacks, as `harnessgrid run` does, and returns this sweep's results.
+
+    For example: `run("budget.turns=25,50", harness=["react", MyHarness], output_dir="outputs/trial")`.
 
     An override is text as on the command line, or a dict of dotted keys and values. A keyword sets a key or a
-    group, and a list sweeps it: `run("budget.turns=25,50", harness=["react", Mine], output_dir=folder)`.
-    An option is a name, a class or an instance. Raises `BadInput` if nothing could be run.
+    group, and a list sweeps it. An option of a group is given by its name, as a class or as an instance.
+    `config_dir` is a folder with options of your own.
+
+    On a terminal it asks before a large paid sweep that has no `max_cost_usd`, and before it repeats finished
+    work because a setting changed. `yes=True` skips the question. A notebook is never asked, so set a cap.
+
+    Raises `BadInput`, naming every mistake in the settings, before anything is spent. Episodes that fail
+    raise nothing: check `complete` on the result.
     """
-    return outside_any_event_loop(partial(_run, _source(overrides, config_dir, values)))
+    return outside_any_event_loop(partial(_run, _source(overrides, config_dir, values), may_ask=not yes))
 
 
 def score(
@@ -34,15 +44,19 @@ def score(
     config_dir: str | os.PathLike[str] | None = None,
     **values: Any,
 ) -> SweepResults:
-    """Grades a store again, as `harnessgrid score` does. It takes overrides as `run` does."""
+    """Grades the stored answers again, as `harnessgrid score` does, and returns the whole store's results.
+
+    No harness runs. Use it after you correct an answer key, or to try another grader or judge, as in
+    `score("outputs/trial", "benchmark.grader=text")`. Overrides are given as they are to `run`.
+    """
     opened = Store(Path(store))
     outside_any_event_loop(partial(score_again, opened, _source(overrides, config_dir, values)))
     return SweepResults([opened])
 
 
-def _run(source: ConfigSource) -> SweepResults:
+def _run(source: ConfigSource, may_ask: bool) -> SweepResults:
     plan = make_plan(compose_grid(source))
-    return SweepResults([run_plan(plan, may_ask=False)], plan.episode_ids)
+    return SweepResults([run_plan(plan, may_ask=may_ask)], plan.episode_ids)
 
 
 def _source(overrides: tuple[Any, ...], config_dir: Any, values: dict[str, Any]) -> ConfigSource:

@@ -28,19 +28,27 @@ Texts = str | Sequence[str]
 
 
 def load(store: str | os.PathLike[str], *more_stores: str | os.PathLike[str]) -> "SweepResults":
-    """The results in the `output_dir` of earlier runs. Several stores are read as one."""
+    """Opens the results in a store, which is the `output_dir` of earlier runs. It calls no model.
+
+    For example: `load("outputs/store").leaderboard().to_pandas()`. Several stores are read as one.
+    """
     return SweepResults([Store(Path(folder)) for folder in (store, *more_stores)])
 
 
 class SweepResults:
-    """What `run` and `load` return. Each method reads the store anew, and gives an Arrow table.
+    """What `run`, `score` and `load` return. Printing it shows the leaderboard.
 
-    `where` selects cells, as in "harness=react,codex". `grader` names one other than the one last used.
+    Its methods return Arrow tables, which have `to_pandas()` and `to_pylist()`. Each call reads the store
+    again, so it also works while a sweep is running. These arguments mean the same in every method:
+
+    - `where` selects cells, as in `"harness=react,codex"`. With a list, a cell must meet every condition.
+    - `metric` keeps only this metric, or this list of metrics.
+    - `grader` picks one of the graders that have graded the store. The default is the one used last.
     """
 
     def __init__(self, stores: Sequence[Store], planned: Mapping[str, Collection[str]] | None = None) -> None:
         self._stores = stores
-        # After a run, only its own cells are shown, and of each only its own episodes.
+        # The episode ids of each cell that `run` planned. Whatever else the store holds is then left out.
         self._planned = planned
 
     @property
@@ -50,7 +58,7 @@ class SweepResults:
 
     @property
     def complete(self) -> bool:
-        """Whether each cell has all its scores or was eliminated. If not, the command would exit with 1."""
+        """Whether every cell has all its scores or was stopped by a race. If not, run the sweep again."""
         return self._board().complete
 
     def leaderboard(
@@ -63,7 +71,12 @@ class SweepResults:
         baseline: str | None = None,
         pass_k: int | None = None,
     ) -> pa.Table:
-        """One row a cell, with the columns of `harnessgrid leaderboard --format json`."""
+        """One row for each cell, with the columns of `harnessgrid leaderboard --format json`.
+
+        Scores are shares from 0 to 1. `by` splits the rows by a category of the tasks. `baseline`, as in
+        `"harness=react"`, adds each cell's paired difference from that cell. `pass_k` adds the chance that
+        any, and that all, of k repeats are right.
+        """
         board = make_board(self._read(where, metric, grader), category=by, baseline=baseline, pass_k=pass_k)
         return records_frame(board.records())
 
@@ -77,26 +90,42 @@ class SweepResults:
         grader: str | None = None,
         equal_cost: bool = False,
     ) -> pa.Table:
-        """A minus B, paired by task: one row for each pair of cells and metric. A and B select cells."""
+        """Tests the difference A minus B task by task, as in `compare("harness=codex", "harness=react")`.
+
+        There is one row for each pair of cells and each metric, with `difference`, its interval from `low` to
+        `high`, and `p_value`. `equal_cost` first limits the dearer cell to the mean cost of the cheaper one.
+        """
         pairs, keys = selected_pairs(self._read(where, metric, grader), a, b)
         return records_frame(comparison_records(compare(pairs, equal_cost), keys))
 
     def curves(
         self, within: Texts = (), where: Texts = (), *, metric: Texts = (), grader: str | None = None
     ) -> pa.Table:
-        """The share solved within some spend, as in "usd" or "turns=5,10". It is cut off from one run."""
+        """The share of tasks that each cell solved within a given spend.
+
+        `within` names a measure and optionally its levels, as in `"usd"` or `"turns=5,10"`. An episode that
+        spent more counts as unsolved. The agent did not know of that limit; for one that it knew, sweep a
+        budget and use `budgets`.
+        """
         board = make_board(self._read(where, metric, grader))
         return records_frame(curve_records(board, measure_curves(board, _listed(within))))
 
     def budgets(
         self, against: str | None = None, where: Texts = (), *, metric: Texts = (), grader: str | None = None
     ) -> pa.Table:
-        """The leaderboard with `against_value`, the value of a swept budget, and an episode's mean cost."""
+        """The leaderboard of a sweep over a budget, for plotting scores against that budget.
+
+        `against` is the swept key, as in `"budget.turns"`, and can be left out if only one was swept. Each
+        row also has that key's value in `against_value`, and the mean cost of an episode.
+        """
         board = make_board(self._read(where, metric, grader))
         return records_frame(budget_records(board, swept_key(board, against)))
 
     def agreement(self, where: Texts = (), *, metric: Texts = ()) -> pa.Table:
-        """Kappa for each pair of graders, and for each with people, and the episodes on which they differ."""
+        """How well the graders agree with one another, and with the grades that people gave.
+
+        Each row has Cohen's kappa for one pair, and the episodes on which the two differ.
+        """
         results = self._read(where, metric)
         keys = telling_keys([each.cell for each in results])
         return records_frame(agreement_records(agreements(self._stores, results), keys))
@@ -104,7 +133,10 @@ class SweepResults:
     def repeats_to_detect(
         self, points: float, where: Texts = (), *, metric: Texts = (), grader: str | None = None
     ) -> pa.Table:
-        """For each whole benchmark, the repeats and dollars that would detect a difference of this size."""
+        """How many repeats of each whole benchmark, at what cost, would detect a difference of this size.
+
+        `points` is in percentage points. The estimate rests on the stored episodes, so run a pilot first.
+        """
         return records_frame(need_records(self._stores, self._read(where, metric, grader), points))
 
     def episodes(self, where: Texts = (), *, grader: str | None = None) -> pa.Table:
@@ -112,17 +144,16 @@ class SweepResults:
         return episode_frame(self._stores, self._read(where, (), grader, EPISODE_COLUMNS))
 
     def events(self, where: Texts = (), *, episode_id: Texts = ()) -> pa.Table:
-        """The traces of these cells or episodes, one row an event."""
+        """The traces, with one row for each event. `episode_id` keeps only this episode, or this list."""
         return event_frame(self._stores, self._read(where), _listed(episode_id))
 
     def bundle(self, folder: str | os.PathLike[str], where: Texts = ()) -> list[str]:
-        """Writes a config folder from which anyone can run these cells. Returns what the command prints."""
-        from runner.bundling.bundle import (
-            write_bundle,
-        )  # It loads Hydra, which reading results does not need.
+        """Writes a config folder from which anyone can run these cells. Returns the lines to show."""
+        # This import loads Hydra, which reading results does not otherwise need.
+        from runner.bundling.bundle import write_bundle
 
         if len(self._stores) > 1:
-            raise BadInput("A bundle is of one store. Load that one alone.")
+            raise BadInput("A bundle cannot cover several stores. Load only the one that you want to bundle.")
         return write_bundle(self._stores[0], [each.cell for each in self._read(where)], Path(folder))
 
     def __repr__(self) -> str:

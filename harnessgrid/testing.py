@@ -35,7 +35,7 @@ _BUDGET = Budget(turns=200, searches=60, read_tokens=1_000_000)
 
 @dataclass(frozen=True)
 class Asked:
-    """One request to the model."""
+    """One request that the harness made to the model, by the role named in `role`."""
 
     # The role that made the request.
     role: str
@@ -54,7 +54,10 @@ class Asked:
 
 @dataclass
 class Played:
-    """How an episode went. `answer` is `None` unless the outcome is `answered`."""
+    """What `play` returns: how the episode ended, and each request that the harness made, in order.
+
+    `answer` is `None` unless the outcome is `answered`, and `reason` then tells why the episode ended.
+    """
 
     # The harness's answer.
     answer: str | None = None
@@ -72,7 +75,7 @@ ScriptedReply = str | ToolCall | Sequence[ToolCall] | Ended
 
 
 def call(tool: str, /, **arguments: Any) -> ToolCall:
-    """A reply that calls this tool. A list of calls is one reply with several."""
+    """A scripted reply in which the model calls a tool, as in `call("submit", answer="52")`."""
     return ToolCall("", tool, json.dumps(arguments))
 
 
@@ -86,9 +89,11 @@ def play(
 ) -> Played:
     """Runs the harness on one question, with the real tools and budgets, and calls no model.
 
-    `replies` are given in order, or by a function of each request. A reply is text, a `call`, a list of calls
-    or an `Ended` to raise. `documents` are the corpus, as texts by file name.
-    An exception in the harness is raised here.
+    `replies` holds the model's replies in order, or is a function that returns the reply to each `Asked`.
+    A reply is text, a `call`, a list of calls that are made in one turn, or an `Ended` to raise.
+    `documents` is the corpus, as a dict of texts by file name.
+
+    An exception in the harness is raised here, and so is an `AssertionError` if the replies run out.
     """
     with tempfile.TemporaryDirectory() as name, Journal(Path(name, "journal")) as journal:
         folder, played = Path(name), Played()

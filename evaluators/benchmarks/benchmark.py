@@ -33,7 +33,12 @@ FIGURES_GET_REVISED = "A later document may revise a figure in an earlier one."
 
 @dataclass(frozen=True)
 class Item:
-    """One task with all that surrounds it. The harness gets `task` alone."""
+    """One task of a benchmark, as in `Item(Task("q1", "How many?"), Key("52"), corpus)`.
+
+    The harness sees `task` and can use the `corpus`, or the sandbox that `environment` describes. Only the
+    grader sees `key`. Tables can be split by `categories`. Give tasks that are not independent the same
+    `cluster`, so that the intervals allow for it.
+    """
 
     # What the harness is asked.
     task: Task
@@ -59,7 +64,11 @@ class Item:
 
 @dataclass(frozen=True)
 class Dataset:
-    """All the tasks of a benchmark."""
+    """All the tasks of a benchmark, as `Benchmark.load` returns them: `Dataset([Item(...), ...])`.
+
+    `checksums` are recorded with each run, and `notes` are shown to readers of the scores. Any entry in
+    `departures` says how the data differs from the published benchmark, and marks the scores as unofficial.
+    """
 
     # The tasks, in the benchmark's own order. Their ids must be unique.
     items: list[Item]
@@ -75,7 +84,11 @@ class Dataset:
 
 @dataclass(frozen=True)
 class Collected:
-    """What a benchmark keeps of an episode's sandbox."""
+    """What `Benchmark.collect` keeps of an episode's sandbox before the sandbox is closed.
+
+    `data` is JSON data, which the grader gets as `Submission.collected`. Set `has_next_phase` if the harness
+    is to go on with a further phase of the task.
+    """
 
     # JSON data for the grader, stored with the episode.
     data: dict[str, Any] = field(default_factory=dict)

@@ -29,7 +29,10 @@ class _WithTolerances(RuleGrader):
 
 
 class NumericGrader(_WithTolerances):
-    """The same value, however it is written. A key may also be a range, a list, a date or words."""
+    """Counts an answer as right if it has the key's value, however that value is written.
+
+    A key may be a number, a range, a list, a date or a few words. This is the default for your own questions.
+    """
 
     version = 4
 
@@ -48,7 +51,7 @@ class NumericGrader(_WithTolerances):
 
 
 class OfficeQAGrader(_WithTolerances):
-    """OfficeQA's own rules, oddities and all, for scores that compare with published ones."""
+    """Grades by OfficeQA's own rules, including their oddities, as published scores do."""
 
     @property
     def name_in_ids(self) -> str:

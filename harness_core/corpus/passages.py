@@ -17,7 +17,10 @@ _OPEN_CORPORA = 16
 
 @dataclass(frozen=True)
 class Passage:
-    """A table with its title, a piece of a long table, or a stretch of prose within one page."""
+    """What a search finds: a table with its title, a piece of a long table, or some prose from one page.
+
+    It covers `start_line` to `end_line` of `document`. `number` is its position in `Passages`.
+    """
 
     # Its place in `Passages`.
     number: int
@@ -46,7 +49,10 @@ class Passage:
 
 
 class Passages(Sequence[Passage]):
-    """All passages of a corpus, in a fixed order. Nothing in it changes, so threads can share it."""
+    """All the passages of a corpus in a fixed order, as a retriever gets them. Index it or iterate over it.
+
+    `prepared` holds what `Retriever.prepare` returned. Nothing in it changes, so threads can share it.
+    """
 
     def __init__(self, folder: Path, prepared: Any = None) -> None:
         # These load NumPy and SciPy, which planning a sweep does not need.

@@ -36,7 +36,11 @@ _CLOCK_TICK_SECONDS = 2
 
 @dataclass(frozen=True)
 class CorpusSource:
-    """The documents of a task: `of_folder`, `of_files` or `of_texts`."""
+    """The documents of a task, for `Item.corpus`.
+
+    Make one with `CorpusSource.of_folder`, `of_files` or `of_texts`. Items with the same documents share one
+    index.
+    """
 
     # Each document's name and file, in the order in which a prompt shows them.
     files: tuple[tuple[str, Path], ...]

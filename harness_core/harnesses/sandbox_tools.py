@@ -30,5 +30,9 @@ def desktop_tools(episode: Episode) -> list[Tool[Any]]:
 
 
 def sandbox_tools(episode: Episode) -> list[Tool[Any]]:
-    """`shell`, and `computer` and `ask` where the task has a screen or a simulated user."""
+    """The tools for a task in a sandbox, for `run_tool_loop`.
+
+    Every such task has `shell`. One with a screen also has `computer`, and one with a simulated user has
+    `ask`.
+    """
     return [Tool("shell", Shell, partial(shell, episode)), *desktop_tools(episode)]

@@ -15,7 +15,7 @@ from harness_core.errors import BadInput
 from runner.config.source import GROUPS, ConfigSource
 
 MOST_CELLS = 10_000
-# Their values are names, even where they look like numbers: model 3.10 is not model 3.1.
+# The values of these keys stay text even if they look like numbers, so that model 3.10 does not become 3.1.
 _TEXT_KEYS = ("model", "name", "served_as", "tasks", "exclude_tasks", "revision")
 _NUMBERS = re.compile(r"\[?\d[\d.,_e ]*\]?")
 
@@ -71,7 +71,7 @@ def parse_override(text: str, source: ConfigSource) -> Axis:
 
 
 def _can_run(option: Path, group: str, source: ConfigSource) -> bool:
-    """A glob passes over an option such as `command` unless the values that it needs are given."""
+    """Whether the user gave every value that the option needs. If not, a glob skips it, as with `command`."""
     needed = re.findall(r"^(\w+): \?\?\?$", option.read_text("utf-8-sig", "replace"), re.MULTILINE)
     given = {*source.values, *(text.partition("=")[0].lstrip("+") for text in source.overrides)}
     return all(f"{group}.{name}" in given for name in needed)
@@ -80,7 +80,8 @@ def _can_run(option: Path, group: str, source: ConfigSource) -> bool:
 def _parse(key: str, raw: str) -> Override:
     parser = OverridesParser.create()
     quoted = f"{key}={QuotedString(raw, Quote.double).with_quotes()}"
-    # A comma or a bracket may be syntax or text, and only the user knows which.
+    # A value that Hydra cannot read is tried again as quoted text. That is not safe if it has a comma or
+    # starts like a list or a function, since the user may have meant a sweep.
     could_be_syntax = "," in raw or re.match(r"\w+\(|[\[{'\"]", raw)
     for text in [f"{key}={raw}"] if could_be_syntax else [f"{key}={raw}", quoted]:
         try:
@@ -94,6 +95,7 @@ def _parse(key: str, raw: str) -> Override:
 
 
 def _plain(value: Any) -> Any:
+    """Replaces Hydra's `QuotedString` with its text, at any depth."""
     if isinstance(value, list):
         return [_plain(item) for item in value]
     if isinstance(value, dict):

@@ -1,4 +1,8 @@
-"""Configs as a store holds them. Our classes go by the name of an option, so that their modules can move."""
+"""Converts configs to and from the form in which a store holds them.
+
+A store names each of our classes by an option, as in `_option_: harness/react`, and not by its module.
+A later release can therefore move the class and still read the store.
+"""
 
 from functools import cache
 from typing import Any
@@ -14,15 +18,15 @@ TARGET = "_target_"
 
 
 def stored(config: Any) -> Any:
-    """A `record()` with `_option_: harness/react` for our `_target_`. A user's class keeps its own."""
+    """Replaces each `_target_` of ours in a `record()` with `_option_`. A user's `_target_` stays."""
     return renamed(config, TARGET, OPTION, {target: option for option, target in _targets().items()})
 
 
 def restored(config: Any) -> Any:
-    """A stored config as `Variants.over` takes it."""
+    """Undoes `stored`, giving the data that `Variants.of` takes as an option."""
     data = renamed(config, OPTION, TARGET, _targets())
     if isinstance(data, dict) and OPTION in data:
-        raise BadInput(f"The store was written with the option {data[OPTION]}. Upgrade harnessgrid.")
+        raise BadInput(f"The store uses {data[OPTION]}, which this version lacks. Upgrade harnessgrid.")
     return verbatim(data)
 
 
@@ -42,7 +46,10 @@ def renamed(data: Any, old_key: str, new_key: str, names: dict[str, str]) -> Any
 
 @cache
 def _targets() -> dict[str, str]:
-    """The class of each option that names one. Where several share a class, the plainest comes last."""
+    """The class of each option that names one.
+
+    Where options share a class, the one that sets the fewest values comes last, so `stored` picks its name.
+    """
     texts = {path: path.read_text(encoding="utf-8") for path in sorted(OUR_CONFIG.glob("*/*.yaml"))}
     options = {
         f"{path.parent.name}/{path.stem}": yaml.load(text, yaml.CSafeLoader)

@@ -1,4 +1,8 @@
-"""Imports the modules that a user's options name. A notebook outlives edits, and changes of folder."""
+"""Makes the modules that a user's options name importable, and keeps them current.
+
+One process, such as a notebook, may run several sweeps. Between them the user may edit a module or change
+to another folder, and the next sweep must use the code that is there now.
+"""
 
 import importlib
 import sys
@@ -8,7 +12,8 @@ from pathlib import Path
 
 from harness_core.source_code import is_installed, is_local, package_of
 
-# Each after those that it imports. Modules that the user imported are theirs to reload, and are not here.
+# In the order in which to reload them: each module comes after those that it imports. Modules that the user
+# imported are not listed, because reloading those is up to the user.
 _imported_by_us: list[str] = []
 _folders_added: list[str] = []
 
@@ -32,17 +37,17 @@ def importing_from(folders: tuple[str, ...]) -> Iterator[None]:
 
 
 def _reload() -> bool:
-    """Edited or not, since a module may read a prompt from a file that was."""
+    """Returns whether it worked. Unchanged modules are reloaded too, as they may read an edited prompt."""
     try:
         for name in _imported_by_us:
             importlib.reload(sys.modules[name])
-    except Exception:  # It is raised again, with advice, if an option still names the module.
+    except Exception:  # If an option still names the module, importing it shows the error with advice.
         return False
     return True
 
 
 def program_folders() -> list[str]:
-    """Where the running program finds modules of its own, which workers must find too."""
+    """The folders from which the running program imports its own modules. Workers need them too."""
     standard = f"{sys.base_prefix}/lib"
     own = (path for path in sys.path if path not in _folders_added and not path.startswith(standard))
     return [str(Path(path).absolute()) for path in own if not is_installed(path)]

@@ -22,7 +22,11 @@ _BEHAVIOUR_VERSION = 12
 
 @dataclass(frozen=True)
 class Query:
-    """What a retriever is asked. Passages that break `documents` or a quoted phrase are dropped for it."""
+    """What `Retriever.search` is asked: the `text`, and how many hits are wanted (`top`).
+
+    A retriever may ignore `documents` and quoted phrases. Passages that do not satisfy them are dropped
+    afterwards.
+    """
 
     # The query as the model wrote it.
     text: str
@@ -37,7 +41,12 @@ class Query:
 
 
 class Retriever(Component):
-    """Ranks the passages of a corpus. Its fields are its settings, and `search` is its idea."""
+    """Ranks the passages of a corpus for an agent's `search` tool.
+
+    To write one, subclass it and define `search(self, query, passages)`. Work that is needed only once for
+    each corpus belongs in `prepare`. Annotated fields are settings that can be swept. Select it with
+    `retriever=MODULE.CLASS`.
+    """
 
     incidental = frozenset({"name"})
     # Raise it with any change in behaviour that its settings and its own file do not show.
