@@ -5,6 +5,12 @@
 
 `format-1-judge-and-terminal` was written by 0.1.0 too: `direct` and `react` on four questions that a judge
 graded, and `react` and `oracle` on two terminal tasks.
+
+`format-2` was written by 0.2.0 against the same scripted model, and has every kind of data in that format:
+- `raced`: `direct` on eight questions, beside a user's harness that sends a picture and loses the race.
+- `harbor:example`: `react` on one terminal task. It was run into two stores, which were then merged.
+- `judged`: `react` on four questions, with a judge and paid embeddings. One episode met a provider error, a
+  script withdrew another with `drop`, and it gave a third a grade with `grade`.
 """
 
 import json
@@ -14,7 +20,9 @@ from pathlib import Path
 
 import pytest
 
+import harnessgrid
 from harness_core.trace.events import FORMAT_VERSION
+from runner.storage.writer import writing
 from tests.support.endpoint import say
 from tests.support.sweeps import rows, solver, write_benchmark
 
@@ -85,3 +93,65 @@ def test_judged_and_terminal_episodes_give_the_same_table_and_are_scored_again(c
 
     cli("score", store, "executor=local", f"judge.base_url={endpoint.url}", "judge.model=another")
     assert [row[3:5] for row in table()] == [(1, None), (1, None), (None, 0.5), (None, 1)]
+
+
+@pytest.fixture
+def format_2(tmp_path):
+    return shutil.copytree(FIXTURES / "format-2", tmp_path / "store")
+
+
+def format_2_table(store):
+    names = ("benchmark", "harness", "status", "planned", "scored", "withdrawn", "graded_by_person")
+    metrics = ("exact_match", "success", "accuracy")
+    return [
+        (*(row[name] for name in names), [row[name] for name in metrics], round(row["cost_usd"], 6))
+        for row in harnessgrid.load(store).leaderboard().to_pylist()
+    ]
+
+
+FORMAT_2_TABLE = [
+    ("raced", "direct", "complete", 8, 8, 0, 0, [0.75, None, None], 0.001544),
+    ("raced", "painter", "eliminated", 8, 4, 0, 0, [0, None, None], 0.000476),
+    ("harbor:example", "react", "complete", 1, 1, 0, 0, [None, 1, None], 0.001101),
+    ("judged", "react", "incomplete", 4, 2, 1, 1, [None, None, 0.5], 0.009799),
+]
+
+
+def test_the_current_format_has_a_fixture():
+    assert (FIXTURES / f"format-{FORMAT_VERSION}" / "format").read_text() == f"{FORMAT_VERSION}\n"
+
+
+def test_format_2_gives_the_same_table_and_every_trace(cli, format_2, tmp_path):
+    assert format_2_table(format_2) == FORMAT_2_TABLE
+    results = harnessgrid.load(format_2)
+    episodes = {row["episode_id"] for row in rows(format_2)}
+    assert len(episodes) == 17
+    assert set(results.events()["episode_id"].to_pylist()) == episodes
+    assert "Figure 1 is 101" in cli("show", format_2, "q1", "benchmark=judged").out
+
+    cli("report", format_2, "--output", tmp_path / "report.html")
+    assert "The question is ambiguous." in (tmp_path / "report.html").read_text()
+    cli("export", format_2, "--output", tmp_path / "atif")
+    assert len(list((tmp_path / "atif").rglob("*.json"))) >= 15
+    results.bundle(tmp_path / "bundle", "benchmark=raced")
+    assert "class Painter" in (tmp_path / "bundle" / "painter.py").read_text()
+
+
+def test_writing_to_format_2_keeps_its_table_its_files_and_all_its_spend(format_2):
+    def kept_files():
+        folders = ("artifacts", "originals", "images", "journals", "sources")
+        return {path: path.read_bytes() for name in folders for path in files_in(format_2 / name)}
+
+    before = kept_files()
+    with writing(format_2) as writer:
+        # The table's costs, the displaced episode, the judge, and the embedding of the corpus.
+        spend = sum(row[-1] for row in FORMAT_2_TABLE) + 0.001101 + 0.001262 + 0.00005
+        assert writer.total_spend() == pytest.approx(spend)
+    assert format_2_table(format_2) == FORMAT_2_TABLE
+    assert kept_files() == before
+
+
+def files_in(folder):
+    files = [path for path in folder.rglob("*") if path.is_file()]
+    assert files, folder
+    return files
