@@ -8,25 +8,20 @@ at random, and each trace is 1 to 10 turns that read passages of the corpus. `pe
 
 import argparse
 import random
-import resource
-import statistics
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 from typing import Any
 
 from harness_core.digests import digest
 from harness_core.trace.events import Event, Kind
 from harness_core.trace.summary import event_rows
+from perf.speed.bench import HARNESSGRID, cost_of, median_cost
 from runner.config.source import ConfigSource
 from runner.planning.grid import compose_grid
 from runner.planning.plan import PlannedCell, PlannedEpisode, make_plan
 from runner.storage.files import new_part, write_rows
 from runner.storage.writer import writing
 
-COMMAND = Path(sys.executable).with_name("harnessgrid")
 # A run stores its finished episodes as it goes, so a large store has many files.
 EPISODES_PER_FILE = 500
 RUNS = 5
@@ -103,18 +98,6 @@ def trace(row: dict[str, Any], text: str, chance: random.Random) -> list[Event]:
     return [*events, Event(Kind.END, name="answered", text=row["answer"])]
 
 
-def timed(*arguments: object) -> tuple[float, float]:
-    """Seconds on the clock, and of CPU."""
-
-    def cpu_seconds() -> float:
-        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return usage.ru_utime + usage.ru_stime
-
-    started, cpu = time.perf_counter(), cpu_seconds()
-    subprocess.run([COMMAND, *map(str, arguments)], check=True, stdout=subprocess.DEVNULL)
-    return time.perf_counter() - started, cpu_seconds() - cpu
-
-
 def measure(store: Path) -> None:
     commands: dict[str, list[tuple[object, ...]]] = {
         "score, every episode anew": [("score", store)],
@@ -123,8 +106,8 @@ def measure(store: Path) -> None:
         "compare": [("compare", store, "harness=longharness", "harness=react")] * RUNS,
     }
     for name, runs in commands.items():
-        wall, cpu = map(statistics.median, zip(*(timed(*arguments) for arguments in runs), strict=True))
-        print(f"{name:<28} {wall:5.2f} s  ({cpu:.2f} s of CPU; median of {len(runs)})")
+        cost = median_cost(cost_of([HARNESSGRID, *arguments]) for arguments in runs)
+        print(f"{name:<28} {cost}, the median of {len(runs)}")
 
 
 def main() -> None:

@@ -15,14 +15,14 @@ from contextlib import contextmanager, suppress
 import psutil
 from playwright.sync_api import expect, sync_playwright
 
-from perf.large_store import COMMAND
+from perf.speed.bench import HARNESSGRID
 
 PHRASES = ("no such phrase", "read from 12345", "the")
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 
 def cpu_seconds() -> tuple[float, float]:
-    """Of the server, and of the browser."""
+    """The CPU time that the server and the browser have used so far."""
     totals = [0.0, 0.0]
     for child in psutil.Process().children(recursive=True):
         with suppress(psutil.NoSuchProcess):
@@ -32,7 +32,7 @@ def cpu_seconds() -> tuple[float, float]:
 
 
 def wait_until_idle() -> None:
-    """Chromium goes on starting for over a second of CPU, which a reader's open browser has behind it."""
+    """Chromium stays busy for a second after it starts. That is not counted, as a reader's browser is open."""
     before = 0.0
     while (now := cpu_seconds()[1]) > before + 0.02:
         before = now
@@ -57,7 +57,7 @@ def main() -> None:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET).new_page()
         page.goto("data:,")
         wait_until_idle()
-        server = subprocess.Popen([COMMAND, "view", store], stdout=subprocess.PIPE, text=True)
+        server = subprocess.Popen([HARNESSGRID, "view", store], stdout=subprocess.PIPE, text=True)
         assert server.stdout
         try:
             with step("from the command to the table"):

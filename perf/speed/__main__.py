@@ -20,6 +20,8 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--peer-python", type=Path, help="a Python with Inspect AI and bm25s installed")
+    parser.add_argument("--release", type=Path, help="another release's command, for the row `reads`")
+    parser.add_argument("--documents", type=Path, help="a folder of PDFs, for the row `documents`")
     parser.add_argument("--only", nargs="+", choices=ROWS, default=list(ROWS), help="the rows to measure")
     parser.add_argument("--corpus", type=Path, help="a folder of text files, in place of the generated ones")
     parser.add_argument("--megabytes", type=int, default=100, help="the size of the generated corpus")
@@ -34,7 +36,15 @@ def main() -> None:
         if not options.corpus:
             write_corpus(corpus, options.megabytes)
             os.environ["HARNESSGRID_CACHE"] = str(scratch / "cache")
-        bench = Bench(scratch, corpus, options.peer_python, options.scale, options.set)
+        bench = Bench(
+            scratch,
+            corpus,
+            options.peer_python,
+            options.release,
+            options.documents,
+            options.scale,
+            options.set,
+        )
         cost, _ = bench.run(1, turns=2)
         print(f"A first episode, which builds the index if there is none: {cost}")
         for name in options.only:

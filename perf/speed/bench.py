@@ -4,18 +4,20 @@ import csv
 import itertools
 import json
 import resource
+import statistics
 import subprocess
 import sys
 import tempfile
 import threading
 import time
 import urllib.request
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 
 import psutil
+import pyarrow.parquet
 
 from perf.speed.endpoint import ANSWER, Tally
 
@@ -35,7 +37,10 @@ class Cost:
 
 
 def cost_of(command: Command, watch_memory: bool = False) -> Cost:
-    """`getrusage` misses Ray's workers, so the command's descendants are also sampled while it runs."""
+    """Runs a command to its end, and exits with its output if it fails.
+
+    `getrusage` misses Ray's workers, so the command's descendants are also sampled while it runs.
+    """
     sampled: dict[int, float] = {}
     memory = [0]
     has_ended = threading.Event()
@@ -65,23 +70,31 @@ def cost_of(command: Command, watch_memory: bool = False) -> Cost:
     return Cost(seconds, max(reaped_seconds() - before, sum(sampled.values())), max(memory) / 1e6)
 
 
+def median_cost(costs: Iterable[Cost]) -> Cost:
+    return Cost(*map(statistics.median, zip(*map(astuple, costs), strict=True)))
+
+
+@dataclass
 class Bench:
-    def __init__(
-        self, scratch: Path, corpus: Path, peer_python: Path | None, scale: float, overrides: Sequence[str]
-    ) -> None:
-        self.corpus = corpus
-        self.has_peer = peer_python is not None
-        self._peer_python = peer_python
-        self._scale = scale
-        self._overrides = overrides
-        self._paths = (scratch / str(number) for number in itertools.count())
+    """What all rows share. The options of `python -m perf.speed` describe its fields."""
+
+    scratch: Path
+    corpus: Path
+    peer_python: Path | None
+    release: Path | None
+    documents: Path | None
+    scale: float
+    overrides: Sequence[str]
+
+    def __post_init__(self) -> None:
+        self._numbers = itertools.count()
         self._address = "http://127.0.0.1"
 
     def scaled(self, count: float) -> int:
-        return max(1, round(count * self._scale))
+        return max(1, round(count * self.scale))
 
-    def new_path(self) -> Path:
-        return next(self._paths)
+    def new_path(self, suffix: str = "") -> Path:
+        return self.scratch / f"{next(self._numbers)}{suffix}"
 
     @contextmanager
     def endpoint(self, **options: object) -> Iterator[Callable[[], Tally]]:
@@ -100,44 +113,47 @@ class Bench:
         with urllib.request.urlopen(f"{self._address}/tally") as reply:
             return Tally(**json.load(reply))
 
-    def ours(self, episodes: int, *overrides: str, store: Path | None = None) -> Command:
-        questions = self.new_path().with_suffix(".csv")
+    def sweep(self, episodes: int, *overrides: str, store: Path | None = None) -> list[str]:
+        """The overrides for a run of `react` on so many questions about the corpus."""
+        questions = self.new_path(".csv")
         with questions.open("w", newline="") as file:
             rows = [(number, f"Question {number}", ANSWER) for number in range(episodes)]
             csv.writer(file).writerows([("id", "question", "answer"), *rows])
         return [
-            HARNESSGRID, "run", "harness=react", f"output_dir={store or self.new_path()}",
+            "harness=react", f"output_dir={store or self.new_path()}",
             "benchmark=custom", f"benchmark.questions={questions}", f"benchmark.corpus={self.corpus}",
             "backbone=openai_compatible", "backbone.model=scripted", f"backbone.base_url={self._address}/v1",
-            *overrides, *self._overrides,
+            *overrides, *self.overrides,
         ]  # fmt: skip
+
+    def ours(self, episodes: int, *overrides: str, store: Path | None = None) -> Command:
+        return [HARNESSGRID, "run", *self.sweep(episodes, *overrides, store=store)]
+
+    def with_empty_cache(self, *arguments: object) -> Command:
+        return ["env", f"HARNESSGRID_CACHE={self.new_path()}", HARNESSGRID, *arguments]
 
     def peer(self, episodes: int) -> Command:
         return self.peer_script("inspect_peer.py", f"{self._address}/v1", episodes, ANSWER, self.new_path())
 
     def peer_script(self, name: str, *arguments: object) -> Command:
-        return [self._peer_python, Path(__file__).with_name(name), *arguments]
+        return [self.peer_python, Path(__file__).with_name(name), *arguments]
 
     @property
     def sides(self) -> dict[str, Callable[[int], Command]]:
-        return (
-            {"harnessgrid": self.ours, "Inspect AI": self.peer}
-            if self.has_peer
-            else {"harnessgrid": self.ours}
-        )
+        return {"harnessgrid": self.ours} | ({"Inspect AI": self.peer} if self.peer_python else {})
 
-    def run(self, episodes: int, *overrides: str, **endpoint_options: object) -> tuple[Cost, Tally]:
+    def run(
+        self, episodes: int, *overrides: str, program: Path = HARNESSGRID, **endpoint_options: object
+    ) -> tuple[Cost, Tally]:
         """Runs harnessgrid against a new endpoint, and checks that every episode gave the right answer."""
         store = self.new_path()
         with self.endpoint(**endpoint_options) as tally:
-            cost, seen = cost_of(self.ours(episodes, *overrides, store=store)), tally()
+            cost, seen = cost_of([program, "run", *self.sweep(episodes, *overrides, store=store)]), tally()
         require_answers(store, episodes)
         return cost, seen
 
 
 def require_answers(store: Path, episodes: int) -> None:
-    import pyarrow.parquet
-
     answers = pyarrow.parquet.read_table(store / "episodes", columns=["answer"])["answer"].to_pylist()
     if answers != [ANSWER] * episodes:
         sys.exit(f"Only {answers.count(ANSWER)} of {episodes} episodes gave the scripted answer.")

@@ -11,6 +11,7 @@ SUBJECTS = (
     "excise tax receipts", "silver monetary stock", "exchange stabilization fund",
 )  # fmt: skip
 YEARS = range(1940, 2025)
+QUERY = "excise tax receipts 1953"
 _DOCUMENT_BYTES = 500_000
 _SYLLABLES = [consonant + vowel for consonant in "bdfgklmnprtv" for vowel in "aeiou"]
 

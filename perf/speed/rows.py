@@ -1,16 +1,16 @@
-"""One function for each row of the benchmark. Each prints what it measured."""
+"""One function for each row of the benchmark, which prints what it measured."""
 
 import itertools
 import shutil
-import statistics
 import subprocess
 import sys
 
-from perf.speed.bench import HARNESSGRID, Bench, Command, Cost, cost_of
+from perf.speed.bench import HARNESSGRID, Bench, Cost, cost_of, median_cost
+from perf.speed.corpus import QUERY
+from perf.speed.features import features, planning
 
 _LATENCY = {"latency": 2, "sigma": 0.5}
 _MEAN_LATENCY_SECONDS = 2.27
-_QUERY = "excise tax receipts 1953"
 
 
 def throughput(bench: Bench) -> None:
@@ -32,13 +32,14 @@ def latency(bench: Bench) -> None:
     with bench.endpoint(turns=2):
         # The first round is left out, since it compiles the peer's modules.
         rounds = [[cost_of(side(1)) for side in bench.sides.values()] for _ in range(1 + bench.scaled(5))][1:]
-    costs = [_median(*column) for column in zip(*rounds, strict=True)]
+    costs = [median_cost(column) for column in zip(*rounds, strict=True)]
     for name, cost in zip(bench.sides, costs, strict=True):
         print(f"One episode of two turns, {name}: {cost}")
     _print_ratio(costs)
 
 
 def tokens(bench: Bench) -> None:
+    """The same run is made with and without 4,000 tokens in each reply."""
     episodes = bench.scaled(32)
     without, _ = bench.run(episodes, turns=10)
     cost, seen = bench.run(episodes, turns=10, tokens=4000)
@@ -57,12 +58,20 @@ def streams(bench: Bench) -> None:
 
 
 def reads(bench: Bench) -> None:
-    episodes = bench.scaled(100)
-    cost, seen = bench.run(episodes, turns=16, read_from=bench.corpus)
-    print(f"{episodes} episodes of 15 long reads: {cost}, {seen.request_bytes / 1e6:,.0f} MB sent")
+    episodes, costs = bench.scaled(100), []
+    for name, program in {"harnessgrid": HARNESSGRID, "the other release": bench.release}.items():
+        if program:
+            bench.run(1, program=program, turns=2)  # Each release builds its own index.
+            cost, seen = bench.run(episodes, program=program, turns=16, read_from=bench.corpus)
+            costs.append(cost)
+            print(
+                f"{episodes} episodes of 15 long reads, {name}: {cost}, {seen.request_bytes / 1e6:,.0f} MB sent"
+            )
+    _print_ratio(costs)
 
 
 def capacity(bench: Bench) -> None:
+    """There is work for two minutes. The ideal rate keeps the endpoint full until the last reply."""
     for limit in (8, 24, 200):
         episodes = bench.scaled(120 * limit / _MEAN_LATENCY_SECONDS / 5)
         for name, command in (bench.sides if limit == 24 else {"harnessgrid": bench.ours}).items():
@@ -77,14 +86,28 @@ def capacity(bench: Bench) -> None:
 
 def indexing(bench: Bench) -> None:
     """Each side builds and saves an index, and answers one query."""
-    search = [HARNESSGRID, "search", _QUERY, *bench.ours(1)[2:]]
-    sides: dict[str, Command] = {"harnessgrid": ["env", f"HARNESSGRID_CACHE={bench.new_path()}", *search]}
-    if bench.has_peer:
-        sides["bm25s"] = bench.peer_script("bm25s_peer.py", bench.corpus, bench.new_path(), _QUERY)
+    sides = {"harnessgrid": bench.with_empty_cache("search", QUERY, *bench.sweep(1))}
+    if bench.peer_python:
+        sides["bm25s"] = bench.peer_script("bm25s_peer.py", bench.corpus, bench.new_path(), QUERY)
     costs = [cost_of(command) for command in sides.values()]
     for name, cost in zip(sides, costs, strict=True):
         print(f"Indexing, {name}: {cost}")
     _print_ratio(costs)
+
+
+def documents(bench: Bench) -> None:
+    if bench.documents:
+        sweep = bench.sweep(1, f"benchmark.corpus={bench.documents}")
+        print(f"Converting and indexing: {cost_of(bench.with_empty_cache('search', QUERY, *sweep))}")
+    else:
+        print("The row `documents` is left out, since it needs --documents.")
+
+
+def executors(bench: Bench) -> None:
+    """Shows from how many episodes on Ray makes up for the time that it takes to start."""
+    for episodes, executor in itertools.product(map(bench.scaled, (64, 128, 256)), ("local", "ray")):
+        cost, _ = bench.run(episodes, f"executor={executor}", turns=30)
+        print(f"{episodes} episodes x 30 turns, executor={executor}: {cost}")
 
 
 def turns(bench: Bench) -> None:
@@ -105,12 +128,12 @@ def agent_cli(bench: Bench) -> None:
     if shutil.which("codex"):
         _small_and_large(bench, "codex with our tools", "harness=codex", "harness.tools=ours")
     else:
-        print("agent_cli is left out, since codex is not on PATH.")
+        print("The row `agent_cli` is left out, since codex is not on PATH.")
 
 
 def command(bench: Bench) -> None:
     """The program makes one call through the gateway, so nearly all of the time is ours."""
-    program = bench.new_path().with_suffix(".py")
+    program = bench.new_path(".py")
     program.write_text(
         "import json, os, sys, urllib.request as web\n"
         "body = {'model': 'backbone', 'messages': [{'role': 'user', 'content': sys.stdin.read()}]}\n"
@@ -127,45 +150,16 @@ def sandbox(_: Bench) -> None:
     subprocess.run([sys.executable, "-m", "perf.sandboxes"], check=True)
 
 
-def commands(bench: Bench) -> None:
-    grid = ["backbone=glm_5_3_flash,qwen3_8_flash", "harness=glob(longharness_*,exclude=*verified)"]
-    grid += ["budget.turns=range(10,60)", f"output_dir={bench.new_path()}"]
-    store = bench.new_path()
-    with bench.endpoint(turns=30):
-        finished = bench.ours(bench.scaled(256), store=store)
-        cost_of(finished)
-    for name, words in {
-        "--help": ["--help"],
-        "list": ["list"],
-        "plan of 500 cells": ["plan", *grid],
-        "run with nothing left to do": finished[1:],
-        "search": ["search", _QUERY, *finished[2:]],
-        "show": ["show", store, "0"],
-        "report": ["report", store, "--output", bench.new_path().with_suffix(".html")],
-        "export": ["export", store, "--output", bench.new_path()],
-    }.items():
-        print(f"{name}: {_median(*(cost_of([HARNESSGRID, *words]) for _ in range(bench.scaled(3))))}")
-
-
 def memory(bench: Bench) -> None:
     with bench.endpoint(turns=10, latency=bench.scaled(10)) as tally:
         cost = cost_of(bench.ours(bench.scaled(1000), "concurrency=1000"), watch_memory=True)
         print(f"{tally().most_in_flight} episodes in flight: {cost.peak_mb:,.0f} MB in all")
 
 
-def store(_: Bench) -> None:
-    subprocess.run([sys.executable, "-m", "perf.large_store"], check=True)
-
-
 def _small_and_large(bench: Bench, name: str, *overrides: str) -> None:
-    for episodes in sorted({1, bench.scaled(20)}):
+    for episodes in sorted({bench.scaled(2), bench.scaled(20)}):
         cost, seen = bench.run(episodes, *overrides, turns=5)
         print(f"{name}, {episodes} episodes and {seen.answered} calls: {cost}")
-
-
-def _median(*costs: Cost) -> Cost:
-    seconds = statistics.median(cost.seconds for cost in costs)
-    return Cost(seconds, statistics.median(cost.cpu_seconds for cost in costs), 0)
 
 
 def _print_ratio(costs: list[Cost]) -> None:
@@ -175,7 +169,7 @@ def _print_ratio(costs: list[Cost]) -> None:
 
 
 _IN_ORDER = (
-    throughput, latency, tokens, streams, reads, capacity, indexing, turns,
-    longhorizon, agent_cli, command, sandbox, commands, memory, store,
+    throughput, latency, tokens, streams, reads, capacity, indexing, documents, executors, turns,
+    longhorizon, agent_cli, command, sandbox, features, planning, memory,
 )  # fmt: skip
 ROWS = {row.__name__: row for row in _IN_ORDER}

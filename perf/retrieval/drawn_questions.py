@@ -1,4 +1,4 @@
-"""Writes questions on table rows drawn at random from the Treasury Bulletins, for `retrieval.py`.
+"""Writes questions on table rows drawn at random from the Treasury Bulletins, for `treasury.py`.
 
 A question is made of the table's subject, one column's name and the row's label. A row that names no date
 gets the year of its issue. It reads the files by itself, so that no fault of the index can hide in it.
