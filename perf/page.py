@@ -32,7 +32,7 @@ def cpu_seconds() -> tuple[float, float]:
 
 
 def wait_until_idle() -> None:
-    """Chromium stays busy for a second after it starts. That is not counted, as a reader's browser is open."""
+    """Chromium stays busy for a second after it starts. A user's browser would be open already."""
     before = 0.0
     while (now := cpu_seconds()[1]) > before + 0.02:
         before = now

@@ -31,7 +31,7 @@ def draw_sweeps(accuracies, sweeps, tasks=90, repeats=3, spread=1.5, seed=0):
 
 
 def race(scores, error_rate, rounds):
-    """From mean scores by sweep, task and cell: the number of tasks that each cell runs."""
+    """Returns how many tasks each cell runs, given the mean scores by sweep, task and cell."""
     sweeps, tasks, cells = scores.shape
     test = SequentialTest((sweeps, cells), tasks, error_rate)
     ran = np.zeros((sweeps, cells), int)

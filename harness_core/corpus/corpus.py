@@ -22,7 +22,7 @@ from harness_core.tools import Refused
 @dataclass(frozen=True)
 class Hit(Passage):
     query: ParsedQuery = field(repr=False, compare=False)
-    # Set on the last hit, if further passages hold the quoted text.
+    # It is true for the last hit if further passages hold the quoted text.
     has_more: bool = field(default=False, compare=False)
 
 
@@ -69,7 +69,7 @@ class Corpus:
                     f"the search() of retriever {self._retriever.name} must return passages, "
                     f"not {type(passage).__name__}"
                 )
-            # The tool promises the model both of these, whichever retriever is behind it.
+            # The search tool promises both filters to the model, even if the retriever ignores them.
             if documents is not None and passage.document not in documents:
                 continue
             if parsed.phrases and not parsed.has_phrases_in(passage.text):
@@ -99,7 +99,8 @@ class Corpus:
 
     def reprints(self, hit: Hit) -> list[tuple[str, int]]:
         """The document and the first line of each near-copy of the hit's table, oldest first."""
-        return list(map(self._place, self._index.reprints(hit.number)))
+        copies = map(self.passage, self._index.reprints(hit.number))
+        return [(copy.document, copy.start_line) for copy in copies]
 
     def read(
         self, document: str, start_line: int | None, end_line: int | None, most_tokens: int, offset: int = 0
@@ -110,12 +111,12 @@ class Corpus:
         return self._index.decoded(*self._index.document_bytes(self._number(name)))
 
     def size(self, name: str) -> int:
-        """In bytes."""
+        """The length of a document's text in bytes."""
         start, end = self._index.document_bytes(self._number(name))
         return end - start
 
     def text_folder(self) -> Path:
-        """The documents and nothing else. One that was converted has `.txt` added to its name."""
+        """A folder that holds only the documents' text. A converted one has `.txt` added to its name."""
 
         def fill(folder: Path) -> None:
             for name, number in self._index.numbers.items():
@@ -129,7 +130,7 @@ class Corpus:
         return cached(str(self._index.folder.absolute() / "documents"), fill)
 
     def _number(self, name: str) -> int:
-        """A name without its folders or its suffix will do, if only one document has it."""
+        """Finds a document. Its folders or its suffix may be left out, if only one document then fits."""
         numbers = self._index.numbers
         if name in numbers:
             return numbers[name]
@@ -140,18 +141,14 @@ class Corpus:
         return fitting[0]
 
     def _matching(self, glob: str) -> frozenset[str]:
-        """Names may hold brackets, so a name is first taken as it stands. Text with no wildcard is a part."""
+        """Tries `glob` as an exact name (which may hold brackets), as a pattern, then as part of a name."""
         names = self._index.names
         if glob in self._index.numbers:
             return frozenset([glob])
-        # A glob may start in any folder, so these add nothing.
+        # A glob already matches in any folder, so these prefixes can be dropped.
         tail = glob.removeprefix("./").removeprefix("**/")
         for pattern in (f"(?:.*/)?{fnmatch.translate(tail)}", f".*{re.escape(tail)}"):
             matches = re.compile(pattern, re.IGNORECASE).match
             if matching := frozenset(filter(matches, names)):
                 return matching
         raise Refused(f"No document's name matches '{glob}'; * stands for any text. {nearest(glob, names)}")
-
-    def _place(self, number: int) -> tuple[str, int]:
-        document, line, _ = self._index.arrays.passages[number].tolist()[-3:]
-        return self._index.names[document], line - self._index.first_lines[document] + 1

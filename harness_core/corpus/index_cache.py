@@ -11,12 +11,12 @@ from typing import BinaryIO
 from harness_core.cache import cache_folder, cached
 from harness_core.corpus.source import CorpusSource
 
-# The indexes that this process uses, by the place of their corpus: its digest, and their keys.
+# Maps a corpus's place to its digest and to the keys of the indexes that this process uses.
 _in_use: dict[str, tuple[str, set[str]]] = {}
 
 
 def cached_index(source: CorpusSource, key: str, fill: Callable[[Path], object]) -> Path:
-    """As `cached`. `key` is a digest of the corpus's content and of how it is indexed."""
+    """Returns the index's folder, and calls `fill` if it is new. `key` hashes the content and method."""
     if _in_use.get(source.place, ("",))[0] != source.digest:
         _in_use[source.place] = source.digest, set()
     _in_use[source.place][1].add(key)

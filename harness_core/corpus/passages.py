@@ -26,7 +26,7 @@ class Passage:
     number: int
     # The name of its document.
     document: str
-    # From 1, inclusive.
+    # Its first line, counted from 1.
     start_line: int
     # Its last line, inclusive.
     end_line: int
@@ -36,7 +36,7 @@ class Passage:
 
     @property
     def text(self) -> str:
-        """A later piece of a table comes with the table's title and header."""
+        """Its text. A later piece of a table comes with the table's title and header."""
         return self._index.passage_text(self.number)
 
     @property

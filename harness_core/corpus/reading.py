@@ -53,7 +53,7 @@ def read_lines(
 
 
 def _lead_in(index: Index, start: int, line: int) -> str:
-    """For a read that starts inside a table: its title, unit and header, and the year of a bare month."""
+    """Gives a read that starts inside a table its title and header, and the year of its first row."""
     passage = index.passage_at(start)
     if passage is None:
         return ""

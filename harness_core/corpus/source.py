@@ -14,7 +14,7 @@ from harness_core.digests import digest, file_checksum
 from harness_core.errors import BadInput
 
 LARGEST_DOCUMENT_BYTES = 200_000_000
-# What file managers and Office leave beside documents.
+# Matches the files that file managers and Office leave beside documents.
 _LITTER = re.compile(
     r"\.|~\$|(?:__macosx|__pycache__|(?:eh)?thumbs\.db|desktop\.ini|icon\r|\$recycle\.bin|~\w+\.tmp)\Z",
     re.IGNORECASE,
@@ -99,7 +99,7 @@ class CorpusSource:
 
     @cached_property
     def digest(self) -> str:
-        """Of the names, their order and the content. Files that have not been touched are not read again."""
+        """A hash of the names, their order and the content. Unchanged files are not read again."""
         states = self.states()
 
         def of_content() -> str:
@@ -144,7 +144,7 @@ class CorpusSource:
 def refuse_unreadable(problems: Sequence[str]) -> None:
     if problems:
         listed = "".join(f"\n  {problem}" for problem in problems)
-        raise BadInput(f"These documents cannot be read. Mend them, or take them out of the corpus:{listed}")
+        raise BadInput(f"These documents cannot be read. Fix them, or take them out of the corpus:{listed}")
 
 
 def _is_asset(name: str, pages: set[str]) -> bool:

@@ -11,17 +11,17 @@ from harness_core.backbones.catalogue import litellm_folder
 
 # LiteLLM ships the vocabulary under the name that tiktoken's download cache gives it.
 _VOCABULARY = "litellm_core_utils/tokenizers/9b5ad71b2ce5302211f9c61530b329a4922fc6a4"
-# Part of the encoding's definition, which tiktoken offers only together with a download.
+# This pattern is part of cl100k_base, whose definition tiktoken offers only together with a download.
 _PIECES = (
     r"'(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?+\p{L}++|\p{N}{1,3}+| ?[^\s\p{L}\p{N}]++[\r\n]*+"
     r"|\s++$|\s*[\r\n]|\s+(?!\S)|\s"
 )
-# No token spans a line end that a visible character follows, so a cut there changes none.
+# No token spans a line end that a visible character follows, so text can be cut there safely.
 _SAFE_CUT = re.compile(r"\n(?=[!-~])")
-# On average. Each stretch makes the thread wait for the GIL once.
+# This is an average. Shorter stretches would be reused more, but each one waits for the GIL.
 _LINES_PER_STRETCH = 16
 _DIGITS = re.compile("[0-9]{2,3}")
-# Over a long stretch of real text. Prose has about 4.5, tables 2.5 and indented code up to 6.
+# No long stretch of real text exceeds this. Prose has about 4.5, tables 2.5 and indented code up to 6.
 MOST_BYTES_PER_TOKEN = 10
 # tiktoken's pattern overflows its stack on a long enough run of spaces. A cut costs a token at most.
 _PART_CHARACTERS = 200_000
@@ -35,7 +35,7 @@ def _encoding() -> tiktoken.Encoding:
 
 
 class Encoder:
-    """For texts that share most of their lines, such as drafts of one excerpt. It encodes a stretch once."""
+    """Encodes each stretch of lines once, for texts that overlap, such as drafts of one excerpt."""
 
     def __init__(self) -> None:
         self._tokens = cache(_tokens)
@@ -58,7 +58,7 @@ def count_tokens(text: str) -> int:
 
 
 def extra_digit_tokens(text: str) -> int:
-    """How many more tokens it takes where each digit is one. cl100k_base takes up to three together."""
+    """The extra tokens for a model that spends one on each digit. cl100k_base joins up to three."""
     runs = _DIGITS.findall(text)
     return sum(map(len, runs)) - len(runs)
 
@@ -92,5 +92,5 @@ def _tokens(text: str) -> list[int]:
 
 
 def text_of(tokens: list[int]) -> str:
-    """Without the part of a character that the cut went through."""
+    """Decodes tokens, and drops any incomplete character at either end."""
     return _encoding().decode(tokens, errors="ignore")

@@ -61,3 +61,8 @@ class Event:
         """What counts against the cap: for a lost call, the most that it can have cost."""
         charged: float = self.data.get("highest_cost_usd", self.cost_usd or 0.0)
         return charged
+
+
+def last_attempt(events: list[Event]) -> list[Event]:
+    starts = [index for index, event in enumerate(events) if event.kind == Kind.ATTEMPT]
+    return events[starts[-1] :] if starts else []

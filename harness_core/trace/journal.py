@@ -11,7 +11,7 @@ import orjson
 
 from harness_core.digests import digest
 from harness_core.secrets import redact
-from harness_core.trace.events import FORMAT_VERSION, Event, Kind
+from harness_core.trace.events import FORMAT_VERSION, Event, Kind, last_attempt
 from harness_core.trace.replay import Replay
 
 
@@ -38,10 +38,9 @@ class Journal:
 
     def continue_attempt(self) -> bool:
         """Prepares to replay the last attempt, if there is one."""
-        starts = [index for index, event in enumerate(self.events) if event.kind == Kind.ATTEMPT]
-        if starts:
-            self.replay = Replay(self.events[starts[-1] :], self.append)
-        return bool(starts)
+        if attempt := last_attempt(self.events):
+            self.replay = Replay(attempt, self.append)
+        return bool(attempt)
 
     def start_attempt(self, labels: dict[str, Any]) -> None:
         self.replay = Replay((), self.append)
@@ -78,7 +77,7 @@ class Journal:
 
 
 def parse_journal(content: bytes) -> tuple[list[Event], int]:
-    """The events up to any torn write, and their length in bytes."""
+    """Returns the events before any half-written line, and their length in bytes."""
     events, size = [], 0
     for line in content.split(b"\n")[:-1]:
         try:

@@ -20,7 +20,7 @@ def cut_short(request: Event, seconds: float) -> Event:
 
 
 def settlements(events: list[Event]) -> list[Event]:
-    """For the journal of a process that has died. Its calls ended with it, so they ran until now at most."""
+    """Settles the open requests in a dead process's journal. They can have run until now at most."""
     if events[-1].kind == Kind.END:
         return []
     lost = (event for event in without_settled_requests(events) if event.kind == Kind.REQUEST)

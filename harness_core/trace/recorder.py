@@ -32,7 +32,7 @@ class Recorder:
         self.journal = journal
         self._images = images
         self._stored: set[str] = set()
-        # By role and number, with the one that was last answered at the end.
+        # Each role's threads are kept by number, and the one that was answered last comes last.
         self._threads: dict[str, dict[int, _Thread]] = defaultdict(dict)
 
     def message(self, role: str, message: Message) -> None:
@@ -65,7 +65,7 @@ class Recorder:
 
     @contextmanager
     def sending(self, role: str, messages: Sequence[Message]) -> Iterator[dict[str, Any]]:
-        """Around a call. Gives the request as its reply event describes it: by what it adds to a thread."""
+        """Reserves a thread during a call, and yields what the request keeps of it and adds to it."""
         ids = [message.id for message in messages]
         thread = self._thread_for(role, messages, ids)
         kept = shared_prefix(ids, thread.request)

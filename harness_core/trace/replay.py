@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from harness_core.trace.events import Event, Kind
 
-# What running the harness again brings about again.
+# These kinds of event recur when the harness runs again.
 _REPLAYED = {Kind.MESSAGE, Kind.TOOLS, Kind.REPLY, Kind.EFFECT, Kind.NOTE}
 # A step that is not next waits for another branch of the harness to take the one that is. The wait is
 # counted in ticks, so that a busy event loop cannot use it up.
@@ -18,12 +18,12 @@ _TICKS_FOR_A_FIRST_BRANCH, _TICKS_AMONG_BRANCHES = 10, 500
 class Diverged(BaseException):
     """The harness asked for something other than what was recorded, so a new attempt must start.
 
-    Not an `Exception`, since no harness may swallow it.
+    It is not an `Exception`, so that no harness can swallow it.
     """
 
     def __init__(self, recorded: Event | None = None) -> None:
         super().__init__()
-        # The step on record that the harness did not take.
+        # This is the recorded step that the harness did not take.
         self.recorded = recorded
 
 

@@ -8,7 +8,7 @@ import orjson
 from harness_core.digests import digest
 from harness_core.outcomes import Outcome
 from harness_core.trace.effect_texts import without_repeated_texts
-from harness_core.trace.events import Event, Kind
+from harness_core.trace.events import Event, Kind, last_attempt
 
 _TOKENS = ("input_tokens", "cached_tokens", "output_tokens")
 _CALLS = {Kind.REQUEST, Kind.FAILURE, Kind.REPLY, Kind.CHARGE}
@@ -20,19 +20,18 @@ def without_settled_requests(events: list[Event]) -> list[Event]:
 
 
 def spend(events: list[Event]) -> dict[str, Any]:
-    calls = [event for event in without_settled_requests(events) if event.kind in _CALLS]
+    calls = _calls(events)
     known = [event.cost_usd for event in calls if event.cost_usd is not None]
     totals = {name: sum(getattr(event, name) for event in calls) for name in _TOKENS}
     return totals | {"cost_usd": sum(known, 0.0) if len(known) == len(calls) else None}
 
 
 def charged_usd(events: list[Event]) -> float:
-    return sum((event.charged_usd for event in without_settled_requests(events) if event.kind in _CALLS), 0.0)
+    return sum((event.charged_usd for event in _calls(events)), 0.0)
 
 
 def episode_row(events: list[Event]) -> dict[str, Any]:
-    starts = [index for index, event in enumerate(events) if event.kind == Kind.ATTEMPT]
-    attempt = events[starts[-1] :]
+    attempt, calls = last_attempt(events), _calls(events)
     end = attempt[-1]
     if end.kind != Kind.END:
         end = Event(Kind.END, name=Outcome.INTERRUPTED, data={"reason": "the run was stopped"}, time=end.time)
@@ -43,9 +42,8 @@ def episode_row(events: list[Event]) -> dict[str, Any]:
         event.data["window"] for event in attempt if event.kind == Kind.REPLY and "window" in event.data
     ]
     calls_by_role = defaultdict(list)
-    for event in without_settled_requests(events):
-        if event.kind in _CALLS:
-            calls_by_role[event.role].append(event)
+    for call in calls:
+        calls_by_role[call.role].append(call)
     # Journals of format 1 have no ids.
     journal_id = events[0].data.get("attempt_id")
     has_result = journal_id and Outcome(end.name).is_final
@@ -64,20 +62,17 @@ def episode_row(events: list[Event]) -> dict[str, Any]:
         "cut_replies": sum(map(_is_cut_reply, attempt)),
         "searches": sum(effect.name == "search" for effect in effects),
         "read_tokens": sum(effect.data.get("tokens", 0) for effect in effects if effect.name == "read"),
-        **spend(events),
+        **spend(calls),
         "estimated_cost_usd": sum(
-            call.cost_usd or 0.0
-            for calls in calls_by_role.values()
-            for call in calls
-            if not call.input_tokens or call.data.get("estimated")
+            call.cost_usd or 0.0 for call in calls if not call.input_tokens or call.data.get("estimated")
         ),
-        "charged_usd": charged_usd(events),
+        "charged_usd": charged_usd(calls),
         "roles": [
-            {"role": role, "turns": sum(reply.role == role for reply in replies), **spend(calls)}
-            for role, calls in calls_by_role.items()
+            {"role": role, "turns": sum(reply.role == role for reply in replies), **spend(own)}
+            for role, own in calls_by_role.items()
         ],
         "model_versions": [{"role": role, "version": version} for role, version in versions if version],
-        "attempts": len(starts),
+        "attempts": sum(event.kind == Kind.ATTEMPT for event in events),
         "seconds": end.seconds,
         "ended_at": _microseconds(end.time),
         "citations": orjson.dumps(end.data.get("citations", [])),
@@ -113,6 +108,11 @@ def event_rows(episode_id: str, events: list[Event]) -> list[dict[str, Any]]:
             }
         )
     return rows
+
+
+def _calls(events: list[Event]) -> list[Event]:
+    """One event for each call or charge."""
+    return [event for event in without_settled_requests(events) if event.kind in _CALLS]
 
 
 def _is_denial(event: Event) -> bool:

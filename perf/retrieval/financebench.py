@@ -69,7 +69,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path, help="a checkout of patronus-ai/financebench")
     parser.add_argument("overrides", nargs="*", help="as for harnessgrid run, such as retriever=bm25,hybrid")
     parser.add_argument("--even", action="store_true", help="leave out the questions with an odd id")
-    parser.add_argument("--filings", type=int, metavar="N", help="only so many filings, drawn at random")
+    parser.add_argument("--filings", type=int, metavar="N", help="only this many filings, drawn at random")
     options = parser.parse_args()
     cells = compose_grid(ConfigSource(("harness=react", *options.overrides))).cells
     questions, halves = load(options.folder, options.filings), ["even"] if options.even else ["even", "odd"]

@@ -114,7 +114,7 @@ class Bench:
             return Tally(**json.load(reply))
 
     def sweep(self, episodes: int, *overrides: str, store: Path | None = None) -> list[str]:
-        """The overrides for a run of `react` on so many questions about the corpus."""
+        """The overrides for a run of `react` on this many questions about the corpus."""
         questions = self.new_path(".csv")
         with questions.open("w", newline="") as file:
             rows = [(number, f"Question {number}", ANSWER) for number in range(episodes)]

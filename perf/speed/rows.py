@@ -64,9 +64,8 @@ def reads(bench: Bench) -> None:
             bench.run(1, program=program, turns=2)  # Each release builds its own index.
             cost, seen = bench.run(episodes, program=program, turns=16, read_from=bench.corpus)
             costs.append(cost)
-            print(
-                f"{episodes} episodes of 15 long reads, {name}: {cost}, {seen.request_bytes / 1e6:,.0f} MB sent"
-            )
+            megabytes = seen.request_bytes / 1e6
+            print(f"{episodes} episodes of 15 long reads, {name}: {cost}, {megabytes:,.0f} MB sent")
     _print_ratio(costs)
 
 

@@ -19,7 +19,7 @@ Each = TypeVar("Each")
 
 _QUIET_SECONDS = 1.5
 _MOST_NAMED = 20
-# Less than this is converted sooner than other processes would start.
+# Fewer bytes than this are converted in less time than it takes to start other processes.
 _WORTH_PROCESSES_BYTES = 1_000_000
 
 
@@ -147,4 +147,4 @@ def _await(conversion: Future[None]) -> None:
     try:
         conversion.result()
     except BrokenExecutor:
-        raise Unreadable("the reader crashed or ran out of memory, on this file or one beside it") from None
+        raise Unreadable("the reader crashed or ran out of memory, on this file or another") from None

@@ -43,7 +43,7 @@ def html_to_text(html: str) -> str:
 
 
 def _write_numbers(numbered: Element) -> None:
-    """A browser adds them, and a question may ask about "clause 3"."""
+    """Numbers a list's entries as a browser does, since a question may ask about "clause 3"."""
     start = numbered.get("start", "")
     first = int(start) if start.isdecimal() and len(start) < 10 else 1
     for number, entry in enumerate(numbered.iterchildren("li"), first):
@@ -63,7 +63,7 @@ def _blocks(root: Element) -> Iterator[str]:
             if paragraph := "\n".join(filter(None, lines)):
                 yield prefix + paragraph
             words, prefix = [], _HEADINGS.get(tag, "") if event == "start" else ""
-        # A figure that was struck out must not pass for one that holds.
+        # Struck-out text is marked, so that it is not mistaken for a valid figure.
         if tag in _STRUCK_OUT:
             words.append("~~")
         if event == "end":

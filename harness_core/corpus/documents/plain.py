@@ -25,7 +25,7 @@ _RTF_SIDE_TEXT = re.compile(r"\{(?:\\\*)?\\(?:(footnote)|shp|shpinst|shptxt)\b ?
 
 
 def read_text(content: bytes, encoding: str = "utf-8") -> Converted:
-    """A byte order mark goes before `encoding`. Where neither fits, the code page is guessed and noted."""
+    """A byte order mark overrides `encoding`. If neither fits, the code page is guessed and noted."""
     encoding = encoding if webencodings.lookup(encoding) else "utf-8"
     try:
         text, note = webencodings.decode(content, encoding, errors="strict")[0], ""
@@ -63,7 +63,7 @@ def markup_as_text(html: str) -> str:
 
 
 def read_delimited(content: bytes) -> Converted:
-    """As a table, so that a hit far down comes with its header. A file that is no table stays as it is."""
+    """Reads CSV as a table, so that every hit comes with the header. Other text stays as it is."""
     text, note = read_text(content)
     lines = io.StringIO(text, newline=None).readlines()
     # The limit is the whole process's, and by default refuses a cell of 131,072 characters.
@@ -108,7 +108,7 @@ def _unescaped(escapes: re.Match[str]) -> str:
     try:
         return orjson.dumps(orjson.loads(f'"{escapes[0]}"')).decode()[1:-1]
     except orjson.JSONDecodeError:
-        # Half of a surrogate pair is no character.
+        # Half of a surrogate pair is not a character, so it stays escaped.
         return escapes[0]
 
 

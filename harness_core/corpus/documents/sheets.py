@@ -17,7 +17,7 @@ _LARGEST_UNPACKED_BYTES = 1_000_000_000
 _DIGITS = 15
 _ROUNDING = Context(prec=400, rounding=ROUND_HALF_UP)
 _LITERALS = re.compile(r'"[^"]*"|\[[^\]]*\]|[\\_*].')
-# In "[$€-407]" and "[$-409]", the first dollar sign is no currency.
+# In "[$€-407]" and "[$-409]", the first dollar sign is not a currency.
 _CURRENCY = re.compile(r"(?<=\[\$)[^-\]]+|(?<!\[)[$€£¥₹]")
 _UNIT = re.compile(r'[0#](?:\\? )?" ?([^\W\d][^"]*)"')
 _PLAIN_NUMBER_FORMAT = re.compile(r"[^#0?]*([#,]*)(0+)(?:\.(0+))?[^#0?,E/]*")
@@ -35,7 +35,7 @@ CALCULATE_IT = "Open the workbook in a spreadsheet, recalculate it and save it"
 class Sheet(NamedTuple):
     name: str
     is_hidden: bool
-    # From the first row, empty ones too.
+    # All rows from the first, including the empty ones.
     rows: list[list[str]]
     # The row and the column, from 1, of each formula that has no saved result and so stands as written.
     uncalculated: list[tuple[int, int]]
@@ -93,7 +93,7 @@ def _sheets(content: bytes) -> Iterator[Sheet]:
         # Some programs record a wrong size, and the cells outside it would be dropped.
         sheet.reset_dimensions()
         written.reset_dimensions()
-        # In its quick mode, the library tells of neither formulas nor merged cells beside the values.
+        # In read-only mode openpyxl gives values without formulas or merged cells, so the XML is searched.
         with sheet._get_source() as source:  # type: ignore[attr-defined]
             xml = source.read()
         uncalculated = {}
@@ -126,7 +126,7 @@ def _uncalculated(
 
 
 def _shown(value: object, number_format: str) -> str:
-    """Dates are ISO's. A number keeps its currency or unit, its decimals and its leading zeros."""
+    """Formats a cell. Dates are in ISO form. A number keeps its unit, decimals and leading zeros."""
     match value:
         case bool():
             return str(value).upper()

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from itertools import zip_longest
 
 _MOST_TITLE_LINES = 10
+_DOT_LEADER = re.compile(r"(?: ?\.){4,}")
 _FIGURE = re.compile(r"(?!(?:19|20)\d\d$)\W*\d[\d\W]*")
 
 
@@ -14,6 +15,11 @@ def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 def _markdown_row(cells: Sequence[str]) -> str:
     return "| " + " | ".join(" ".join(cell.split()).replace("|", "\\|") for cell in cells) + " |"
+
+
+def without_dot_leaders(text: str) -> str:
+    """Removes the runs of dots that lead from a label to its figures."""
+    return _DOT_LEADER.sub("", text) if ".." in text or ". ." in text else text
 
 
 def titled_table(given: Iterable[Sequence[str]]) -> str:

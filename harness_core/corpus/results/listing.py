@@ -9,17 +9,17 @@ from harness_core.corpus.retrievers.bm25.matching import Line, Wanted
 from harness_core.corpus.retrievers.bm25.query import ParsedQuery
 from harness_core.corpus.retrievers.bm25.repeats import Repeats
 
-# So many hits are shown in full. Up to the second number, so is one with a word or period that those lack.
+# The first two hits are shown in full. So is a third, if it has a word or a period that they lack.
 _ALWAYS_IN_FULL, _MOST_IN_FULL = 2, 3
 _MOST_QUOTING_LINES = 8
 # A hit that holds less than this share of the words that another holds gets no rows.
 _LEAST_COVERAGE = 0.6
-# Finding last prints takes much of a search's time. Beyond so many rows, only hits in full get them.
+# Finding a row's last print is slow. After this many rows, it is done only for hits that are shown in full.
 _MOST_FOLLOWED = 3
 
 
 class Listing:
-    """Remembers what it has shown, so it serves one search."""
+    """Lists the hits of one search, and remembers what it has shown so as not to repeat it."""
 
     def __init__(self, passages: Passages, query: ParsedQuery) -> None:
         self._index = passages.text_index
@@ -45,7 +45,7 @@ class Listing:
             lines = [line for line in lines if line.is_named and not is_far_weaker]
             lines = lines[:1] if is_weaker or not is_table else lines
         quoting = self._matcher.quoting(bounds)
-        # What was asked for in quotes is never left out in silence.
+        # A line that holds the quoted text is always shown, or at least named by its number.
         if quoting and not is_table:
             lines = sorted(line for line in quoting[:_MOST_QUOTING_LINES] if self._is_new(line.text))
         else:
@@ -102,7 +102,7 @@ class Listing:
         return f"Last print: {place}, changed: {short_row(last.row.text)}"
 
     def _is_news(self, line: Line, bounds: Bounds) -> bool:
-        """Whether no print of it was shown. One or two figures may be equal by chance."""
+        """Whether the line is unlike those shown. Rows are compared by figures if they have over two."""
         if not bounds.header_end:
             return not self._repeats.is_repeat(line.text, bounds.document)
         return self._is_new(figures if len(figures := figures_of(line.text)) > 2 else line.text)

@@ -1,4 +1,4 @@
-"""Follows one table row through the later documents that print it."""
+"""Follows a table row through later documents. Each appearance of the row is called a print."""
 
 import math
 import re
@@ -9,13 +9,13 @@ from functools import cached_property, lru_cache
 from itertools import groupby
 from typing import NamedTuple
 
-from harness_core.corpus.retrievers.bm25.index import Bounds, Index
+from harness_core.corpus.retrievers.bm25.index import HEADER_START, Bounds, Index
 from harness_core.corpus.retrievers.bm25.periods import PER_YEAR, WHOLE_YEAR, periods_in, series_of_name
 from harness_core.corpus.retrievers.bm25.postings import Postings
 from harness_core.corpus.retrievers.bm25.terms import Dated, number_key
 
 _NUMBER = re.compile(r"(-?[0-9]+(?:\.[0-9]*[1-9])?)0*")
-# A fraction of zero, a currency sign, and a footnote's sign as in "1,980 4/".
+# Matches a final ".0", a dollar sign, and a footnote mark as in "1,980 4/".
 _NOISE = re.compile(r"\.0+(?![0-9])|\$ ?| [0-9]{1,2}/(?= )")
 _MINUS = re.compile("[(\u2013\u2212]")
 _LONGEST_ROW = 2000
@@ -40,7 +40,7 @@ class PrintedRow:
 
     def __init__(self, passage: int, line: int, text: str) -> None:
         self.passage = passage
-        # From 0 in the whole text.
+        # Lines are counted from 0 through the whole corpus.
         self.line = line
         self.text = text
         self.cells = text.partition(" | ")[2]
@@ -58,7 +58,7 @@ class PrintedRow:
 
     @property
     def label(self) -> list[str]:
-        """The beginnings of its words, so that "Sept." is "September"."""
+        """The first three letters of each word in its label, so that "Sept." equals "September"."""
         return [word[:3] for word in _LETTERS.findall(self.text.partition(" | ")[0].casefold())]
 
 
@@ -85,7 +85,7 @@ def has_changed(row: str, later: str) -> bool:
 
 
 def _meaning(cell: str) -> tuple[str, ...]:
-    """Its figures and words. All signs for a missing figure, such as "-", "n.a." and "nan", are alike."""
+    """A cell's figures and words. Signs for a missing figure, such as "-" and "nan", are left out."""
     return (
         *_figures(f"{cell} "),
         *(word for word in _LETTERS.findall(cell.casefold()) if word not in _MISSING),
@@ -134,7 +134,7 @@ class Prints:
         return PrintedRow(passage, line, text.rstrip())
 
     def _follow(self, passage: int, line: int) -> LastPrint | None:
-        """`None` where no order of prints is known, or the row has nothing to be known by."""
+        """Finds a row's last print. Returns `None` if its document has no date or the row has no figures."""
         index, row = self._index, self.row(passage, line)
         if not (index.arrays.document_dates.item(self._document(passage)) and row.figures):
             return None
@@ -142,7 +142,7 @@ class Prints:
             if self._is_another_snapshot(row, later):
                 return LastPrint(row, is_certain=False)
             row = later
-        # Only the row that was asked for is ever called the last with no place given.
+        # If no later print was found, the row is called the last only when that can be shown.
         return LastPrint(row, row.line != line or self._is_surely_last(row))
 
     def _is_surely_last(self, row: PrintedRow) -> bool:
@@ -174,7 +174,7 @@ class Prints:
         return periods_in(index.head(own)) != periods_in(index.head(other))
 
     def _next_print(self, passage: int, line: int) -> PrintedRow | None:
-        """The latest that is linked to it: by its table and period, or else by its figures or its label."""
+        """Finds a later print of the row, by its table and period, or else by its label or its figures."""
         index, heads, row = self._index, self._index.arrays.heads, self.row(passage, line)
         own, period = index.bounds(passage), index.arrays.line_periods.item(line)
         issues = self._issues[own.document]
@@ -222,14 +222,14 @@ class Prints:
         return bisect_right(self._index.first_passages, passage) - 1
 
     def _of_series(self, passages: Iterable[int], document: int) -> list[int]:
-        """Those in issues of the same periodical as the document."""
+        """Keeps the passages that are in issues of the same periodical as the document."""
         issues = self._issues[document]
         if len(issues) == len(self._issues):
             return list(passages)
         return [passage for passage in passages if self._issues[self._document(passage)] is issues]
 
     def _has_moved_on(self, passage: int, period: int) -> bool:
-        """Whether it is the start of a table whose rows are all dated, and later than the period."""
+        """Whether the passage starts a table whose rows are all dated later than the period."""
         bounds, arrays = self._index.bounds(passage), self._index.arrays
         periods = list(filter(None, arrays.line_periods[bounds.first_line : bounds.last_line + 1].tolist()))
         is_year = period % PER_YEAR == WHOLE_YEAR
@@ -238,13 +238,13 @@ class Prints:
         return is_start and len(periods) == arrays.row_counts.item(passage) and min(alike, default=0) > period
 
     def _latest_first(self, passages: set[int]) -> Iterator[tuple[int, Bounds]]:
-        """Those that are tables."""
+        """Yields those of the passages that are tables, the latest first."""
         for passage in sorted(passages, reverse=True):
             if (bounds := self._index.bounds(passage)).header_end:
                 yield passage, bounds
 
     def _by_label(self, row: PrintedRow, copies: set[int]) -> PrintedRow | None:
-        """Under the same title and header, the only row with its label, even if all its figures are new."""
+        """Finds the only row with this label under the same title and header, whatever its figures."""
         index, heads = self._index, self._index.arrays.heads
         head = heads.item(row.passage)
         alike = [copy for copy in copies if heads.item(copy) == head]
@@ -290,7 +290,7 @@ class Prints:
     def _by_figures(
         self, row: PrintedRow, sought: list[str], passage: int, bounds: Bounds, *, is_copy: bool
     ) -> PrintedRow | None:
-        """A row with much the same figures or, in a near-copy, with the same label and some of them."""
+        """Finds a row with much the same figures. In a near-copy, the label and a third of them suffice."""
         periods, telling = self._index.arrays.line_periods, row.telling
         text = self._index.text[bounds.start : bounds.end].replace(b",", b"")
         lines: dict[int, int] = {}
@@ -320,7 +320,7 @@ class Prints:
     def _is_sole(self, period: int, passage: int) -> bool:
         """Whether its whole table, of which the passage may be a piece, has one row of the period."""
         index = self._index
-        header_starts, own = index.arrays.passages[:, 4], index.bounds(passage)
+        header_starts, own = index.arrays.passages[:, HEADER_START], index.bounds(passage)
         first = last = passage
         while first and header_starts[first - 1] == own.header_start:
             first -= 1

@@ -4,17 +4,17 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 
+from harness_core.corpus.documents.tables import without_dot_leaders
 from harness_core.corpus.retrievers.bm25.layout import without_filler
 
 _TITLE_CHARACTERS, _BRIEF_TITLE_CHARACTERS = 200, 80
 _HEADER_CHARACTERS = 160
-# Of a word that the title has too, and that so says little about the column.
+# A query word that the title also holds says little about which column is wanted, so it weighs less.
 _ANSWERED_WEIGHT = 0.3
 _ROW_CHARACTERS = 240
 _LINE_CHARACTERS = 240
 _SOURCE = re.compile(r"[.,;]? ?[(\[]?\bSources?:.*")
 _UNIT = re.compile(r" ?[(\[]in [^()\[\]]*[)\]]?$", re.IGNORECASE)
-_DOT_LEADER = re.compile(r"(?: ?\.){4,}")
 # A cell that spans columns is repeated in each.
 _REPEATED_CELL = re.compile(r"(\| [^|0-9]{5}[^|]*+)\1+(?=\|)")
 _WORD = re.compile(r"[^\W\d]|[0-9]{4}")
@@ -22,7 +22,7 @@ _WORD = re.compile(r"[^\W\d]|[0-9]{4}")
 
 @lru_cache(maxsize=4096)
 def title_forms(title: bytes) -> tuple[str, str]:
-    """With its unit, and as short as it can be. A cut is in the middle, since a date comes at the end."""
+    """Returns a title with and without its unit. A long one loses its middle, as dates come last."""
     full = _SOURCE.sub("", " ".join(title.decode(errors="ignore").split()))
     if (unit := _UNIT.search(full)) and unit[0][-1] not in ")]":
         full += ")" if "(" in unit[0] else "]"
@@ -31,7 +31,7 @@ def title_forms(title: bytes) -> tuple[str, str]:
 
 
 def short_header(header: bytes, needles: Sequence[str], title: str) -> str:
-    """Of a long one, the columns that match best, with their places in a row. Nothing if it names none."""
+    """Shortens a long header to the best-matching columns, with their positions. Drops one without words."""
     cells, folded, whole = _header_forms(header)
     if len(whole) <= _HEADER_CHARACTERS:
         return whole if _WORD.search(whole) else ""
@@ -75,13 +75,13 @@ def short_line(line: str, column: int) -> str:
 
 
 def _tidy(row: str) -> str:
-    row = (_DOT_LEADER.sub("", row) if ".." in row or ". ." in row else row).replace("| nan |", "| |")
+    row = without_dot_leaders(row).replace("| nan |", "| |")
     return _REPEATED_CELL.sub(r"\1", row.replace("| nan |", "| |"))
 
 
 @lru_cache(maxsize=4096)
 def _header_forms(header: bytes) -> tuple[list[str], list[str], str]:
-    """Its cells without the levels that are empty or repeated; those case-folded; and them as a row."""
+    """Returns a header's cells without empty or repeated levels: as they are, case-folded, and as a row."""
     text = without_filler(header.decode(errors="ignore"))
     rows = [row.strip().removeprefix("|").removesuffix("|").split("|") for row in text.splitlines()]
     levels = (" > ".join(column).split(" > ") for column in zip(*rows, strict=False))

@@ -12,7 +12,7 @@ class Meter:
     _lock: threading.Lock = field(default_factory=threading.Lock, repr=False, compare=False)
 
     def approve(self, what: str, tokens: int, usd: float | None) -> None:
-        """Hears of a large expense before it is made. A run refuses one that its cap cannot cover."""
+        """Is called before a large expense, so that a run can refuse one that its cap cannot cover."""
 
     def charge(self, tokens: int, usd: float | None) -> None:
         with self._lock:

@@ -89,7 +89,7 @@ class Retriever(Component):
         """Raises `BadInput` if something that it needs is missing, such as a key. `plan` does not call it."""
 
     def build(self, source: CorpusSource, meter: Meter | None = None) -> "IndexedCorpus":
-        """Makes what the cache lacks, for `Corpus.open`. `meter` is told what that costs."""
+        """Builds the index for `Corpus.open`, unless it is cached. Any cost is charged to `meter`."""
         folder = _text_index(source, self.has_plain_index)
         if type(self).prepare is Retriever.prepare:
             return IndexedCorpus(self, folder)
@@ -120,13 +120,13 @@ class IndexedCorpus:
 
 
 def _text_index(source: CorpusSource, plain: bool) -> Path:
-    """The index that retrievers share. It holds the text too, out of reach of later edits."""
+    """The index that all retrievers share. It has a copy of the text, so later edits cannot affect it."""
 
     def fill(folder: Path) -> None:
         from harness_core.corpus.retrievers.bm25.indexing import build_index
 
         build_index(source, folder, plain=plain)
-        # Other text under this digest would be served to every later run.
+        # If a file changed meanwhile, the cache would serve the wrong text to every later run.
         if CorpusSource(source.files).digest != source.digest:
             raise BadInput("A document changed while the corpus was being indexed. Run the command again.")
 

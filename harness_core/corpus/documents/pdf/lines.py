@@ -3,13 +3,15 @@
 import re
 from dataclasses import dataclass
 
+from harness_core.corpus.documents.tables import without_dot_leaders
+
 # Gaps are measured in heights of the text beside them.
 CELL_GAP = 0.75
 PARAGRAPH_GAP = 0.6
 LINE_GAP = 0.35
 _SPACE_GAP = 0.12
 _OVERLAP = 0.4
-# More than a half, so that a cell that is centred beside two lines joins the first.
+# This is more than a half, so that a cell that is centred beside two lines joins the first.
 _SAME_LINE = 0.6
 
 _LEADS = re.compile(r"[$€£¥(]+")
@@ -17,7 +19,6 @@ _TRAILS = re.compile(r"[%)]+")
 _LIST_MARKER = re.compile(r"[^\w\s]|o|\(\w{1,3}\)|\w[.)]")
 FIGURE = re.compile(r"[-+−(\s$€£¥]*[\d.,]*\d[\s)%]*")  # noqa: RUF001
 _FOOTNOTE_MARK = re.compile(r"\d{1,2}")
-_DOT_LEADER = re.compile(r"(?: ?\.){4,}")
 _LETTERS = re.compile(r"[^\W\d]{2}")
 
 
@@ -36,7 +37,7 @@ Line = list[Piece]
 
 
 def lines_of(pieces: list[Piece]) -> list[Line]:
-    """From top to bottom, each as its cells from left to right."""
+    """Groups the pieces into lines from top to bottom, each with its cells from left to right."""
     lines: list[Line] = []
     middle = height = 0.0
     for piece in sorted(pieces, key=lambda piece: piece.top + piece.height / 2):
@@ -63,12 +64,7 @@ def _is_under_another(piece: Piece, line: Line) -> bool:
 def _cells(line: Line) -> Line:
     cells: Line = []
     for piece in sorted(line, key=lambda piece: piece.left):
-        text = (
-            _DOT_LEADER.sub("", piece.text).strip()
-            if ".." in piece.text or ". ." in piece.text
-            else piece.text
-        )
-        if not text:
+        if not (text := without_dot_leaders(piece.text).strip()):
             continue
         if cells and (joint := _joint(cells[-1], piece, is_first=len(cells) == 1)) is not None:
             last = cells[-1]
@@ -94,7 +90,7 @@ def _joint(cell: Piece, piece: Piece, *, is_first: bool) -> str | None:
     # A raised footnote mark must not become the last digit of a figure.
     if piece.height < 0.8 * cell.height and cell.text[-1].isdigit() and _FOOTNOTE_MARK.fullmatch(piece.text):
         return "^"
-    # Pieces that overlap are no parts of one word.
+    # Pieces that overlap cannot be parts of one word.
     is_apart = gap > _SPACE_GAP or gap < -_OVERLAP
     if is_apart and FIGURE.fullmatch(cell.text) and FIGURE.fullmatch(piece.text):
         return None

@@ -99,7 +99,7 @@ def _pieces(item: TextItem, quarter_turns: int) -> list[Piece]:
 
 
 def _has_a_gap(words: list[WordBox], widest_space: float) -> bool:
-    """Most items are lines of prose, which this tells without making a piece of each word."""
+    """Whether two words stand far apart. Most items are plain prose, so this check saves much work."""
     right = math.inf
     for word in words:
         if (left := word.x) - right > widest_space:

@@ -1,6 +1,6 @@
 """Counts the terms of some megabytes of text at once, with Arrow and sparse matrices.
 
-Python sees each distinct word once, and figures never.
+Python code handles each distinct word only once, and never handles a plain number.
 """
 
 from itertools import chain
@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from harness_core.corpus.retrievers.bm25.index import Numbers
+from harness_core.corpus.retrievers.bm25.index import HEADER_END, HEADER_START, Numbers
 from harness_core.corpus.retrievers.bm25.layout import Span, is_contents
 from harness_core.corpus.retrievers.bm25.outline import Batch
 from harness_core.corpus.retrievers.bm25.periods import FIRST_YEAR, LAST_YEAR, PER_YEAR, WHOLE_YEAR
@@ -28,7 +28,8 @@ from harness_core.corpus.retrievers.bm25.terms import (
 _TITLE_WEIGHT = 4
 _SHORT_HEADER_BYTES = 24
 _MONTH_KEYS = [terms_of(month)[0] for month in MONTHS]
-# An empty cell and an empty header, each with the places of its bytes in the order that rules most out.
+# These are pandas's empty cell and empty header. Each comes with the order in which to test its bytes, rarest
+# first.
 _FILLERS = {b"| nan |": (3, 0, 6, 2, 4, 1, 5), b"Unnamed: ": (0, 7, 1, 2, 3, 4, 5, 6, 8)}
 _CONTENTS_KEYS = [terms_of(word)[-1] for word in ("contents", "page")]
 
@@ -48,7 +49,7 @@ class Rows(NamedTuple):
     # Equal for rows of equal terms, such as a row with a revision mark and its reprint without.
     fingerprints: Numbers
     periods: Numbers
-    # The same, of the title and the header of the row's table.
+    # The fingerprint of the title and the header of the row's table.
     heads: Numbers
 
 
@@ -57,7 +58,7 @@ def count(batch: Batch) -> tuple[list[Counts], Rows, list[int]]:
     text, line_starts, spans = batch.text, batch.line_starts, batch.spans
     lines = _strings(text, line_starts)
     passage_of_line = np.searchsorted(spans[:, 0], line_starts[:-1], "right") - 1
-    header_ends = spans[passage_of_line, 5]
+    header_ends = spans[passage_of_line, HEADER_END]
     row_lines = np.flatnonzero((header_ends > 0) & (line_starts[:-1] >= header_ends))
     label_lengths = _values(pc.find_substring(lines, " | "))[row_lines].clip(1)
 
@@ -110,15 +111,15 @@ def count(batch: Batch) -> tuple[list[Counts], Rows, list[int]]:
 
 
 def distinct(values: Numbers) -> Numbers:
-    """Sorted. Several times quicker than `np.unique`, which hashes first."""
+    """The distinct values, sorted. This is several times quicker than `np.unique`, which hashes first."""
     values = np.sort(values)
     return np.append(values[:1], values[1:][values[1:] != values[:-1]])
 
 
 def _contents(batch: Batch, counts: Counts) -> list[int]:
-    """Only tables that hold a telling word, or have a header too short to name columns, are looked at."""
+    """Finds tables of contents, among those that say "contents" or "page" or have a very short header."""
     named = counts.matrix[:, np.flatnonzero(np.isin(counts.keys, _CONTENTS_KEYS))].indices
-    header_lengths = batch.spans[:, 5] - batch.spans[:, 4]
+    header_lengths = batch.spans[:, HEADER_END] - batch.spans[:, HEADER_START]
     possible = distinct(np.append(named, np.flatnonzero(header_lengths < _SHORT_HEADER_BYTES)))
     possible = possible[header_lengths[possible] > 0]
     return [each for each in possible.tolist() if is_contents(batch.text, Span(*batch.spans[each].tolist()))]
@@ -152,7 +153,7 @@ def _scrambled(keys: Numbers) -> Numbers:
 
 
 def _words_alone(text: bytes) -> bytearray:
-    """Of the same length, with spaces for punctuation and for what pandas writes in an empty cell."""
+    """Replaces punctuation and pandas's fillers with spaces, so that all offsets stay the same."""
     words = bytearray(text).translate(SEPARATORS)
     codes, blanked = np.frombuffer(text, np.uint8), np.frombuffer(words, np.uint8)
     for filler, (first, *others) in _FILLERS.items():
@@ -172,7 +173,7 @@ def _terms_by_word(words: pa.Array) -> tuple[Numbers, sparse.csr_array, Numbers]
     figures, is_figure = words.filter(figure_mask), _flags(figure_mask)
     digits = pc.replace_substring(pc.ascii_trim(figures, f"{MARKS}.,"), ",", "")
     values = _values(digits.cast(pa.float64()))
-    # These few are more than their value, and go the way of words.
+    # Figures such as 3.10 and p53 may mean more than their value, so they are treated as words.
     is_special = _flags(pc.ends_with(digits, "0")) & (values != np.floor(values))
     is_special |= _flags(pc.match_substring_regex(figures, f"^[{MARKS}][0-9]+[{MARKS}.,]*$"))
     is_number = is_figure.copy()
@@ -222,7 +223,7 @@ def _periods(
     label_units: Numbers,
     tables: Numbers,
 ) -> tuple[Numbers, Numbers, Numbers]:
-    """Each table row's period or 0; then all units that name a month of a year, and those months.
+    """Returns each table row's period (or 0), the units that name a month of a year, and those months.
 
     Tables print the year once for a run of months, so a bare month takes the last year above it.
     """

@@ -1,4 +1,4 @@
-"""An index as it lies in its folder: the converted text, and arrays that every process maps into memory."""
+"""Reads an index from its folder: the converted text, and arrays that each process maps into memory."""
 
 import mmap
 from bisect import bisect_left, bisect_right
@@ -23,7 +23,7 @@ _MOST_NAMES = 0.8
 
 
 class Bounds(NamedTuple):
-    """A `layout.Span` within the whole text, then its document and its lines, from 0 in the whole text."""
+    """Where a passage lies. Byte offsets and lines count from 0 through the whole corpus."""
 
     start: int
     end: int
@@ -34,6 +34,10 @@ class Bounds(NamedTuple):
     document: int
     first_line: int
     last_line: int
+
+
+# These columns are the same in an array of `Bounds` and in one of `layout.Span`.
+HEADER_START, HEADER_END = map(Bounds._fields.index, ("header_start", "header_end"))
 
 
 @dataclass(frozen=True)
@@ -75,7 +79,7 @@ def save_arrays(folder: Path, **arrays: Numbers) -> None:
 
 @contextmanager
 def array_file(folder: Path, name: str, kind: type, length: int) -> Iterator[BinaryIO]:
-    """For an array that is written piece by piece."""
+    """Opens a .npy file for an array that is written piece by piece."""
     with (folder / f"{name}.npy").open("wb") as file:
         header = {"descr": np.dtype(kind).str, "fortran_order": False, "shape": (length,)}
         np.lib.format.write_array_header_1_0(file, header)
@@ -156,14 +160,14 @@ class Index:
         return "\n".join(filter(None, [*title.splitlines(), header.rstrip()]))
 
     def passage_text(self, number: int) -> str:
-        """With the title and the header that a later piece of a table lacks."""
+        """A passage's text. A later piece of a table gets the table's title and header."""
         passage = self.bounds(number)
         return f"{self.lead_in(passage, passage.start)}\n{self.decoded(passage.start, passage.end)}".strip(
             "\n"
         )
 
     def decoded(self, start: int, end: int) -> str:
-        """Without the parts of characters that an end cuts through."""
+        """The text between two byte offsets, without any incomplete character at either end."""
         return self.text[start:end].decode(errors="ignore")
 
     def document_bytes(self, number: int) -> tuple[int, int]:

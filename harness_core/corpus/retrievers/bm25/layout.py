@@ -18,7 +18,7 @@ _LONGEST_HEADER = 4000
 _LONGEST_TITLE_LINE = 400
 _TITLE_LINES = 5
 _BLANK_BYTES = 20
-# A line that begins this share of a document's pages is a running head, and no part of any title.
+# A line that begins this share of a document's pages is a running head, and is left out of titles.
 _RUNNING_HEAD_SHARE = 0.25
 _LEAST_RUNNING_HEADS = 3
 _MOST_HEADER_ROWS = 4
@@ -39,7 +39,7 @@ _WORD = re.compile(rb"[A-Za-z\x80-\xff]{3}")
 
 
 class Span(NamedTuple):
-    """Byte offsets. The title and the header lie before `start` where a passage continues a table."""
+    """A passage's byte offsets. If it continues a table, the title and the header lie before `start`."""
 
     start: int
     end: int
@@ -56,7 +56,7 @@ class _Table(NamedTuple):
 
 
 def passages(text: bytes) -> Iterator[Span]:
-    """They cover all of `text`, which ends with a newline, but for blank stretches. None crosses a page."""
+    """Cuts `text`, which must end with a newline. Blank stretches are skipped. No passage crosses a page."""
     tables = list(_tables(text))
     tops = [table.top for table in tables]
     title, last_stub, last_bottom = (0, 0), b"", 0
@@ -119,7 +119,7 @@ def character_start(text: bytes | mmap, offset: int) -> int:
 
 
 def _pages(text: bytes) -> Iterator[tuple[int, int, int]]:
-    """Where each starts, where its own text starts below the mark and any running head, and where it ends."""
+    """Yields each page's start, the start of its text below the mark and any running head, and its end."""
     starts = [start for start, _ in pages_of(text)]
     yield 0, 0, starts[0] if starts else len(text)
     tops = [
@@ -182,7 +182,7 @@ def _further_header(text: bytes, header: tuple[int, int], row: int, end: int) ->
 
 
 def _prose(text: bytes, start: int, end: int, page_body: int) -> Iterator[Span]:
-    """A page's mark and running head make no passage by themselves."""
+    """Cuts prose into passages, and skips any that holds only a page's mark and running head."""
     for low, high in _cut(text, start, end, PASSAGE_BYTES, (b"\n\n", b"\n", b". ", "。".encode(), b" ")):
         if text[max(low, page_body) : high].strip():
             yield Span(low, high)
@@ -213,7 +213,7 @@ def _page_heading(text: bytes, done: int, body: int, top: int) -> tuple[int, int
 
 
 def _title(text: bytes, earliest: int, top: int) -> tuple[int, int] | None:
-    """The lines from a caption to the table; without a caption, the short lines just above it."""
+    """A table's title runs from its caption, or else consists of the short lines just above the table."""
     start, end, lines, is_unbroken = None, top, 0, True
     while end > earliest and lines < _TITLE_LINES and top - end < 3 * _LONGEST_TITLE_LINE:
         line_start = text.rfind(b"\n", earliest, end - 1) + 1 or earliest

@@ -46,7 +46,7 @@ class Match(NamedTuple):
 
 
 class Matcher:
-    """Serves one query. It looks for substrings and not for terms, which would be too slow for every hit."""
+    """Matches lines against one query. It looks for substrings, since finding terms would be too slow."""
 
     def __init__(self, index: Index, query: ParsedQuery) -> None:
         self._index = index
@@ -66,7 +66,7 @@ class Matcher:
         return self._matches[passage]
 
     def _choose_lines(self, passage: Bounds) -> Match:
-        """Each line is chosen for what it adds to those before, so all rows that the query names are in."""
+        """Chooses each line for what it adds to the earlier ones, so that every row asked for is shown."""
         index, is_table = self._index, bool(passage.header_end)
         start, first_line = _body(index, passage)
         text = index.decoded(start, passage.end)

@@ -16,10 +16,10 @@ _BATCH_BYTES = 4 << 20
 
 @dataclass(frozen=True)
 class Batch:
-    """Whole passages. Its offsets are its own; `first_line` and `first_passage` place it in the corpus."""
+    """A run of whole passages. Offsets are local, and `first_line` and `first_passage` place it."""
 
     text: bytes
-    # Ends with the text's length.
+    # The last entry is the text's length.
     line_starts: Numbers
     # A `Span` for each passage.
     spans: Numbers
@@ -31,7 +31,7 @@ class Batch:
 class Outline:
     file: BinaryIO
     cut: Callable[[bytes], Iterator[Span]]
-    # Offsets in the whole text. The last two are in pieces.
+    # These three hold offsets in the whole text. The last two have one array for each group of documents.
     document_starts: list[int] = field(default_factory=lambda: [0])
     line_starts: list[Numbers] = field(default_factory=list)
     spans: list[Numbers] = field(default_factory=list)

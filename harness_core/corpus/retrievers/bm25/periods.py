@@ -16,7 +16,7 @@ FIRST_YEAR, LAST_YEAR = 1700, 2099
 
 _YEAR = r"(?<![0-9$€£¥])(?<![0-9][.,])(?P<year>(?:1[789]|20)[0-9]{2})"
 _MONTH = rf"(?<![a-z])(?P<month>{'|'.join(MONTH_NUMBERS)})(?![a-z])"
-# In "2023_10K" the 10 is no month.
+# In "2023_10K" the 10 is not a month.
 _DATE_PART = re.compile(rf"{_YEAR}(?:[-_/](?P<number>0[1-9]|1[0-2])(?![a-z]))?(?![0-9])|{_MONTH}", re.I)
 _COMPACT_DATE = re.compile(rf"{_YEAR}(?P<number>0[1-9]|1[0-2])(?:[0-3][0-9])?(?![0-9])")
 # These are also ordinary words or people's names, so they are months only beside another part of a date.
@@ -28,7 +28,7 @@ _DATE_PRECEDES = re.compile(rf"(?:[0-9]|{_MONTH}){_JOINER}$", re.I)
 _WORD_FOLLOWS = re.compile(r" [a-z]")
 # After these words "may" and "march" are verbs, as in "What may 2023 bring?"
 _VERB_FOLLOWS = re.compile(r"\b(?:what|which|that|who|how|why|it|we|they|will) $", re.I)
-# In "fiscal 2008-09" and "the 2010-11 season" the second number is a year, and no month.
+# In "fiscal 2008-09" and "the 2010-11 season" the second number is a year, not a month.
 _SPAN_NAMED = re.compile(r"\b(?:fiscal|years?|season)\b", re.I)
 # What may stand between the two ends of a range: a day, the word that joins them, and "the end of fiscal".
 _LINK = re.compile(
@@ -97,7 +97,7 @@ def _is_range(text: str, link: str, end: int) -> bool:
 
 
 def _through(first: int, last: int) -> list[int]:
-    """Every year, or every month. Nothing if that is too many to point anywhere."""
+    """Every year or every month of a range, or nothing if the range is too long to narrow a search."""
     is_yearly = last % PER_YEAR == WHOLE_YEAR
     span = [period for period in range(first, last + 1) if (period % PER_YEAR == WHOLE_YEAR) == is_yearly]
     return span if len(span) <= _MOST_PERIODS else []
@@ -109,7 +109,7 @@ def period_name(period: int) -> str:
 
 
 def words_of_name(name: str) -> tuple[str, ...]:
-    """What a document's name says of its subject: its words, but for months."""
+    """What a document's name says of its subject: its words, except for months."""
     words = re.findall(r"[^\W\d_]{2,}", _without_suffix(name))
     return tuple(word for word in words if word not in MONTH_NUMBERS)
 

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
-# Private, but it adds into an array that exists, in half the time of `np.add.at` and without the GIL.
+# This private function adds into an existing array in half the time of `np.add.at`, and releases the GIL.
 from scipy.sparse._sparsetools import csc_matvec
 
 from harness_core.corpus.retrievers.bm25.index import Arrays, Numbers
@@ -20,7 +20,7 @@ class Postings:
         self._place = lru_cache(maxsize=1 << 14)(self._find)
 
     def holding(self, key: int) -> Numbers:
-        """In ascending order."""
+        """The passages that hold the term, in ascending order."""
         return self._arrays.posting_passages[self._place(key)]
 
     def holding_within(self, key: int, first: int, end: int) -> list[int]:

@@ -27,7 +27,7 @@ from harness_core.corpus.retrievers.bm25.terms import (
 
 _STOP_WORDS = frozenset(STOPWORDS_EN)
 _COMMON_WORDS = frozenset(STOPWORDS_EN_PLUS)
-# A later sentence that says how to answer.
+# Matches a sentence after the question that only says how to answer.
 _INSTRUCTION = re.compile(
     r"(?<=[.?]\s)(?:Answer|Round|Give|Use|Report|Return|Express|Provide|Format|Output|Write|Enter|Where|If)\b"
     r"[^.?\n]*+(?!\?)"
@@ -45,7 +45,7 @@ _SPACED_LETTER = rf"[^\W\d_{UNSPACED}]"
 @dataclass(frozen=True)
 class Phrase:
     keys: tuple[int, ...]
-    # For case-folded text.
+    # The pattern expects case-folded text.
     pattern: re.Pattern[str]
 
 
@@ -70,7 +70,7 @@ class ParsedQuery:
 class QueryParser:
     def __init__(self, index: Index) -> None:
         self._is_plain = index.is_plain
-        # "bulletin", where documents have names like treasury_bulletin_1986_03.txt.
+        # Finds what the documents are called, such as "bulletin" for treasury_bulletin_1986_03.txt.
         kinds = Counter(
             word
             for name in compress(index.names, index.arrays.document_dates.tolist())
@@ -79,7 +79,7 @@ class QueryParser:
         kind = "|".join(["issue", "edition", *(word for word, _ in kinds.most_common(_MOST_KINDS))])
         date = rf"(?:(?:{'|'.join(MONTH_NUMBERS)})\.?,? )?[0-9]{{4}}"
         self._issue = re.compile(rf"\b{date} (?:\w+ )?(?:{kind})\b|\b(?:{kind}) (?:of|dated) {date}\b", re.I)
-        # Ranking and showing the hits both need it.
+        # Ranking and listing the hits both parse the same query.
         self.parse = lru_cache(maxsize=64)(self._parse)
 
     def _parse(self, text: str, quotes: bool) -> ParsedQuery:
@@ -128,7 +128,7 @@ def _words_but(left_out: frozenset[str], text: str) -> tuple[str, ...]:
 
 
 def _is_among(words: frozenset[str], word: str) -> bool:
-    """In capitals it is a name: "IT", "WHO", "Series D"."""
+    """A word in capitals, as in "IT", "WHO" or "Series D", is a name and so is never a stop word."""
     word = word.rstrip(".,")
     return word.lower() in words and (word in "AI" or not word.isupper())
 
@@ -138,7 +138,7 @@ def _keys(words: tuple[str, ...] | list[str]) -> tuple[int, ...]:
 
 
 def _required_keys(phrase: str) -> tuple[int, ...]:
-    """Those that it also has in lower case and in a name: only "McDonald" has the term `donald`."""
+    """The terms that every spelling of the phrase has. "McDonald" has `donald`, but "mcdonald" does not."""
     least = set(_keys([f"_{word}" for word in split_words(phrase.lower())]))
     return tuple(key for key in _keys(split_words(phrase)) if key in least)
 
@@ -149,7 +149,7 @@ def _stock_keys(text: str) -> tuple[int, ...]:
 
 
 def _pattern(phrase: str) -> re.Pattern[str]:
-    """Whole words as written, whatever their case, the line breaks, or the commas in a number."""
+    """Matches the phrase as whole words, ignoring case, line breaks and the commas in a number."""
     phrase = phrase.strip().casefold()
     parts = []
     for part in _PHRASE_PART.finditer(phrase):

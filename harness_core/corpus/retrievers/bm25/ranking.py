@@ -7,7 +7,7 @@ from functools import lru_cache, partial
 
 import numpy as np
 
-from harness_core.corpus.retrievers.bm25.index import Arrays, Bounds, Index, Numbers
+from harness_core.corpus.retrievers.bm25.index import HEADER_END, Arrays, Index, Numbers
 from harness_core.corpus.retrievers.bm25.matching import Matcher
 from harness_core.corpus.retrievers.bm25.periods import PER_YEAR, WHOLE_YEAR
 from harness_core.corpus.retrievers.bm25.postings import Postings
@@ -18,11 +18,11 @@ from harness_core.corpus.retrievers.bm25.terms import Dated
 from harness_core.corpus.retrievers.retriever import DEFAULT_HITS
 
 _MINOR_WEIGHT = 0.3
-# Of a word that has chosen the documents already.
+# A word that has already selected the documents weighs less within them.
 _SUBJECT_WEIGHT = 0.4
-# For a table of this many rows or more, in a corpus that is all prose but for it.
+# A table gets the full lift if it has this many rows and the rest of the corpus is prose.
 _MOST_TABLE_LIFT, _FULL_TABLE_ROWS = 1.6, 20
-# Factors on a score. Added in as terms, dates would lift every passage that shares them and nothing else.
+# Dates multiply a score. If they were added as terms, they would lift passages that match nothing else.
 _ROW_FACTOR = 1.2
 _NEWS_FACTOR = 1.17
 _TIMELY_FACTOR = 1.3
@@ -32,11 +32,10 @@ _HALF_TIMELY_MONTHS = 18
 _CANDIDATES_PER_HIT = 20
 # On one page of hits, how many near-copies may come in for printing a period's row anew.
 _MOST_NEWS = 3
-# So many passages of prose are checked for repeating a better hit.
+# At most this many passages of prose are checked for repeating a better hit.
 _MOST_COMPARED = 30
-# The search for a line that has all of a query with several phrases ends after so many passages.
+# The search for a line that has all of a query with several phrases ends after this many passages.
 _MOST_PASSED_OVER = 300
-_HEADER_END = Bounds._fields.index("header_end")
 
 
 class Ranker:
@@ -122,7 +121,7 @@ class Ranker:
         return np.flatnonzero((held == len(keys)) & (scores > 0))
 
     def _in_order(self, passages: Numbers, scores: Numbers, query: ParsedQuery, count: int) -> list[int]:
-        """The best `count`, the earlier of equals first."""
+        """The best `count` passages, in order. Of two with the same score, the earlier comes first."""
         own = scores[passages]
         if query.periods:
             own *= self._timeliness(query.periods)[self._documents[passages]]
@@ -165,7 +164,7 @@ class Ranker:
         """Puts prose to the end if its best line is that of a better hit, as a footnote is in every issue."""
         matcher, repeats, put_back, compared = self.matcher(query), Repeats(), [], 0
         for passage in ranked:
-            if compared < _MOST_COMPARED and not self._arrays.passages.item(passage, _HEADER_END):
+            if compared < _MOST_COMPARED and not self._arrays.passages.item(passage, HEADER_END):
                 compared += 1
                 lines, _, covered = matcher.match(self._index.bounds(passage))
                 if lines and repeats.is_repeat(lines[0].text, self._documents.item(passage), covered):
@@ -183,9 +182,9 @@ class Ranker:
         return range(self._page_starts[after - 1], min([*self._page_starts[after : after + 1], document_end]))
 
     def _grouped(self, ranked: Iterator[int], news: list[Numbers], top: int) -> list[int]:
-        """A near-copy of a hit, or another part of its page, waits ten places for one of its own.
+        """Takes the top hits, but keeps a hit's near-copies and the rest of its page ten places behind it.
 
-        One that is the first to print a row of a period in the query does not wait: it may be the revision.
+        A near-copy with a new row for a period in the query is not held back, as it may be a revision.
         """
         chosen: list[int] = []
         waiting: list[int] = []
@@ -245,7 +244,7 @@ def _table_factors(arrays: Arrays) -> Numbers | None:
 
 
 def _contenders(scores: Numbers, count: int, slack: float) -> Numbers:
-    """All that could be among the best `count` after a factor of up to `slack`.
+    """The passages that could be among the best `count` once scores are multiplied by up to `slack`.
 
     The best scores of many small groups give a floor in one pass, with no sort.
     """

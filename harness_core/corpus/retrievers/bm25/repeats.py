@@ -27,7 +27,7 @@ class _Wording(NamedTuple):
 
 
 class Repeats:
-    """Remembers the lines that it was asked about, so it serves one search."""
+    """Remembers the lines that it was asked about, so each search needs a new one."""
 
     def __init__(self) -> None:
         self._seen: list[_Wording] = []

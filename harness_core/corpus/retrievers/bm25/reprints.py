@@ -15,7 +15,7 @@ _TABLES_AT_ONCE = 8192
 
 
 def find_reprints(rows: Rows, documents: Numbers, heads: Numbers) -> tuple[sparse.csr_array, list[Counts]]:
-    """For each passage, its near-copies; and the terms for the periods of its rows.
+    """Returns each passage's near-copies, and the counts of terms for the periods of its rows.
 
     Near-copies are in different documents, and share a third of the shorter one's rows.
     One row may be shared by chance, so it counts only under the same title and header.

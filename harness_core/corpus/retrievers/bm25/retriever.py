@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from harness_core.corpus.passages import Passage, Passages
 from harness_core.corpus.retrievers.retriever import Query, Retriever
 
-# Characters of a query, times passages.
+# A search's work is estimated as the query's characters times the number of passages.
 _QUICK_WORK = 20_000_000
 _QUICK_CHARACTERS = 200
 

@@ -12,7 +12,7 @@ from harness_core.corpus.retrievers.bm25.index import Numbers, array_file, save_
 from harness_core.corpus.retrievers.bm25.terms import word_key
 from harness_core.corpus.retrievers.bm25.threads import in_threads
 
-# Low, so that holding more of a query's words beats repeating one.
+# K1 is low, so that holding more of a query's words beats repeating one.
 K1 = 1.0
 B = 0.7
 # Beyond this, further uses of a term add under half a percent to its score.
@@ -24,7 +24,7 @@ _POSTINGS_AT_ONCE = 1_500_000
 
 
 def write_stock_scores(passages: list[str], folder: Path) -> None:
-    """From bm25s, with its own tokeniser and settings."""
+    """Writes the scores that bm25s gives with its own tokeniser and settings."""
     tokens = bm25s.tokenize(passages, stopwords="en", show_progress=False)
     keys = np.array([word_key(word) for word in sorted(tokens.vocab, key=tokens.vocab.get)], np.int64)
     order = np.argsort(keys)

@@ -20,15 +20,15 @@ from harness_core.corpus.retrievers.bm25.query import ParsedQuery
 from harness_core.corpus.retrievers.bm25.terms import MONTH_NUMBERS, terms_of
 
 _OPENING_BYTES = 3000
-# How surely a word names documents runs from 0 to 1. Below the first it names none, and from the second on
-# they get the whole factor.
+# Sureness runs from 0 to 1. A word below the first value names no document. From the second value on,
+# the documents that it names get the whole factor.
 _LEAST_SURE, _FULLY_SURE = 0.25, 0.5
 _SUBJECT_FACTOR = 3.0
-# Among the subject's documents, for those of the year that the query asks about.
+# The subject's documents from the year that the query asks about get this further factor.
 _YEAR_FACTOR = 2.0
 # A word of the opening must recur in this share of the document's passages.
 _LEAST_RECURRENCE = 0.03
-# Counted as uses in other documents, so that a word with few uses proves little.
+# This many uses in other documents are assumed, so that a word with few uses proves little.
 _DOUBT_USES = 5
 # "Best Buy" is also looked for in names as "bestbuy".
 _MOST_JOINED_WORDS = 3
@@ -91,9 +91,9 @@ class Subjects:
         return Focus(factors, frozenset(key for word in naming_words for key in terms_of(word)))
 
     def _of_the_year(self, documents: list[int], periods: Sequence[int]) -> list[int]:
-        """Those of the latest year asked about, since a report also gives the years before its own.
+        """Keeps the documents of the latest year asked about, since a report also covers earlier years.
 
-        Failing that, those of the first later year, or else the newest.
+        If there are none, it keeps those of the next later year, or else the newest.
         """
         asked, years = {period // PER_YEAR for period in periods}, set(map(self._year, documents)) - {0}
         later = [year for year in years if asked and year > max(asked)]
@@ -148,7 +148,7 @@ class Subjects:
         return sorted(self._by_name_part)
 
     def _find_year(self, document: int) -> int:
-        """From its name, or else from the first date in its opening. 0 if neither has one."""
+        """A document's year, from its name or else from the first date in its opening, or 0."""
         if date := self._index.arrays.document_dates.item(document):
             return int(date // PER_YEAR)
         start, end = self._index.document_bytes(document)

@@ -26,7 +26,7 @@ MONTH_NUMBERS = {"sept": 8} | {
 }
 # Thai, kana, Chinese and Korean.
 UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U000323af"
-# Revised, preliminary or estimated.
+# These letters mark a figure as revised, preliminary or estimated.
 MARKS = "rpe"
 # A word that a table may mean as a figure. Longer runs of digits would lose some in a float.
 FIGURE = rf"[{MARKS}]?((?:[0-9]{{1,15}}|[0-9]{{1,3}}(?:,[0-9]{{3}}){{1,4}})(?:\.[0-9]+)?)[{MARKS}]?[.,]*"
@@ -41,7 +41,7 @@ _ACCENTS = re.compile("[\u00ad\u0300-\u036f]")
 # `\w` does not match the vowel signs of Indic scripts.
 _LETTER = rf"(?:[^\W\d_{UNSPACED}]|[\u0900-\u0963\u0980-\u0dff])"
 _NUMBER = r"(?:[0-9]{1,3}(?:,[0-9]{3})+(?![0-9])|[0-9]+)(?:\.[0-9]+)?"
-# One letter and digits, such as p53, B12 or Q2, are a name and no number.
+# One letter and digits, such as p53, B12 or Q2, are a name, not a number.
 _CODE = r"(?<![A-Za-z])[A-Za-z][0-9]++(?![.,][0-9])"
 _PIECE = re.compile(rf"(?P<unspaced>[{UNSPACED}]+)|(?P<number>{_NUMBER})|{_CODE}|{_LETTER}+|\d+")
 _COMPOUND = re.compile(r"[A-Za-z_][A-Za-z0-9_]{2,}")
@@ -102,7 +102,7 @@ def _terms(word: str) -> tuple[int, ...]:
 
 @lru_cache(maxsize=1 << 16)
 def _word_keys(word: str) -> tuple[int, ...]:
-    """Its stem finds the other forms, and the word itself ranks this form above them."""
+    """A word has two terms: its stem finds other forms, and the exact word ranks this form above them."""
     stem = word_key(_stem(word))
     return (stem,) if word in MONTH_NUMBERS else (stem, word_key(f"={word}"))
 

@@ -13,7 +13,7 @@ _THREADS = 2
 
 
 def in_threads(work: Callable[[Given], Made], inputs: Iterable[Given]) -> Iterator[tuple[Given, Made]]:
-    """In order. Unlike `Executor.map`, it reads only far enough ahead for no thread to wait."""
+    """Yields each input with its result, in order. Unlike `Executor.map`, it reads only a little ahead."""
     with ThreadPoolExecutor(_THREADS) as pool:
         running: deque[tuple[Given, Future[Made]]] = deque()
         for given in inputs:

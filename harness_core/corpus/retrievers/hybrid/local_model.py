@@ -19,7 +19,7 @@ _MOST_TOKENS = 128
 
 
 def embed_locally(repository: str, revision: str, texts: Sequence[str]) -> NDArray[np.float32]:
-    """One text at a time: the model scales its 8-bit values by the batch, which would change the vectors."""
+    """Embeds one text at a time. The model scales its values by the batch, which would change vectors."""
     tokenizer, session = _loaded(repository, revision)
     vectors = []
     for text in texts:

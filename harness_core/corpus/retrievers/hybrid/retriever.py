@@ -1,4 +1,4 @@
-"""`retriever=hybrid`"""
+"""The retriever that combines BM25 with embeddings."""
 
 from __future__ import annotations
 
@@ -99,7 +99,7 @@ class Hybrid(Retriever):
         if not query.text.strip():
             return []
         texts = [self._clipped(self.query_prefix + query.text)]
-        # The local model embeds a query sooner than the cache would keep it.
+        # The local model embeds a query in less time than it would take to cache the vector.
         [vector] = (
             self._cache(query.meter).vectors(texts)
             if self._server

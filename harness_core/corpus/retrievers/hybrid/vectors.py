@@ -63,7 +63,7 @@ def words_of(passage: str) -> str:
 
 
 def batches(index: Index) -> list[range]:
-    """Of passages. None spans two documents, so that a document's batches are the same in any corpus."""
+    """Groups passages within each document, so that a document's batches are the same in any corpus."""
     return [
         range(start, min(start + _BATCH, end))
         for first, end in pairwise(index.first_passages)
@@ -72,7 +72,7 @@ def batches(index: Index) -> list[range]:
 
 
 def write_matrix(folder: Path, parts: list[range], vectors_of: Callable[[range], Numbers]) -> None:
-    """A row for each passage."""
+    """Saves the vectors as one matrix, with a row for each passage."""
     # The first batch goes alone, so that a wrong key or model fails after one request.
     shape = parts[-1].stop, vectors_of(parts[0]).shape[1]
     matrix = np.lib.format.open_memmap(folder / _FILE, "w+", np.float32, shape)
