@@ -1,8 +1,9 @@
 """A retriever that ranks passages by how many of the query's words they hold."""
 
 import re
+from collections.abc import Iterable
 
-from harnessgrid import Passages, Query, Retriever
+from harnessgrid import Passage, Passages, Query, Retriever
 
 
 def words(text: str) -> set[str]:
@@ -10,12 +11,13 @@ def words(text: str) -> set[str]:
 
 
 class Overlap(Retriever):
+    # A passage is a hit if it holds at least this many of the query's words.
     least: int = 1
 
-    def prepare(self, passages: Passages):
+    def prepare(self, passages: Passages) -> list[set[str]]:
         return [words(passage.text) for passage in passages]
 
-    def search(self, query: Query, passages: Passages):
+    def search(self, query: Query, passages: Passages) -> Iterable[Passage]:
         wanted = words(query.text)
         counts = [len(wanted & own) for own in passages.prepared]
         best_first = sorted(range(len(passages)), key=lambda number: -counts[number])

@@ -1,4 +1,4 @@
-# All that `harnessgrid` exports. `__init__.py` reads this list.
+# These are all the names that `harnessgrid` exports. `__init__.py` imports each on first use.
 
 from evaluators.benchmarks.benchmark import Benchmark as Benchmark
 from evaluators.benchmarks.benchmark import Collected as Collected

@@ -59,18 +59,19 @@ def _run(source: ConfigSource, may_ask: bool) -> SweepResults:
     return SweepResults([run_plan(plan, may_ask=may_ask)], plan.episode_ids)
 
 
-def _source(overrides: tuple[Any, ...], config_dir: Any, values: dict[str, Any]) -> ConfigSource:
-    texts, options, given = [], [], iter(overrides)
+def _source(
+    overrides: tuple[Any, ...], config_dir: str | os.PathLike[str] | None, values: dict[str, Any]
+) -> ConfigSource:
+    """Sorts the arguments by their form. `--config-dir` is accepted so that a command line can be pasted."""
+    texts, objects, given = [], [], iter(overrides)
     for override in given:
         if isinstance(override, Mapping):
             values = {**override, **values}
-        elif isinstance(override, os.PathLike):
-            config_dir = override
         elif not isinstance(override, str):
-            options.append(override)
+            objects.append(override)
         elif override.partition("=")[0] == "--config-dir":
             config_dir = override.partition("=")[2] or next(given, None)
         else:
             texts.append(override)
-    source = ConfigSource.of(texts, config_dir and Path(config_dir))
-    return replace(source, values=values, objects=tuple(options), module_folders=tuple(program_folders()))
+    source = ConfigSource.of(texts, Path(config_dir) if config_dir else None)
+    return replace(source, values=values, objects=tuple(objects), module_folders=tuple(program_folders()))

@@ -93,7 +93,7 @@ class SweepResults:
         """Tests the difference A minus B task by task, as in `compare("harness=codex", "harness=react")`.
 
         There is one row for each pair of cells and each metric, with `difference`, its interval from `low` to
-        `high`, and `p_value`. `equal_cost` first limits the dearer cell to the mean cost of the cheaper one.
+        `high`, and `p_value`. `equal_cost` first limits the costlier cell to the cheaper one's mean cost.
         """
         pairs, keys = selected_pairs(self._read(where, metric, grader), a, b)
         return records_frame(comparison_records(compare(pairs, equal_cost), keys))
@@ -148,7 +148,7 @@ class SweepResults:
         return event_frame(self._stores, self._read(where), _listed(episode_id))
 
     def bundle(self, folder: str | os.PathLike[str], where: Texts = ()) -> list[str]:
-        """Writes a config folder from which anyone can run these cells. Returns the lines to show."""
+        """Writes a config folder from which anyone can run these cells, and returns any notes for you."""
         # This import loads Hydra, which reading results does not otherwise need.
         from runner.bundling.bundle import write_bundle
 

@@ -35,7 +35,7 @@ _BUDGET = Budget(turns=200, searches=60, read_tokens=1_000_000)
 
 @dataclass(frozen=True)
 class Asked:
-    """One request that the harness made to the model, by the role named in `role`."""
+    """One request that the harness made to the model."""
 
     # The role that made the request.
     role: str
@@ -54,12 +54,9 @@ class Asked:
 
 @dataclass
 class Played:
-    """What `play` returns: how the episode ended, and each request that the harness made, in order.
+    """What `play` returns: how the episode ended, and what the harness did on the way."""
 
-    `answer` is `None` unless the outcome is `answered`, and `reason` then tells why the episode ended.
-    """
-
-    # The harness's answer.
+    # The harness's answer, or `None` if the outcome is not `answered`.
     answer: str | None = None
     # How the episode ended.
     outcome: Outcome = Outcome.ANSWERED
@@ -91,7 +88,8 @@ def play(
 
     `replies` holds the model's replies in order, or is a function that returns the reply to each `Asked`.
     A reply is text, a `call`, a list of calls that are made in one turn, or an `Ended` to raise.
-    `documents` is the corpus, as a dict of texts by file name.
+    `documents` is the corpus, as a dict of texts by file name. The default `budget` allows 200 turns, 60
+    searches and a million tokens read.
 
     An exception in the harness is raised here, and so is an `AssertionError` if the replies run out.
     """
@@ -102,7 +100,8 @@ def play(
         attempt = Attempt(
             client, Recorder(journal, folder / "images"), folder, budget.total_tokens, budget.usd
         )
-        corpus = _corpus(documents or {"empty.txt": "This corpus is empty."})
+        source = CorpusSource.of_texts(documents or {"empty.txt": "This corpus is empty."})
+        corpus = Corpus.open(BM25(name="bm25").build(source))
         episode = Episode(
             Task("test", question), OpenAICompatible.model_validate(_BACKBONE), budget, attempt, corpus
         )
@@ -115,12 +114,8 @@ def play(
     return played
 
 
-def _corpus(documents: Mapping[str, str]) -> Corpus:
-    return Corpus.open(BM25(name="bm25").build(CorpusSource.of_texts(documents)))
-
-
 class _ScriptedClient(ModelClient):
-    """Answers for every backbone of the episode."""
+    """Gives the script's replies in place of the model's, whichever backbone is asked."""
 
     def __init__(
         self,

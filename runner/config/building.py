@@ -10,7 +10,7 @@ from pydantic_core import ErrorDetails
 from harness_core.errors import BadInput
 from harness_core.settings import Pluggable, Settings
 from runner.config.dotted import Data, flatten
-from runner.config.library import resolved, verbatim
+from runner.config.interpolation import resolved, verbatim
 from runner.config.mistakes import Mistakes
 
 SettingsT = TypeVar("SettingsT", bound=Settings)
@@ -23,7 +23,11 @@ _LONGEST_VALUE_SHOWN = 16
 def build(
     group: str, data: Data, kind: type[SettingsT], mistakes: Mistakes, overridden: Collection[str] = ()
 ) -> SettingsT | None:
-    """Returns `None` after a mistake. A message names the option unless its key is among `overridden`."""
+    """Validates the data as a `kind`. If that fails, it adds each problem to `mistakes` and returns `None`.
+
+    `overridden` holds the keys that the user set. Any other wrong value came from the option's YAML, so its
+    message also names the option.
+    """
     prefix = f"{group}." if group else ""
     with mistakes.collecting():
         data = resolved(group, data)
@@ -36,9 +40,10 @@ def build(
         except ValidationError as error:
             for problem in error.errors():
                 key = (prefix + ".".join(map(str, problem["loc"]))).rstrip(".")
-                # A missing value is named above. It also spoils each check of several fields together.
-                may_follow = problem["input"] in (_MISSING, None) or isinstance(problem["input"], dict)
-                if not (missing and may_follow):
+                # Missing values were reported above. They also fail the checks that look at several fields
+                # together, and repeating those failures would only confuse.
+                is_due_to_missing = problem["input"] in (_MISSING, None) or isinstance(problem["input"], dict)
+                if not (missing and is_due_to_missing):
                     is_of_option = data.get("name") not in (None, _MISSING) and key not in overridden
                     label = f" ({group} {data['name']})" if is_of_option else ""
                     mistakes.add(f"{key}: {_explained(problem)}{label}")
@@ -68,7 +73,7 @@ def with_defaults(data: Data, kind: type[Settings]) -> Data:
             full[name] = verbatim(default)
         elif name not in data:
             full[name] = None if name == "name" else _MISSING
-    return _merged({}, full)
+    return _merged({}, full)  # This copies the nested dicts, which overrides will change.
 
 
 def _merged(base: Data, changes: Data) -> Data:
@@ -93,9 +98,11 @@ def _name_by_model(data: Data) -> None:
 
 def _explained(problem: ErrorDetails) -> str:
     """Pydantic's message, with the wrong value, which tells the user which of several swept ones it is."""
-    message, value = problem["msg"].removeprefix("Value error, "), problem["input"]
+    message, value = problem["msg"].removeprefix("Value error, ").replace("\n", "\n  "), problem["input"]
     if problem["type"] == "extra_forbidden":
         return "there is no such key"
+    if problem["type"] == "too_short" and not value:
+        return "the list must not be empty"
     is_short = isinstance(value, int | float | str) and len(str(value)) <= _LONGEST_VALUE_SHOWN
     if is_short and message.startswith("Input should"):
         return f"{message.partition(', unable to')[0]}, not {value!r}"

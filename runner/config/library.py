@@ -1,4 +1,4 @@
-"""Composes YAML with Hydra: each option once, since composing every cell would take minutes."""
+"""Reads the YAML options with Hydra. Each is composed once, since composing every cell would take minutes."""
 
 import copy
 import re
@@ -30,13 +30,16 @@ _SWEEP_PREFIX = "hydra.sweeper.params."
 
 @dataclass(frozen=True)
 class Root:
-    """The root config with any experiment, as the axes that the command line then overrides."""
+    """The defaults from `harnessgrid.yaml` and any experiment, before the user's overrides."""
 
     axes: list[Axis]
+    # The figures from a paper that the experiment lists.
     published: list[Data]
 
 
 class Library:
+    """The options and experiments in our `conf/` and in the user's `--config-dir`."""
+
     def __init__(self, source: ConfigSource) -> None:
         self.source = source
         version.setbase("1.3")
@@ -53,24 +56,7 @@ class Library:
         if names_a_class(name) and name not in self.source.options(folder):
             return {"_target_": name, "name": to_snake(name.rpartition(".")[2])}
         if (folder, str(name)) not in self._options:
-            self._require(folder, str(name))
-            composed, choices = self._compose(None, f"+{folder}='{name}'")
-            if folder not in composed:
-                composed[folder] = {}
-            for place, choice in choices.items():
-                chosen = OmegaConf.select(composed, place, throw_on_resolution_failure=False)
-                # A name that the YAML sets wins, even if it is null, ??? or an interpolation.
-                is_unnamed = isinstance(chosen, DictConfig) and "name" not in list(chosen)
-                if is_unnamed and choice not in UNNAMED_OPTIONS:
-                    chosen.name = choice
-            config = _as_data(composed)
-            if set(config) - {folder}:
-                raise BadInput(
-                    f"{folder}/{name}.yaml sets keys outside its group. Put those in an experiment."
-                )
-            if not isinstance(config[folder], dict):
-                raise BadInput(f"{folder}/{name}.yaml must hold keys and values.")
-            self._options[folder, str(name)] = config[folder]
+            self._options[folder, str(name)] = self._read_option(folder, str(name))
         return copy.deepcopy(self._options[folder, str(name)])
 
     def root(self, experiment: str | None) -> Root:
@@ -96,17 +82,39 @@ class Library:
         axes = [Axis(key, (value,)) for key, value in (choices | values).items() if value != {}]
         return Root(axes + sweeps, published)
 
+    def _read_option(self, folder: str, name: str) -> Data:
+        self._require(folder, name)
+        composed, choices = self._compose(None, f"+{folder}='{name}'")
+        if folder not in composed:
+            composed[folder] = {}
+        for place, choice in choices.items():
+            chosen = OmegaConf.select(composed, place, throw_on_resolution_failure=False)
+            # An option is labelled with its file's name, unless the YAML has a `name` of any value.
+            is_unnamed = isinstance(chosen, DictConfig) and "name" not in list(chosen)
+            if is_unnamed and choice not in UNNAMED_OPTIONS:
+                chosen.name = choice
+        config = _as_data(composed)
+        data = config.pop(folder)
+        if config:
+            raise BadInput(f"{folder}/{name}.yaml sets keys outside its group. Put those in an experiment.")
+        if not isinstance(data, dict):
+            raise BadInput(f"{folder}/{name}.yaml must hold keys and values.")
+        return data
+
     def _require(self, folder: str, name: str) -> None:
         if name not in (options := self.source.options(folder)):
-            advice = (
-                f"For your own, give MODULE.CLASS, or write DIR/{folder}/NAME.yaml and add --config-dir DIR."
-            )
+            advice = f"For one of your own, write DIR/{folder}/NAME.yaml and add --config-dir DIR."
+            if folder in ("harness", "benchmark", "retriever"):
+                advice += " To use your own class, name it as MODULE.CLASS."
             if folder == "backbone":
                 advice += " For a model by name, write backbone=litellm backbone.model=PROVIDER/MODEL."
             raise BadInput(f"There is no {folder} '{name}'. {nearest(name, options)}\n  {advice}")
 
     def _compose(self, primary: str | None, *overrides: str) -> tuple[DictConfig, dict[str, str | None]]:
-        """The config, and the option chosen at each place. It skips Hydra's own config, which is slow."""
+        """Returns the config, and the name of the option that was chosen at each dotted key.
+
+        Hydra's public `compose` also composes Hydra's own config, which is slow, so this uses its parts.
+        """
         repository = self._loader.repository
         try:
             parsed = OverridesParser.create().parse_overrides(list(overrides))
@@ -125,25 +133,3 @@ class Library:
 
 def _as_data(config: DictConfig) -> Any:
     return OmegaConf.to_container(config)
-
-
-def verbatim(data: Any) -> Any:
-    """Escapes text that was resolved once already, so that `resolved` gives it back as it is."""
-    if isinstance(data, dict):
-        return {key: verbatim(value) for key, value in data.items()}
-    if type(data) in (list, tuple):
-        return [verbatim(item) for item in data]
-    return re.sub(r"(\\*)\$\{", r"\1\1\\${", data) if isinstance(data, str) else data
-
-
-def resolved(group: str, data: Data) -> Data:
-    """The data with interpolations such as `${oc.env:NAME}` filled in."""
-    if "${" not in repr(data):
-        return data
-    try:
-        tree = OmegaConf.create({group: data} if group else data, flags={"allow_objects": True})
-        config: Any = OmegaConf.to_container(tree, resolve=True)
-    except OmegaConfBaseException as error:
-        raise BadInput(f"{error.full_key}: {str(error).splitlines()[0]}") from None
-    result: Data = config[group] if group else config
-    return result

@@ -7,6 +7,8 @@ from harness_core.errors import BadInput
 
 
 class Mistakes:
+    """The messages so far, in order and without repeats."""
+
     def __init__(self) -> None:
         self.messages: list[str] = []
         # The keys and groups whose value is unknown because of a mistake.
@@ -18,7 +20,7 @@ class Mistakes:
 
     @contextmanager
     def collecting(self, key: str | None = None) -> Iterator[None]:
-        """Notes a `BadInput` from the block and goes on after it. `key` is what the block was to resolve."""
+        """Records a `BadInput` that the block raises, and carries on. `key` is then marked as unresolved."""
         try:
             yield
         except BadInput as error:

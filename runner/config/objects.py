@@ -13,7 +13,7 @@ from harness_core.corpus.retrievers.retriever import Retriever
 from harness_core.errors import BadInput
 from harness_core.harnesses.harness import Harness
 from harness_core.settings import Component, Pluggable, Settings
-from runner.config.library import verbatim
+from runner.config.interpolation import verbatim
 from runner.config.mistakes import Mistakes
 from runner.config.overrides import Axis, parse_override
 from runner.config.source import GROUPS, ConfigSource
@@ -50,7 +50,10 @@ def _group_of(option: object) -> str:
     for base, group in _GROUPS_BY_CLASS.items():
         if issubclass(option if isinstance(option, type) else type(option), base):
             return group
-    raise BadInput(f"{option!r} is not an override. Give text such as 'harness=react', a dict, or a harness.")
+    raise BadInput(
+        f"{option!r} is not an override. Give text such as 'harness=react', a dict of keys and values, "
+        "or a class or instance such as your own harness."
+    )
 
 
 def _axis(key: str, value: Any, source: ConfigSource) -> Axis:

@@ -31,6 +31,7 @@ class Axis:
 
 
 def parse_override(text: str, source: ConfigSource) -> Axis:
+    """Reads one argument such as `budget.turns=25,50`. `~KEY` sets the key to null."""
     key, has_value, raw = text.partition("=")
     if key.startswith("~"):
         return Axis(key[1:], (None,))
@@ -38,11 +39,17 @@ def parse_override(text: str, source: ConfigSource) -> Axis:
         raise BadInput(
             f"'{text}' is not an override. Write KEY=VALUE, with no space around '=' or after a comma."
         )
+    if not raw:
+        # An unset shell variable leaves this behind. As a path, it would silently mean the working directory.
+        raise BadInput(
+            f"'{text}' has no value. For none, write {key}=null. For empty text, write '{key}=\"\"'."
+        )
     override = _parse(key, raw)
     key, options_of = override.key_or_group, None
     if override.package:
         if key not in GROUPS:
             raise BadInput(f"'{key}' in '{text}' is not a config group.")
+        # `backbone@judge=NAME` is the same as `judge=NAME`.
         key, options_of = override.package, None if override.package in GROUPS else key
 
     if key.rpartition(".")[2] in _TEXT_KEYS and _NUMBERS.fullmatch(raw):
@@ -58,20 +65,22 @@ def parse_override(text: str, source: ConfigSource) -> Axis:
         try:
             values = [_plain(item) for item in itertools.islice(override.sweep_iterator(), MOST_CELLS + 1)]
         except ValueError as error:
-            raise BadInput(f"'{text}' has no list of values: {error}.") from None
+            raise BadInput(f"The values of '{text}' cannot be listed: {error}.") from None
     elif override.is_sweep_override():
-        raise BadInput(f"'{text}' has no list of values. Use commas or range().")
+        raise BadInput(f"The values of '{text}' cannot be listed. Use commas or range().")
     else:
         values = [value]
     if (options_of or key) in GROUPS and raw.startswith("["):
-        raise BadInput(f"'{text}' is one list. To sweep, leave out the brackets.")
+        raise BadInput(
+            f"'{text}' gives a list where one option is expected. To sweep, leave out the brackets."
+        )
     if not values:
         raise BadInput(f"'{text}' matches nothing.")
     return Axis(key, tuple(values), options_of)
 
 
 def _can_run(option: Path, group: str, source: ConfigSource) -> bool:
-    """Whether the user gave every value that the option needs. If not, a glob skips it, as with `command`."""
+    """A glob skips an option such as `command` unless the user has set every value that it needs."""
     needed = re.findall(r"^(\w+): \?\?\?$", option.read_text("utf-8-sig", "replace"), re.MULTILINE)
     given = {*source.values, *(text.partition("=")[0].lstrip("+") for text in source.overrides)}
     return all(f"{group}.{name}" in given for name in needed)

@@ -9,12 +9,12 @@ from runner.config.mistakes import Mistakes
 from runner.config.overrides import Axis
 from runner.config.settings import RunSettings
 
-# These may have several values, since the episodes of a smaller value are among those of the largest.
+# These keys may be given several values. The largest is run, since its episodes include those of the others.
 _NESTED_KEYS = ("limit", "repeats")
 
 
 def run_settings(all_axes: dict[str, Axis], mistakes: Mistakes) -> RunSettings | None:
-    """Removes its own keys from `all_axes`. Returns `None` if one of them has a wrong value."""
+    """Takes the run's keys out of `all_axes` and validates them. Returns `None` if a value is wrong."""
     axes = {key: all_axes.pop(key) for key in RunSettings.model_fields}
     tasks = axes.pop("tasks").values
     data: dict[str, Any] = {
@@ -34,7 +34,7 @@ def run_settings(all_axes: dict[str, Axis], mistakes: Mistakes) -> RunSettings |
 
 
 def single_value(axis: Axis, mistakes: Mistakes) -> Any:
-    """The value of a key that cannot be swept. Several values are a mistake, and give the first."""
+    """The value of a key that cannot be swept. Several values are a mistake, and the first is returned."""
     if len(axis.values) > 1:
         message = f"'{axis.key}' holds for a whole run and cannot be swept."
         if all(isinstance(value, str) for value in axis.values):

@@ -51,8 +51,8 @@ class Executor(Settings):
 
     # The name of the chosen option.
     name: str = "auto"
-    # `local` runs episodes in this process, and `ray` runs them in Ray actors. `auto` takes Ray for a large
-    # plan, unless the plan uses the embedded model.
+    # `local` runs episodes in this process, and `ray` runs them in Ray actors. `auto` uses Ray for a large
+    # sweep, unless the sweep uses the embedded model.
     kind: Literal["auto", "local", "ray"] = "auto"
     # A running Ray cluster to join, as `HOST:PORT` or `auto`. With `null`, the run stays on this machine.
     address: str | None = None
@@ -62,6 +62,7 @@ class Executor(Settings):
     sandboxes: PositiveInt | None = None
 
     def check_reach(self, backbones: Iterable[Backbone]) -> None:
+        """Refuses a backbone that the workers of a cluster could not call."""
         if self.address and self.kind != "local" and any(isinstance(each, Local) for each in backbones):
             raise BadInput(
                 "The backbone `local` listens on this machine's loopback, which a cluster cannot reach. "

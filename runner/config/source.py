@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from harness_core.errors import BadInput
 
-# The wheel holds the groups inside this package. A checkout has them at its top.
+# In the wheel, `conf/` is inside the package `runner`. In a checkout, it is at the top level.
 _PACKAGED = Path(__file__).parents[1] / "conf"
 OUR_CONFIG = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[2] / "conf"
 # Each group, and the folder that holds its options.
@@ -26,9 +26,11 @@ GROUPS = {
 
 @dataclass(frozen=True)
 class ConfigSource:
+    """All that the user gave to one command or call, before any of it is read."""
+
     overrides: tuple[str, ...] = ()
     config_dir: Path | None = None
-    # The rest comes from Python only. These are the values given by group or dotted key.
+    # The remaining fields are set only from Python. This one holds the values by group or dotted key.
     values: Mapping[str, Any] = field(default_factory=dict)
     # Classes and instances given without a key. Each one's class tells which group it belongs to.
     objects: tuple[object, ...] = ()

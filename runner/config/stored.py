@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 
 from harness_core.errors import BadInput
-from runner.config.library import verbatim
+from runner.config.interpolation import verbatim
 from runner.config.source import OUR_CONFIG
 
 OPTION = "_option_"
@@ -18,7 +18,7 @@ TARGET = "_target_"
 
 
 def stored(config: Any) -> Any:
-    """Replaces each `_target_` of ours in a `record()` with `_option_`. A user's `_target_` stays."""
+    """Replaces each `_target_` that names one of our classes with `_option_`. A user's `_target_` stays."""
     return renamed(config, TARGET, OPTION, {target: option for option, target in _targets().items()})
 
 

@@ -12,14 +12,15 @@ from pathlib import Path
 
 from harness_core.source_code import is_installed, is_local, package_of
 
-# In the order in which to reload them: each module comes after those that it imports. Modules that the user
-# imported are not listed, because reloading those is up to the user.
+# The user's modules that we imported, each after the modules that it imports, which is the order in which to
+# reload them. Modules that the user imported are not listed, because reloading those is up to the user.
 _imported_by_us: list[str] = []
 _folders_added: list[str] = []
 
 
 @contextmanager
 def importing_from(folders: tuple[str, ...]) -> Iterator[None]:
+    """Puts the folders on `sys.path` in place of the last sweep's, and reloads that sweep's modules."""
     own_path = [folder for folder in sys.path if folder not in _folders_added]
     added = [folder for folder in dict.fromkeys(folders) if folder not in own_path]
     has_moved = added != _folders_added

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from harness_core.errors import nearest
+from harness_core.errors import BadInput, nearest
 from harness_core.settings import Component, Pluggable, Settings, names_a_class
 from runner.config.building import SettingsT, build, with_defaults
 from runner.config.dotted import Data, flatten
@@ -13,18 +13,22 @@ from runner.config.mistakes import Mistakes
 from runner.config.overrides import Axis
 from runner.config.source import GROUPS
 
-# Settings whose keys are the user's to choose.
+# These settings are dicts that may have any keys.
 _OPEN_TABLES = ("extra_body", "mcp_servers", "variables")
 
 
 class Variants:
-    """Goes on after a mistake and leaves out what it spoiled, so that `raise_problems` can name them all."""
+    """Applies the overrides to the options of each group in turn.
+
+    A variant with a mistake is left out and the work goes on, so that `raise_problems` can name them all.
+    """
 
     def __init__(self, library: Library, axes: Sequence[Axis], mistakes: Mistakes) -> None:
         self._library = library
         # An option that is placed at a key must be there before any value inside it is set.
         self._axes = sorted(axes, key=lambda axis: axis.key.count("."))
         self._mistakes = mistakes
+        # The overrides that some option has taken, and the keys that the options have.
         self._applied: set[str] = set()
         self._known_keys: set[str] = set()
         self._kinds: dict[str, type[Settings]] = {}
@@ -36,17 +40,21 @@ class Variants:
         self._kinds[group] = kind
         variants = []
         for option in options:
-            is_read = False
-            with self._mistakes.collecting(group):
+            try:
                 base = option if isinstance(option, dict) else self._library.option(group, option)
                 variants += self._over(group, base, kind)
-                is_read = True
-            if not is_read and self._exists(group, option):
-                self._unreadable.add(group)
+            except BadInput as error:
+                self._mistakes.add(str(error))
+                self._mistakes.unresolved.add(group)
+                if self._exists(group, option):
+                    self._unreadable.add(group)
         return variants
 
     def raise_problems(self, other_keys: Collection[str] = ()) -> None:
-        """Also names each override that no option took. `other_keys` are offered for a mistyped key."""
+        """Raises `BadInput` with all mistakes so far, and with each override that no option took.
+
+        `other_keys` are the valid keys outside the groups, which are suggested for a mistyped one.
+        """
         for axis in self._axes:
             if axis.key not in self._applied:
                 self._explain_unused(axis, other_keys)
@@ -70,7 +78,10 @@ class Variants:
         return [variant for variant in variants if variant is not None]
 
     def _apply(self, axis: Axis, value: Any, data: Data) -> None:
-        """Any key may be set below an empty value or inside an open table. Validation then judges it."""
+        """Sets the value if the option has that key.
+
+        Below a null value or inside an open table we cannot tell, so the key is set and left to validation.
+        """
         *parents, last = axis.key.split(".")[1:]
         known: Any = data
         for part in (*parents, last):
@@ -107,7 +118,10 @@ class Variants:
             self._mistakes.add(f"There is no key '{axis.key}'. {advice}")
 
     def _try_on_every_option(self, group: str, axis: Axis) -> None:
-        """We cannot tell which option the user meant, so a mistake is only what is wrong with all of them."""
+        """Checks an override for a group whose option was mistyped.
+
+        We cannot tell which option the user meant, so the override counts as wrong only if all refuse it.
+        """
         refusals: list[list[str]] = []
         keys: set[str] = set()
         for option in self._library.source.options(GROUPS[group]):

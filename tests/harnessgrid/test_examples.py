@@ -10,11 +10,18 @@ import harnessgrid
 from harnessgrid import Budget, Ended, Outcome
 from harnessgrid.testing import call, play
 from tests.support import endpoint as scripted
+from tests.support import manual
 from tests.support.endpoint import Endpoint, Error, say, tool_results
 from tests.support.machine import ROOT
 from tests.support.sweeps import solver, write_benchmark
 
 EXAMPLES = ROOT / "examples"
+SOURCES = {path.name: path.read_text() for path in sorted(EXAMPLES.glob("*.py"))} | {
+    name: text
+    for page in manual.PAGES
+    for name, text in manual.example_files(page).items()
+    if name.endswith(".py")
+}
 
 
 @pytest.fixture
@@ -32,13 +39,13 @@ def sweep(tmp_path, endpoint):
     )
 
 
-@pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.py")), ids=lambda path: path.name)
-def test_an_example_is_short_and_imports_only_harnessgrid(path):
-    nodes = list(ast.walk(ast.parse(path.read_text())))
+@pytest.mark.parametrize("name", SOURCES)
+def test_an_example_is_short_and_imports_only_harnessgrid(name):
+    nodes = list(ast.walk(ast.parse(SOURCES[name])))
     modules = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
     modules |= {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
-    assert not {name.partition(".")[0] for name in modules} & {"evaluators", "harness_core", "runner"}
-    assert len(path.read_text().splitlines()) <= 40
+    assert not {module.partition(".")[0] for module in modules} & {"evaluators", "harness_core", "runner"}
+    assert len(SOURCES[name].splitlines()) <= 40
 
 
 def test_a_vote_takes_the_majority(example):
@@ -116,9 +123,11 @@ def test_a_benchmark_and_a_grader(cli, tmp_path, endpoint, example):
 
 def test_every_export_is_there_and_has_a_docstring():
     assert "run" in dir(sys.modules["harnessgrid"])
-    for name in harnessgrid.__all__:
-        value = getattr(harnessgrid, name)
-        assert value.__doc__ and not value.__doc__.startswith(f"{name}("), name
+    for module in (harnessgrid, harnessgrid.testing):
+        for name in module.__all__:
+            # A dataclass with no docstring is given its signature as one.
+            text = getattr(module, name).__doc__
+            assert text and not text.startswith(f"{name}("), name
 
 
 def test_a_retriever_is_swept_and_is_the_one_that_searches(sweep, endpoint):

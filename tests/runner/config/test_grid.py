@@ -1,7 +1,7 @@
 import pytest
 
 from harness_core.errors import BadInput
-from runner.config.library import resolved, verbatim
+from runner.config.interpolation import resolved, verbatim
 from runner.config.source import GROUPS, ConfigSource
 from runner.planning.grid import compose_grid
 

@@ -30,6 +30,7 @@ MISTAKES = {
     "sandbox=dokker": "There is no sandbox 'dokker'",
     "executor.workers=0": "executor.workers: Input should be greater than 0, not 0",
     "+experiment=nothing": "There is no experiment 'nothing'",
+    "output_dir=": "'output_dir=' has no value",
     "react": "'react' is not an override",
     "tasks=glob(*)": "'tasks' is not one",
 }
@@ -100,6 +101,21 @@ def test_a_missing_value_does_not_hide_a_wrong_one():
         "This backbone needs backbone.model=... and backbone.base_url=...",
         "backbone.top_p: Input should be a valid number, not 'high'",
     ]
+
+
+@pytest.mark.parametrize("key", ["harness", "budget", "output_dir", "benchmark.corpus"])
+def test_an_unset_shell_variable_does_not_choose_a_default_or_the_working_directory(key):
+    [message] = messages("benchmark=custom", f"{key}=")
+    assert message.startswith(f"'{key}=' has no value")
+
+
+def test_empty_text_can_be_given_in_quotes():
+    grid = compose_grid(ConfigSource(("benchmark=aa_lcr", 'benchmark.judge_prompts.system=""')))
+    assert grid.cells[0].benchmark.judge_prompts.system == ""
+
+
+def test_an_empty_list_of_tasks_is_named():
+    assert messages("tasks=[]") == ["tasks: the list must not be empty"]
 
 
 def test_a_wrong_value_that_could_be_a_key_is_not_repeated():
