@@ -1,1 +1,1 @@
-"""All that runs inside an episode. It never sees an answer key."""
+"""Everything that runs inside an episode. Nothing here ever sees an answer key."""

@@ -21,7 +21,7 @@ class Branches:
 
     @contextmanager
     def step(self) -> Iterator[None]:
-        """Around each model call and effect."""
+        """Wraps each model call and effect, so that `cancel` can find the tasks that are inside one."""
         if self._is_closed:
             raise asyncio.CancelledError
         task = asyncio.current_task()
@@ -49,7 +49,7 @@ class Branches:
                 self._no_calls.set()
 
     async def let_calls_return(self) -> None:
-        """A task group cancels the other branches at the first failure, and their calls are paid for."""
+        """Waits for the paid calls of other branches, which a task group would cancel at a failure."""
         if self._calls:
             await self._no_calls.wait()
 
@@ -82,7 +82,7 @@ def _leaves(error: BaseException) -> list[BaseException]:
 
 
 def _rank(error: BaseException) -> int:
-    """An ending is the model's own only if nothing else went wrong."""
+    """Orders exceptions by which prevails, lowest first. The model's own endings come last."""
     if isinstance(error, Ended):
         return 3 if error.outcome.is_final else 1
     return 0 if isinstance(error, Diverged) else 2

@@ -1,4 +1,4 @@
-"""The limits of one episode. `None` is no limit."""
+"""The limits on what one episode may use."""
 
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 

@@ -14,7 +14,7 @@ def cache_folder() -> Path:
 
 
 def cached(name: str, fill: Callable[[Path], object]) -> Path:
-    """The cache folder `name`, which `fill` makes once however many runs ask for it at the same time."""
+    """Returns the cache's subfolder `name`. If it is missing, one process calls `fill` to make it."""
     folder = cache_folder() / name
     if folder.exists():
         return folder

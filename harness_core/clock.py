@@ -9,9 +9,9 @@ from harness_core.outcomes import Ended, Outcome
 
 
 class Clock:
-    """Stands still during a model call, and is then charged what the successful request took.
+    """Pauses during a model call, and is then charged the duration of the request that succeeded.
 
-    So queues, retries and outages cost an episode no time, and a limit never wastes a call that was paid for.
+    So queues, retries and outages cost an episode no time, and a time limit never wastes a paid call.
     """
 
     def __init__(self) -> None:
@@ -26,7 +26,7 @@ class Clock:
 
     @property
     def seconds_left(self) -> float | None:
-        """The working time until the nearest limit strikes, or `None` if no limit is in force."""
+        """The working time until the nearest limit, or `None` if there is no limit."""
         return max(min(self._limits.values()) - self.seconds, 0) if self._limits else None
 
     @asynccontextmanager
@@ -62,7 +62,8 @@ class Clock:
         self._counted += seconds
         self._arm()
         if any(deadline <= self.seconds for deadline in self._limits.values()):
-            await asyncio.sleep(0)  # Lets the limit strike here, so that a replay ends at the same step.
+            # Lets the limit cancel the task here, so that a replay ends at the same step.
+            await asyncio.sleep(0)
 
     def _arm(self) -> None:
         now = asyncio.get_running_loop().time()

@@ -1,8 +1,8 @@
-"""A conversation only grows.
+"""Keeps each request equal to the previous one with more at its end.
 
 Providers cache by prefix, bind signed reasoning to all that precedes it, and may drop the reasoning from
-before the last user message. So a harness's notices ride in the last tool result and are never taken back.
-Whoever must edit the history starts a new conversation, without the old reasoning.
+before the last user message. So a harness's notices are appended to the last tool result, and never removed.
+Code that must edit the history starts a new conversation, without the old reasoning.
 """
 
 from collections.abc import Sequence
@@ -26,7 +26,7 @@ def add_notice(history: list[Message], notice: str) -> None:
 
 
 def with_notices_folded(messages: Sequence[Message]) -> list[Message]:
-    """Each user's text that directly follows a tool's result becomes a notice at the end of that result."""
+    """Appends each user message that directly follows a tool result to that result, as a notice."""
     folded: list[Message] = []
     for message in messages:
         if message.speaker == "user" and not message.images and folded and folded[-1].speaker == "tool":
@@ -37,12 +37,18 @@ def with_notices_folded(messages: Sequence[Message]) -> list[Message]:
 
 
 def start_anew(history: list[Message]) -> None:
-    """Call it after you edit earlier messages. It takes out the reasoning, which no longer fits them."""
+    """Removes the model's reasoning from `history`. Call it after editing earlier messages.
+
+    Providers refuse signed reasoning if what preceded it has changed.
+    """
     history[:] = [_without_reasoning(each) if each.speaker == "assistant" else each for each in history]
 
 
 def drop_old_images(history: list[Message], most: int) -> None:
-    """Drops many at a time, because each drop starts a new conversation."""
+    """Keeps the tools' pictures within `most` and a size limit, by dropping the oldest.
+
+    It drops all but a third at once, because each drop costs the provider's cache and the earlier reasoning.
+    """
     shown = [index for index, message in enumerate(history) if message.images and message.speaker == "tool"]
     sizes = [sum(len(image.data_url) for image in history[index].images) for index in shown]
     fitting = sum(sum(sizes[start:]) <= _MOST_IMAGE_BYTES for start in range(len(sizes)))
@@ -63,7 +69,7 @@ class SignedReasoning:
     """
 
     def __init__(self) -> None:
-        # By the reply's id, hashes of the requests that it answered.
+        # For each reply's id, the hashes of the requests that it answered.
         self._requests: dict[str, set[int]] = {}
 
     def remember(self, reply: Message, messages: Sequence[Message], tools: Sequence[ToolSchema]) -> None:
@@ -94,7 +100,7 @@ def _is_bound(fields: dict[str, Any]) -> bool:
 
 
 def _without_reasoning(reply: Message) -> Message:
-    """Two things must stay: Gemini's signatures, and DeepSeek's field for reasoning, now empty."""
+    """Removes the reasoning, but keeps Gemini's signatures and the empty field that DeepSeek requires."""
     given = reply.provider_fields
     kept = {name: value for name, value in given.items() if name == "extra_content"}
     if signatures := [each for each in given.get("reasoning_details") or () if _is_gemini_signature(each)]:

@@ -46,22 +46,28 @@ class Fingerprint:
     files: tuple[Path, ...]
     # The attributes that this code names, such as `for_role`.
     attributes: frozenset[str]
+    # The variables and attributes that the user's own code names, and the strings that it holds.
+    own_names: frozenset[str]
+    literals: frozenset[str]
     # The settings, such as backbones, that the user's own code keeps in variables.
     settings: tuple[BaseModel, ...]
 
 
 def fingerprint(kind: type, our_modules: tuple[str, ...] = (), skipped: Collection[str] = ()) -> Fingerprint:
-    """Of the user's own code, and of ours below `our_modules`. Methods named in `skipped` do not count."""
+    """Hashes what the class reaches of the user's code and of `our_modules`, but not `skipped` methods."""
     packages = {package_of(base.__module__) for base in kind.__mro__ if _extends_ours(base)}
     walk = _Walk(packages, our_modules, skipped, state=set())
     walk.visit(kind)
-    if walk.state:  # Only now is it known which variables are a run's own state.
+    # The first walk found variables that change at run time, so a second walk leaves their values out.
+    if walk.state:
         walk = _Walk(packages, our_modules, skipped, walk.state)
         walk.visit(kind)
     return Fingerprint(
         digest(walk.parts),
         tuple(sorted(walk.files)),
         frozenset(walk.attributes),
+        frozenset(walk.own_names),
+        frozenset(walk.literals),
         tuple(walk.settings.values()),
     )
 
@@ -77,6 +83,8 @@ class _Walk:
         self.parts: list[object] = []
         self.files: set[Path] = set()
         self.attributes: set[str] = set()
+        self.own_names: set[str] = set()
+        self.literals: set[str] = set()
         self.settings: dict[int, BaseModel] = {}
         # Variables that the code changes as it runs, such as counters and caches: see `_variable_key`.
         # An attribute is its name after a dot.
@@ -84,9 +92,11 @@ class _Walk:
         self._is_users = dict.fromkeys(packages, True)
         self._our_modules = our_modules
         self._skipped = skipped
-        # The objects are held, so that none can take another's id.
+        # For each object's `id`, its place in `parts` and the object, which is held so that its `id` is not
+        # reused.
         self._seen: dict[int, tuple[int, object]] = {}
-        # How many values could not be read and have yet to be counted by their statements.
+        # Counts the values that cannot be hashed, such as a library's objects. When it rises during a
+        # variable's visit, the statements that build the variable are hashed instead.
         self._unread = 0
         self._unreadable_ids: set[int] = set()
         self._statements_read: set[tuple[str, ...]] = set()
@@ -105,7 +115,8 @@ class _Walk:
         elif id(value) in self.state:
             self._unread += 1
         elif isinstance(value, set | frozenset):
-            # Any other item may have its address in its `repr`, and so no fixed place in the order.
+            # Other items may have a memory address in their `repr`, and so cannot be sorted the same way in
+            # each run.
             plain = [item for item in value if isinstance(item, _PLAIN | Enum)]
             self._visit_all(sorted(plain, key=repr))
             self._unread += len(value) - len(plain)
@@ -183,7 +194,8 @@ class _Walk:
             self.visit(function.__wrapped__)
         if not self._follows(module):
             self.parts.append(function.__name__)
-            self._unread += not hasattr(function, "__wrapped__")  # A library may have made it of any values.
+            # A library's function may close over values that we cannot see.
+            self._unread += not hasattr(function, "__wrapped__")
             return
         namespace = function.__globals__ | {"__closure__": function.__code__.co_freevars}
         for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
@@ -219,6 +231,8 @@ class _Walk:
                 self._visit_variable(namespace, name, attributes)
         self.attributes.update(attributes)
         if is_users:
+            self.own_names.update(attributes, (node.id for node in nodes if isinstance(node, ast.Name)))
+            self.literals.update(flat.literals)
             if file := namespace.get("__file__"):
                 self.files.add(Path(file))
             self._visit_imports(nodes, namespace.get("__package__"), attributes)
@@ -236,11 +250,12 @@ class _Walk:
             return
         if isinstance(value, BaseModel) and hasattr(value, "incidental"):
             self.settings[id(value)] = value
-        if isinstance(
-            value, argparse.Namespace
-        ):  # A script's other options cannot change this code's result.
+        if isinstance(value, argparse.Namespace):
+            # Only the options that the code names count, since a script's others cannot change its result.
             value = {key: each for key, each in vars(value).items() if key in attributes} or vars(value)
-        elif isinstance(value, str) and (file := namespace.get("__file__")):
+        if isinstance(value, str | Path) and self._is_users_own(namespace):
+            self.literals.add(str(value))
+        if isinstance(value, str) and (file := namespace.get("__file__")):
             value = value.removeprefix(str(Path(file).parent))  # A project may move to another folder.
         unread = self._unread
         if _variable_key(namespace, name) in self.state:
@@ -260,14 +275,14 @@ class _Walk:
 
     def _read_statements(self, statements: Iterable[ast.stmt], namespace: dict[str, Any]) -> None:
         for statement in statements:
-            # They go by their text, since a notebook has a statement again each time that its cell is run.
+            # Statements are compared by text, since a notebook repeats one each time that its cell is run.
             text = (namespace["__name__"], *read(statement, True).tokens)
             if text not in self._statements_read:
                 self._statements_read.add(text)
                 self._read(statement, namespace | {"__closure__": ()}, namespace, with_signatures=True)
 
     def _visit_imports(self, nodes: Iterable[ast.AST], package: str | None, attributes: list[str]) -> None:
-        """Goes on to what they import from the user's own modules."""
+        """Visits what these nodes import from the user's own modules."""
         for node in nodes:
             if isinstance(node, ast.ImportFrom) and (node.level or self._follows(node.module)):
                 wanted = [("." * node.level + (node.module or ""), [alias.name for alias in node.names])]
@@ -308,7 +323,7 @@ class _Walk:
 
 
 def _members_of(kind: type) -> Iterator[tuple[str, Any]]:
-    """What its body defines. Pydantic and dataclasses move some of that out of the class's own `vars`."""
+    """The members that a class defines, including those that pydantic and dataclasses move elsewhere."""
     if issubclass(kind, BaseModel):
         for name, field in kind.model_fields.items():
             if name not in getattr(kind, "incidental", ()):
@@ -324,7 +339,7 @@ def _members_of(kind: type) -> Iterator[tuple[str, Any]]:
 
 
 def _variable_key(namespace: dict[str, Any], name: str) -> object:
-    """An object is the same under each name that it is imported by. A number or a text goes by its name."""
+    """Identifies a mutable object by its `id`, whatever it is imported as, and other values by name."""
     value = namespace[name]
     return (namespace.get("__name__"), name) if isinstance(value, _PLAIN | tuple) else id(value)
 

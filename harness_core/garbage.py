@@ -17,12 +17,12 @@ def collect_seldom() -> None:
 
 @contextmanager
 def lasting_imports() -> Iterator[None]:
-    """Large imports make objects that live for good, which collections would visit again and again."""
+    """Pauses garbage collection during a large import, and exempts its objects from later collections."""
     modules_before = len(sys.modules)
     gc.disable()
     try:
         yield
-        # Freezing keeps garbage too, so a process that comes here again and again must not repeat it.
+        # Freezing also keeps garbage for ever, so it is done only when something new was imported.
         if len(sys.modules) > modules_before:
             collect_seldom()
     finally:

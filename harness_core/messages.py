@@ -1,5 +1,6 @@
 """The messages of a conversation, independent of any provider's format."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
@@ -22,9 +23,11 @@ MALFORMED_CALL = "malformed_call"
 class ToolCall:
     """A model's call of a tool."""
 
+    # The id that the result of this call must carry as its `call_id`.
     id: str
+    # The tool's name.
     name: str
-    # As the model wrote them, which need not be valid JSON.
+    # The arguments as the model wrote them, which need not be valid JSON.
     arguments: str
     # What the provider wants back with the call, such as a thought signature.
     provider_fields: dict[str, Any] = field(default_factory=dict)
@@ -43,7 +46,9 @@ class ToolCall:
 class Image:
     """A picture in a message or in a tool's result."""
 
+    # The bytes of the image file.
     content: bytes = field(repr=False)
+    # Its format, such as `image/png` or `image/jpeg`.
     media_type: str = "image/png"
 
     @cached_property
@@ -59,12 +64,17 @@ class Image:
 class Message:
     """One message of a conversation, as in `Message("user", text)`."""
 
+    # Who wrote it: `system`, `user`, `assistant` (the model) or `tool`.
     speaker: Speaker
+    # Its text. For a reply, this does not include the reasoning.
     text: str = ""
+    # The tools that the model called in this reply, in order.
     tool_calls: tuple[ToolCall, ...] = ()
     # For a tool's result, the call that it answers.
     call_id: str | None = None
+    # Pictures that go with the text.
     images: tuple[Image, ...] = ()
+    # The model's reasoning, if the provider shows it.
     reasoning: str = ""
     # What the provider wants back with the message, such as signed thinking blocks.
     provider_fields: dict[str, Any] = field(default_factory=dict)
@@ -75,7 +85,7 @@ class Message:
 
     @property
     def own_text(self) -> str:
-        """Without the notices."""
+        """The text without the notices that the harness has appended."""
         return self.text[: len(self.text) - self.notice_length]
 
     def with_own_text(self, text: str) -> "Message":
@@ -83,7 +93,7 @@ class Message:
 
     @cached_property
     def details(self) -> dict[str, Any]:
-        """All but the speaker and the text, as JSON data."""
+        """Every field but the speaker and the text, as JSON data."""
         calls = [
             {"id": call.id, "name": call.name, "arguments": call.arguments}
             | ({"provider_fields": call.provider_fields} if call.provider_fields else {})
@@ -112,11 +122,12 @@ class Message:
 
     @cached_property
     def id(self) -> str:
+        """A hash of the content, under which the trace stores the message once."""
         return self._encoded[0]
 
     @cached_property
     def size_in_bytes(self) -> int:
-        """Images aside."""
+        """The size as JSON, without the images."""
         return self._encoded[1]
 
 
@@ -140,7 +151,7 @@ class Usage:
     cached_tokens: int = 0
     output_tokens: int = 0
     cache_write_tokens: int = 0
-    # Part of the output.
+    # These are included in `output_tokens`.
     reasoning_tokens: int = 0
 
 
@@ -148,7 +159,15 @@ class Usage:
 class Reply:
     """What `ask_model` returns: the model's message, and the tokens that it took."""
 
+    # The model's message. Append it to the history to continue the conversation.
     message: Message
+    # The counts of input, cached and output tokens.
     usage: Usage
     # The reply reached the output limit before it was complete.
     cut_off: bool = False
+
+
+def request_bytes(messages: Sequence[Message], tools: Sequence[ToolSchema]) -> int:
+    """The size of a request's text and tool definitions, without its images."""
+    size = sum(message.size_in_bytes for message in messages)
+    return size + len(orjson.dumps([tool.function for tool in tools]))

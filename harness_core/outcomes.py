@@ -27,6 +27,7 @@ class Outcome(StrEnum):
 
     @property
     def is_final(self) -> bool:
+        """Whether the episode is scored and kept, as opposed to being missing data that is run again."""
         return IS_FINAL[self]
 
 
@@ -50,7 +51,7 @@ class Ended(Exception):
     """Ends the episode, or one role's part in it, without an answer."""
 
     def __init__(self, outcome: Outcome, reason: str, remedy: str | None = None) -> None:
-        """`remedy` marks a fault of the set-up, and tells the user how to put it right."""
+        """Give a `remedy`, which tells the user what to change, only if the set-up is at fault."""
         super().__init__(outcome, reason, remedy)
         self.outcome = outcome
         self.reason = f"{reason.rstrip('.')}. {remedy}" if remedy else reason

@@ -6,13 +6,13 @@ from functools import lru_cache
 
 # Twelve pictures of this size fit the smallest limit on a request that we know of, which is 6 MiB.
 _LIGHT_BYTES = 280_000
-# Below this, small print on a screen starts to blur.
+# The JPEG qualities to try. Below the last, small print on a screen starts to blur.
 _QUALITIES = (90, 75)
 
 
 @lru_cache(maxsize=32)  # An outside agent sends its pictures again with each request.
 def data_url(content: bytes, media_type: str) -> str:
-    """A heavy PNG, such as a desktop with a photograph on it, goes as a JPEG with the same pixels."""
+    """Encodes a picture for a request. A large PNG is sent as a JPEG of the same width and height."""
     if len(content) > _LIGHT_BYTES and media_type == "image/png" and (lighter := _as_jpeg(content)):
         content, media_type = lighter, "image/jpeg"
     return f"data:{media_type};base64,{base64.b64encode(content).decode()}"

@@ -14,10 +14,14 @@ def template(source: str) -> jinja2.Template:
 
 
 class Prompt:
-    """A template that is read at import, so that an edit during a sweep changes nothing."""
+    """A Jinja template in the file `name` beside `module_file`, as in `Prompt(__file__, "mine.md")`.
+
+    The file is read at once, so an edit during a sweep changes nothing.
+    """
 
     def __init__(self, module_file: str, name: str) -> None:
-        self.source = Path(module_file).with_name(name).read_text(encoding="utf-8")
+        self.source = Path(module_file).with_name(name).read_text(encoding="utf-8-sig")
 
     def render(self, **values: object) -> str:
+        """Fills the template. A variable that is not among `values` is an error."""
         return template(self.source).render(values).strip()

@@ -10,12 +10,22 @@ from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, ModelWrapValidatorHandler, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    ModelWrapValidatorHandler,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+    model_validator,
+)
 from pydantic.alias_generators import to_snake
 from pydantic_core import to_jsonable_python
 
+from harness_core.digests import digest
 from harness_core.errors import BadInput
 from harness_core.fingerprint import Fingerprint, fingerprint
+from harness_core.named_inputs import named_inputs
 from harness_core.source_code import OUR_PACKAGES, hidden_namesakes, is_ours, package_of
 
 # Workers run in other directories, so a path is made absolute as soon as it is read.
@@ -32,10 +42,20 @@ class Settings(BaseModel):
     # Fields that cannot change a result, such as labels, paths and prices.
     incidental: ClassVar[frozenset[str]] = frozenset()
 
-    def identity(self) -> dict[str, Any]:
-        """All that can change a result, as JSON data. It goes into episode ids.
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _no_boolean_for_a_number(cls, given: Any, handler: ValidatorFunctionWrapHandler) -> Any:
+        """Pydantic would read `searches=false` as 0 searches."""
+        value = handler(given)
+        if isinstance(given, bool) and type(value) in (int, float):
+            raise ValueError("must be a number, not true or false")
+        return value
 
-        A field at its default is left out, so that a release can add one without making finished work new.
+    def identity(self) -> dict[str, Any]:
+        """Everything that can change a result, as JSON data. It goes into episode ids.
+
+        A field at its default is left out, so that a release can add a field and still reuse finished
+        episodes.
         """
         return {
             name: _identity_of(value)
@@ -49,20 +69,25 @@ class Settings(BaseModel):
         return {name: _record_of(getattr(self, name)) for name in type(self).model_fields}
 
     def parts(self) -> Iterator["Settings"]:
-        """The settings among its fields, at any depth."""
+        """The settings objects in this one's fields, at any depth."""
+        for part in self.direct_parts():
+            yield part
+            yield from part.parts()
+
+    def direct_parts(self) -> Iterator["Settings"]:
+        """The settings objects in this one's own fields, including those in lists and dicts."""
         for name in type(self).model_fields:
             value = getattr(self, name)
             items = value.values() if isinstance(value, dict) else value
             for part in items if isinstance(value, list | tuple | dict) else [value]:
                 if isinstance(part, Settings):
                     yield part
-                    yield from part.parts()
 
 
 class Pluggable(Settings):
-    """Settings with behaviour, of which users write their own. `_target_` in the data picks the subclass."""
+    """Settings with methods, which users subclass. The key `_target_` in the data names the subclass."""
 
-    # The modules of ours whose code is part of the identity, as a user's own code always is.
+    # Those of our modules whose code is hashed into the identity. A user's own code always is.
     hashed_modules: ClassVar[tuple[str, ...]] = ()
     # Methods that cannot change a result.
     incidental_methods: ClassVar[frozenset[str]] = frozenset()
@@ -103,8 +128,22 @@ class Pluggable(Settings):
         return fingerprint(type(self), self.hashed_modules, self.incidental_methods)
 
     def identity(self) -> dict[str, Any]:
-        is_hashed = self.hashed_modules or not is_ours(type(self))
-        return super().identity() | ({"behaviour": self.own_code.digest[:8]} if is_hashed else {})
+        return super().identity() | self._code_identity
+
+    @cached_property
+    def _code_identity(self) -> dict[str, Any]:
+        kind = type(self)
+        if is_ours(kind):
+            return {"behaviour": self.own_code.digest[:8]} if self.hashed_modules else {}
+        code = self.own_code
+        # Reports take `behaviour` for the version of the code. Inputs that a field names are kept out of it,
+        # since sweeping that field does not make another version.
+        fixed = named_inputs(code, code.literals)
+        behaviour = digest([code.digest, fixed]) if fixed else code.digest
+        ours = {name for base in kind.__mro__ if is_ours(base) for name in getattr(base, "model_fields", ())}
+        own_fields = kind.model_fields.keys() - ours - self.incidental
+        chosen = named_inputs(code, [getattr(self, name) for name in own_fields])
+        return {"behaviour": behaviour[:8]} | ({"inputs": chosen} if chosen else {})
 
     def record(self) -> dict[str, Any]:
         return {"_target_": f"{type(self).__module__}.{type(self).__qualname__}", **super().record()}

@@ -45,7 +45,7 @@ def is_installed(path: str) -> bool:
 
 
 def describe_crash(error: BaseException) -> str:
-    """With the last line of the user's own code that led to it, or else the line that raised it."""
+    """One line on an exception, naming the last line of the user's code in it, or else where it arose."""
     ours = (f"{Path(__file__).parents[1] / package}/" for package in OUR_PACKAGES)
     not_the_users = (f"{sys.prefix}/lib", f"{sys.base_prefix}/lib", *ours)
     frames = traceback.extract_tb(error.__traceback__)
@@ -65,7 +65,7 @@ def hidden_namesakes(names: Iterable[str]) -> list[Path]:
 
 
 def definitions_of(function: FunctionType) -> list[Function]:
-    """Those that start on its line: several lambdas may. None if its source is not kept, as after `exec`."""
+    """The function's syntax tree: several if lambdas share its line, and none if it has no source."""
     code, text = function.__code__, text_of(function.__code__.co_filename)
     loader = function.__globals__.get("__loader__")
     is_imported = type(loader) is importlib.machinery.SourceFileLoader
@@ -86,10 +86,13 @@ class FlatTree:
     with_signatures: bool
     tokens: list[str] = field(default_factory=list)
     nodes: list[ast.AST] = field(default_factory=list)
+    literals: list[str] = field(default_factory=list)
 
     def add(self, node: object) -> None:
         if isinstance(node, ast.Constant):
             self.tokens.append(repr(node.value))
+            if isinstance(node.value, str):
+                self.literals.append(node.value)
         elif isinstance(node, ast.AST):
             self.nodes.append(node)
             self.tokens.append(type(node).__name__)

@@ -25,14 +25,14 @@ def sources_of(namespace: Mapping[str, Any]) -> list[str]:
 
 
 def module_body(namespace: Mapping[str, Any]) -> list[ast.stmt]:
-    """What has run so far. A script may give a variable another value between two sweeps."""
+    """The module's statements that have run so far. A script may change a variable between two sweeps."""
     *earlier, last = [parsed(source).body for source in sources_of(namespace)] or [[]]
     line = _line_reached() if namespace.get("__name__") == "__main__" else math.inf
     return [*itertools.chain(*earlier), *(statement for statement in last if statement.lineno <= line)]
 
 
 def _line_reached() -> float:
-    """In the script or the notebook's cell, which runs in the main thread even if the sweep does not."""
+    """The line that the script or notebook cell has reached. It always runs in the main thread."""
     frame = sys._current_frames().get(threading.main_thread().ident or 0)
     for each, line in traceback.walk_stack(frame):
         if each.f_code.co_name == "<module>" and each.f_globals is vars(sys.modules["__main__"]):
@@ -41,7 +41,7 @@ def _line_reached() -> float:
 
 
 def class_body(namespace: Mapping[str, Any], name: str) -> list[ast.stmt]:
-    """That of the module's last class with this name."""
+    """The body of the module's last class with this name."""
     for statement in reversed(module_body(namespace)):
         for node in ast.walk(statement):
             if isinstance(node, ast.ClassDef) and node.name == name:
@@ -104,7 +104,7 @@ def _builds(statement: ast.stmt, name: str) -> bool:
 
 
 def _names(target: ast.expr, name: str) -> bool:
-    """Whether it is this variable or a part of it."""
+    """Whether an assignment's target is this variable, or an attribute or item of it."""
     if isinstance(target, ast.Tuple | ast.List):
         return any(_names(each, name) for each in target.elts)
     if isinstance(target, ast.Attribute | ast.Subscript | ast.Starred):

@@ -23,7 +23,7 @@ class Task:
     # The benchmark's own prompt for a single call: a Jinja template over `documents` (each with `name`
     # and `text`) and `task`.
     direct_prompt: str | None = None
-    # That prompt's length in cl100k_base tokens, where the benchmark's protocol leaves nothing out of it.
+    # That prompt's length in cl100k_base tokens, if the benchmark's protocol forbids shortening it.
     whole_prompt_tokens: int | None = None
     # What the benchmark says about its documents, which every harness passes on.
     corpus_note: str = ""

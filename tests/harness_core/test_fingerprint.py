@@ -228,3 +228,74 @@ def test_an_edit_that_python_has_not_loaded_is_refused(load):
         file.write(HARNESS.replace("text * 2", "text * 30"))
     with pytest.raises(BadInput, match="Reload the module"):
         mine.Mine().identity()
+
+
+READER = """
+from pathlib import Path
+import harnessgrid as hg
+HERE = Path(__file__).parent
+STYLE = HERE / "style.txt"
+class Reader(hg.Harness):
+    examples: Path | None = None
+    async def run(self, episode):
+        {line}
+"""
+
+
+@pytest.mark.parametrize(
+    ("line", "file", "counts"),
+    [
+        ("open('system.md').read()", "system.md", True),
+        ("STYLE.read_text()", "style.txt", True),
+        ("self.examples.read_text()", "shots.json", True),
+        ("(HERE / 'prompts' / 'a.md').read_text()", "prompts/a.md", True),
+        ("(HERE / 'prompts' / 'a.md').read_text()", "prompts/b.md", False),
+        ("open(f'prompts/{episode.role}.md').read()", "prompts/b.md", True),
+        ("print(open('prompts/a.md').read(), file=open('system.md', 'a'))", "prompts/a.md", True),
+        ("print(open('prompts/a.md').read(), file=open('system.md', 'a'))", "system.md", False),
+        ("STYLE.write_text('x' * 9999)", "style.txt", False),
+        (f"print({'long ' * 999 + 'prompt.md'!r}, '\\0.md')", "system.md", False),
+    ],
+    ids=range(10),
+)
+def test_a_file_that_a_harness_reads_as_it_runs_counts(tmp_path_factory, monkeypatch, line, file, counts):
+    folder = tmp_path_factory.mktemp("code")
+    (folder / "prompts").mkdir()
+    for name in ("system.md", "style.txt", "shots.json", "prompts/a.md", "prompts/b.md"):
+        (folder / name).write_text(name)
+    (folder / "reader.py").write_text(READER.format(line=line))
+    monkeypatch.chdir(folder)
+    monkeypatch.syspath_prepend(folder)
+    reader = importlib.import_module("reader").Reader
+    before = reader(examples="shots.json").identity()
+    (folder / file).write_text("edited")
+    after = reader(examples="shots.json").identity()
+    del sys.modules["reader"]
+    assert (before != after) == counts
+    assert (before["behaviour"] != after["behaviour"]) == (counts and file != "shots.json")
+
+
+GRADER = """
+import os
+import harnessgrid as hg
+class Reader(hg.Grader):
+    async def grade(self, submission):
+        return open('rubric.md').read(), os.getenv('STRICTNESS'), os.environ['MY_API_KEY'], os.getenv('HOME')
+"""
+
+
+def test_a_graders_files_and_variables_count_but_not_keys_or_the_machine(tmp_path, monkeypatch):
+    (tmp_path / "rubric_reader.py").write_text(GRADER)
+    monkeypatch.syspath_prepend(tmp_path)
+    reader = importlib.import_module("rubric_reader").Reader
+    del sys.modules["rubric_reader"]
+
+    def identity(rubric="lenient", **variables):
+        (tmp_path / "rubric.md").write_text(rubric)
+        for name, value in ({"STRICTNESS": "1"} | variables).items():
+            monkeypatch.setenv(name, value)
+        return reader().identity()
+
+    assert identity() == identity(MY_API_KEY="another", HOME=str(tmp_path))
+    assert identity() != identity("strict")
+    assert identity() != identity(STRICTNESS="2")

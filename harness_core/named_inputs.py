@@ -1,0 +1,71 @@
+"""Finds the text files and environment variables that a user's code may read while it runs.
+
+An episode's id is needed before the code runs, so they are found by their names in the source and the
+settings.
+"""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from harness_core.digests import digest, file_checksum
+from harness_core.fingerprint import Fingerprint
+from harness_core.secrets import SECRET_VARIABLE
+
+_TEMPLATES = {".j2", ".jinja", ".jinja2", ".prompt"}
+_TEXTS = _TEMPLATES | {".json", ".md", ".toml", ".txt", ".yaml", ".yml"}
+_PROMPT_NAME = re.compile(r"prompt|template|instruction", re.IGNORECASE)
+# Names, and modes of `open`, that show that the code writes files.
+_WRITERS = {"FileHandler", "dump", "safe_dump", "to_json", "write", "write_bytes", "write_text", "writelines"}
+_WRITING_MODE = re.compile(r"[wax][bt]?\+?")
+# These variables describe the machine or the job, and often differ between two runs of the same sweep.
+_MACHINE_VARIABLE = re.compile(r"HOME|HOSTNAME|PATH|PWD|TMPDIR|USER|(SLURM|XDG)_.*|.*_PROXY", re.IGNORECASE)
+
+
+def named_inputs(code: Fingerprint, values: Iterable[object]) -> list[str]:
+    """Hashes of the files and variables that these values name, and that the code may therefore read."""
+    items = [item for value in values for item in (value if isinstance(value, list | tuple) else [value])]
+    names = frozenset(str(item) for item in items if isinstance(item, str | Path))
+    hashes = [*map(file_checksum, _files_read(code, names)), *map(digest, _variables_read(code, names))]
+    return sorted(each[:8] for each in hashes)
+
+
+def _variables_read(code: Fingerprint, names: frozenset[str]) -> list[tuple[str, str]]:
+    if code.own_names.isdisjoint({"environ", "getenv"}):
+        return []
+    return [
+        (name, os.environ[name])
+        for name in names & set(os.environ)
+        if not (SECRET_VARIABLE.search(name) or _MACHINE_VARIABLE.fullmatch(name))
+    ]
+
+
+def _files_read(code: Fingerprint, names: frozenset[str]) -> set[Path]:
+    """A file that the code writes must not count, or each run would start afresh.
+
+    The source does not show which file that is. So if the code writes at all, only the files that are plainly
+    prompts count.
+    """
+    writes = code.own_names & _WRITERS or (
+        "open" in code.own_names and any(map(_WRITING_MODE.fullmatch, code.literals))
+    )
+    return {
+        file.resolve()
+        for folder in {Path.cwd(), *(file.parent for file in code.files)}
+        for file in _files_named(folder, names)
+        if os.access(file, os.R_OK)
+        and (not writes or file.suffix in _TEMPLATES or _PROMPT_NAME.search("/".join(file.parts[-2:])))
+    }
+
+
+def _files_named(folder: Path, names: frozenset[str]) -> Iterator[Path]:
+    # Unlike those of `Path`, these functions take any text, such as a long prompt, without an error.
+    is_file, is_folder = os.path.isfile, os.path.isdir
+    for name in names:
+        if (path := folder / name).suffix in _TEXTS and is_file(path):
+            yield path
+        elif _PROMPT_NAME.search(Path(name).name) and is_folder(path):
+            # The code builds the path from parts. If it does not spell the last one out, it may open any.
+            inside = [file for file in path.rglob("*") if file.suffix in _TEXTS and file.is_file()]
+            yield from [file for file in inside if {file.name, file.stem} & names] or inside
