@@ -1,4 +1,4 @@
-"""What a harness works with. Budgets, cost, recording and replay sit underneath."""
+"""The episode as a harness sees it. Budgets, cost, recording and replay are handled underneath."""
 
 from __future__ import annotations
 
@@ -8,8 +8,6 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-
-import orjson
 
 from harness_core.backbones.backbone import Backbone
 from harness_core.backbones.client import ModelClient
@@ -32,9 +30,6 @@ if TYPE_CHECKING:
     from harness_core.harnesses.gateway.in_process import LocalGateway
     from harness_core.sandboxes.sandbox import Sandbox
 
-# Generous allowances for what a request holds beside its text.
-_TEMPLATE_TOKENS = 1000
-_TOKENS_PER_IMAGE = 16_384
 # The name of an effect that was refused, which a replay must refuse again.
 _REFUSED = "refused"
 
@@ -62,7 +57,7 @@ class Attempt:
     clock: Clock = field(default_factory=Clock)
     branches: Branches = field(default_factory=Branches)
     signed_reasoning: SignedReasoning = field(default_factory=SignedReasoning)
-    # The endpoints that the run serves, if it serves only some.
+    # The endpoints that the run has checked and meters. With `None`, any may be called.
     endpoints: Collection[str] | None = None
 
 
@@ -70,30 +65,39 @@ class Attempt:
 class Episode:
     """One attempt at one task, as a harness sees it: the task, the model, and the corpus or sandbox."""
 
+    # The question or instruction to work on.
     task: Task
+    # The model that `ask_model` calls.
     backbone: Backbone
+    # The limits in force. `ask_model` and the built-in tools enforce them.
     budget: Budget
     attempt: Attempt
+    # The documents, if the task has any.
     corpus: Corpus | None = None
+    # The machine to work on, if the task or the harness needs one.
     sandbox: Sandbox | None = None
     # The benchmark's simulated user, where it has one.
     ask_user: Callable[[str], Awaitable[str]] | None = None
+    # The label of this agent's events in the trace. `for_role` sets it.
     role: str = "agent"
-    # An outside agent has a sandbox even then, so this cannot be told from the fields above.
+    # Whether the task is a bare question. A missing sandbox does not show that, since an outside agent always
+    # has one.
     is_closed_book: bool = False
     used: Used = field(default_factory=Used)
 
     @property
     def clock(self) -> Clock:
+        """The episode's working time, which leaves out waiting for a provider."""
         return self.attempt.clock
 
     @property
     def turns_left(self) -> int | None:
+        """How many more model calls this role may make, or `None` if there is no limit."""
         return None if self.budget.turns is None else self.budget.turns - self.used.turns
 
     @property
     def exhaustion(self) -> Ended | None:
-        """The ending that is due once a budget for all roles together is spent."""
+        """The ending to raise if `budget.total_tokens` or `budget.usd` is spent, and otherwise `None`."""
         attempt = self.attempt
         if attempt.total_tokens is not None and attempt.tokens_used >= attempt.total_tokens:
             return Ended(Outcome.BUDGET_EXHAUSTED, f"all {attempt.total_tokens:,} tokens were used")
@@ -102,11 +106,17 @@ class Episode:
         return None
 
     def for_role(self, role: str, **changes: Any) -> Episode:
-        """The same attempt as one role sees it, with fresh counts and any other task, backbone or budget."""
+        """Returns this episode as a sub-agent sees it, with its own count of turns, searches and reads.
+
+        `role` labels its events in the trace. `changes` may give it another `task`, `backbone` or `budget`.
+        """
         return replace(self, role=role, used=Used(), **changes)
 
     async def ask_model(self, messages: Sequence[Message], tools: Sequence[ToolSchema] = ()) -> Reply:
-        """One turn. Raises `Ended` when a budget is spent, the request is too long or the provider fails."""
+        """Calls the model once and returns its reply. Retries, cost and recording are taken care of.
+
+        Raises `Ended` when a budget is spent, the request is too long or the provider keeps failing.
+        """
         if self.turns_left is not None and self.turns_left <= 0:
             raise Ended(Outcome.BUDGET_EXHAUSTED, f"all {self.budget.turns} turns were used")
         if exhaustion := self.exhaustion:
@@ -135,7 +145,7 @@ class Episode:
     async def _call(
         self, key: str, messages: Sequence[Message], tools: Sequence[ToolSchema], tools_id: str
     ) -> Event:
-        attempt, most_input = self.attempt, self._most_input_tokens(messages, tools)
+        attempt = self.attempt
         if attempt.endpoints is not None and self.backbone.endpoint not in attempt.endpoints:
             raise LookupError(
                 f"the backbone {self.backbone.name} was made inside the episode, too late to be checked and "
@@ -143,11 +153,13 @@ class Episode:
             )
         with self.clock.waiting(), attempt.recorder.sending(self.role, messages) as details:
             details["tools"] = tools_id
-            request = Request(self.backbone, self.role, key, messages, tools, most_input, details)
+            request = Request(self.backbone, self.role, key, messages, tools, details)
             try:
                 with attempt.branches.paid_call():
                     return await attempt.client.call(request)
             except Ended:
+                # Other branches go on recording until their paid calls are back. Only then does the harness
+                # see the failure, and what it does about that must not be replayed by the next run.
                 await attempt.branches.let_calls_return()
                 attempt.recorder.journal.replay.is_recording = not attempt.branches.setback
                 raise
@@ -162,9 +174,11 @@ class Episode:
     async def effect(
         self, name: str, request: dict[str, Any], perform: Callable[[], Awaitable[tuple[str, dict[str, Any]]]]
     ) -> tuple[str, dict[str, Any]]:
-        """Does something in the outside world once: when the episode is resumed, the record answers.
+        """Runs `perform` and records its result, which a resumed episode gets back without running it again.
 
-        `perform` returns the text for the model, and JSON data for the harness and the trace.
+        Use it for whatever touches the outside world, is random or depends on the time. `name` and `request`
+        identify the step. `perform` returns the text for the model, and JSON data for the harness and the
+        trace.
         """
         journal = self.attempt.recorder.journal
         if not journal.replay.is_recording and (setback := self.attempt.branches.setback):
@@ -205,15 +219,9 @@ class Episode:
             self.attempt.client.charge(Event(Kind.CHARGE, role, input_tokens=tokens, cost_usd=usd))
 
     def note(self, name: str, /, **data: Any) -> None:
-        """Puts a change in the harness's own state into the trace."""
+        """Records `data`, such as the harness's own state, in the trace under this name."""
         self.attempt.recorder.journal.replay.record(Event(Kind.NOTE, self.role, name, name, data=data))
 
     def record(self, message: Message) -> None:
-        """Puts a message into the trace now. Those sent to the model get there by themselves."""
+        """Records a message in the trace now. Messages sent to the model are recorded without this."""
         self.attempt.recorder.message(self.role, message)
-
-    def _most_input_tokens(self, messages: Sequence[Message], tools: Sequence[ToolSchema]) -> int:
-        """No tokenizer makes more than one token of a byte, and no provider charges beyond its window."""
-        tokens = _TEMPLATE_TOKENS + len(orjson.dumps([tool.function for tool in tools]))
-        tokens += sum(message.size_in_bytes + _TOKENS_PER_IMAGE * len(message.images) for message in messages)
-        return min(tokens, self.backbone.facts.get("max_input_tokens") or tokens)

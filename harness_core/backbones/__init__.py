@@ -1,1 +1,1 @@
-"""The one model layer."""
+"""The model layer: every request to a model is built, sent, retried and priced here."""

@@ -1,6 +1,5 @@
 """A backbone: a model, its endpoint and its sampling settings."""
 
-import importlib.util
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -12,20 +11,20 @@ from urllib.parse import urlsplit
 import orjson
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator
 
-from harness_core.backbones.catalogue import RATE_KEYS, listed_price, model_facts
+from harness_core.backbones import litellm_models
+from harness_core.backbones.catalogue import listed_price, model_facts
 from harness_core.backbones.library import load_litellm
 from harness_core.backbones.prices import Price
-from harness_core.backbones.wire import Json, chat_request
+from harness_core.backbones.wire import REPLY_LIMITS, Json, chat_request
 from harness_core.errors import BadInput
 from harness_core.messages import Message, ToolSchema
 from harness_core.secrets import NO_KEY, keep_secret
 from harness_core.settings import Component
+from harness_core.urls import split_http_url
 
 # The address (`api_base`) and the key (`api_key`) that calls use during one run. They are never stored.
 Connection = dict[str, Any]
 _KEY_FIELD = re.compile(r'(api[-_]?key|authorization)":', re.IGNORECASE)
-REPLY_LIMITS = frozenset({"max_tokens", "max_completion_tokens", "max_output_tokens"})
-_NOMINAL_PRICE = dict.fromkeys(RATE_KEYS.values(), 1e-9)
 
 
 class Backbone(Component):
@@ -38,7 +37,7 @@ class Backbone(Component):
             "stream", "silence_seconds", "checks_prompt_length",
         }
     )  # fmt: skip
-    # What a reader of its scores should be told.
+    # A note that is printed with this backbone's scores.
     caveat: ClassVar[str | None] = None
 
     # The model's name: `PROVIDER/MODEL` for `litellm`, or the name that the server knows it by.
@@ -79,7 +78,8 @@ class Backbone(Component):
     # The model's context window, in tokens. `null` takes it from LiteLLM's model table, if the model is
     # there.
     context_window: PositiveInt | None = None
-    # The model's prices, in USD per million tokens. Those that you leave out come from LiteLLM's model table.
+    # The model's prices, in USD per million tokens. Unless you give both `input` and `output`, the rest come
+    # from LiteLLM's model table.
     price: Price = Price()
     # Whether the model accepts pictures. `null` takes it from LiteLLM's model table.
     vision: bool | None = None
@@ -111,14 +111,11 @@ class Backbone(Component):
 
     @field_validator("base_url")
     @classmethod
-    def _plain_url(cls, url: str | None) -> str | None:
+    def _api_root(cls, url: str | None) -> str | None:
         if url is None:
             return None
-        parts = urlsplit(url)
-        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-            raise ValueError("must look like http://HOST:PORT/v1")
-        if parts.username or parts.password or parts.query:
-            raise ValueError("must have no password or query; name a key's variable in api_key_env")
+        if split_http_url(url, "http://HOST:PORT/v1").query:
+            raise ValueError("must have no query. For a key, name its variable in api_key_env")
         return url.rstrip("/").removesuffix("/chat/completions")
 
     @field_validator("api_key_env")
@@ -156,44 +153,52 @@ class Backbone(Component):
 
     @cached_property
     def server(self) -> str:
-        """Backbones with the same server share the bound on calls in flight."""
+        """Identifies the server. Backbones on one server share the `concurrency` limit."""
         return self.base_url or self.model.partition("/")[0]
 
     @cached_property
     def endpoint(self) -> str:
-        """Backbones with the same endpoint share its rate limits and its outages."""
+        """Identifies the server, model and key. Backbones with all three alike share rate limits."""
         return f"{self.server} {self.model} {self.api_key_env}"
 
     @property
     def most_calls_in_flight(self) -> int | None:
-        """For a server whose capacity is known."""
+        """How many calls the server can answer at once, or `None` if that must be found out."""
         return None
 
     @cached_property
     def facts(self) -> dict[str, Any]:
+        """The model's entry in LiteLLM's table, which is empty if it has none."""
         return model_facts(self.model)
 
     @property
     def window(self) -> int | None:
+        """The context window in tokens, or `None` if it is unknown."""
         return self.context_window or self.facts.get("max_input_tokens")
 
     @property
     def given_reply_limit(self) -> int | None:
-        """The limit on a reply that requests carry."""
+        """The user's limit on a reply, from `max_output_tokens` or `extra_body`."""
         return max(
             filter(None, [self.max_output_tokens, *map(self.extra_body.get, REPLY_LIMITS)]), default=None
         )
 
     @property
     def longest_reply(self) -> int | None:
+        """The most tokens in a reply: the user's limit, or else the model's own, or else the window."""
         return self.given_reply_limit or self.facts.get("max_output_tokens") or self.window
 
     @property
+    def reasons_beyond_limit(self) -> bool:
+        """Whether `max_tokens` leaves the reasoning unbounded, as it does for Alibaba's models."""
+        return self.model.startswith("dashscope/") and bool(self.facts.get("supports_reasoning"))
+
+    @property
     def most_output_tokens(self) -> int:
-        """What one call can be charged for. Alibaba's `max_tokens` leaves reasoning unbounded."""
+        """The most output tokens that one call can be charged for, or 0 if that is unknown."""
         reply, body = self.longest_reply or 0, self.extra_body
         is_bounded = "max_completion_tokens" in body or body.get("enable_thinking") is False
-        if is_bounded or not (self.model.startswith("dashscope/") and self.facts.get("supports_reasoning")):
+        if is_bounded or not self.reasons_beyond_limit:
             return reply
         thinking = body.get("thinking_budget")
         return (
@@ -204,23 +209,24 @@ class Backbone(Component):
 
     @property
     def sees_images(self) -> bool | None:
-        """`None` if that is not known."""
+        """Whether the model accepts pictures, or `None` if that is unknown."""
         if self.vision is None and self.facts:
             return bool(self.facts.get("supports_vision"))
         return self.vision
 
     @property
     def needs_cache_markers(self) -> bool:
-        """Claude caches only what is marked. Other providers find a repeated prefix themselves."""
+        """Whether requests must mark what to cache. Claude needs that; other models cache unasked."""
         if self.cache_markers is not None or "claude" not in self.model:
             return bool(self.cache_markers)
         if self.model.startswith("openrouter/") or urlsplit(self.base_url or "").hostname == "openrouter.ai":
             return True
-        # A model that is too new for the table surely has a cache. Another server may not take the markers.
+        # A Claude model that is too new for the table surely caches, but another server may refuse markers.
         return bool(self.facts.get("supports_prompt_caching")) if self.facts else self._uses_litellm
 
     @cached_property
     def rates(self) -> Price:
+        """The prices in force: the user's, completed from LiteLLM's table if input or output is missing."""
         given = self.price.identity()
         if self.price.is_known or not self.facts:
             return self.price
@@ -228,11 +234,12 @@ class Backbone(Component):
         return listed.model_copy(update={name: getattr(self.price, name) for name in given})
 
     def require_price(self, limit: str) -> None:
+        """Raises `BadInput` if the price is unknown. `limit` names the setting that needs it."""
         if not self.rates.is_known:
             raise BadInput(
-                f"{limit} cannot be held, since the price of {self.name} is unknown. "
-                "Set its price.input and price.output in USD per million tokens, "
-                "as in backbone.price.input=0.15; 0 if it is free."
+                f"{limit} cannot be held, since the price of {self.name} is unknown. Set its price.input "
+                "and price.output in USD per million tokens, as in backbone.price.input=0.15, or to 0 if "
+                "it is free."
             )
 
     @property
@@ -241,12 +248,13 @@ class Backbone(Component):
         return self._demands or {}
 
     def demanding(self, demands: Json) -> Self:
+        """A copy whose requests carry these `demands`."""
         copy = self.model_copy()
         copy._demands = demands
         return copy
 
     def sampling(self) -> dict[str, Any]:
-        """The settings that a request carries. None of them is ever dropped."""
+        """The sampling settings as fields of a request. None is ever silently dropped."""
         arguments = {
             "temperature": self.temperature,
             "top_p": self.top_p,
@@ -266,45 +274,14 @@ class Backbone(Component):
         from harness_core.backbones.transport.translated import complete
 
         request = chat_request(messages, tools, self.needs_cache_markers)
-        arguments = {"model": self.model, **request, **self.sampling(), **connection}
-        if self.model.startswith("bedrock/") and "claude" in self.model and self.facts:
-            arguments.setdefault("max_tokens", self.longest_reply)  # Otherwise it stops at 4,096 tokens.
+        arguments = litellm_models.call_arguments(self) | request | connection
         return await complete(arguments, self.stream, self.silence_seconds)
 
     def check(self) -> None:
-        """Refuses, before anything is spent, what would fail at the first call."""
+        """Raises `BadInput` for whatever would make the first call fail, before anything is spent."""
         self._key()
-        if not self._uses_litellm:
-            return
-        litellm = load_litellm()
-        try:
-            model, provider, key, _ = litellm.get_llm_provider(self.model, api_base=self.base_url)
-        except litellm.BadRequestError:
-            raise BadInput(
-                f"LiteLLM cannot tell the provider of '{self.model}'. Name it as PROVIDER/MODEL, "
-                "or use backbone=openai_compatible with backbone.base_url."
-            ) from None
-        if provider.startswith("vertex_ai") and not _is_installed("google.auth"):
-            raise BadInput(
-                f"Backbone {self.name} needs the package google-auth. Install it beside harnessgrid."
-            )
-        try:
-            sent = litellm.get_optional_params(model=model, custom_llm_provider=provider, **self.sampling())
-        except litellm.BadRequestError as error:
-            raise BadInput(
-                f"Backbone {self.name} has a setting that LiteLLM will not send. Remove it, or put it in "
-                f"backbone.extra_body to send it as it is. {error.message.partition(' To drop')[0]}"
-            ) from None
-        effort = sent.get("reasoning_effort", self.reasoning_effort)
-        if isinstance(effort, str) and self.reasoning_effort not in (None, effort):
-            raise BadInput(f"{self.model} has no reasoning effort '{self.reasoning_effort}'. Use '{effort}'.")
-        reply_limit = sent.get("max_tokens") or sent.get("maxTokens") or 0
-        if reply_limit > (self.longest_reply or reply_limit):
-            raise BadInput(f"Backbone {self.name} needs a max_output_tokens of at least {reply_limit}.")
-        if not (self.api_key_env or key):
-            missing = litellm.validate_environment(self.model, api_base=self.base_url)["missing_keys"]
-            if missing and all(name.endswith("_API_KEY") for name in missing):
-                raise BadInput(f"Backbone {self.name} needs a key: set {missing[0]}, or put it in .env.")
+        if self._uses_litellm:
+            litellm_models.check_settings(self)
 
     @contextmanager
     def serving(self) -> Iterator[Connection]:
@@ -313,14 +290,10 @@ class Backbone(Component):
 
     def prepare_worker(self) -> None:
         """Runs once in each process that calls this backbone."""
-        if not self._uses_litellm:
-            return
-        litellm = load_litellm()
-        # Costs are worked out here, from `rates`. LiteLLM spends milliseconds on a missing or zero price.
-        if not self.facts:
-            provider = self.model.partition("/")[0]
-            entry = {"litellm_provider": provider, "mode": "chat", **_NOMINAL_PRICE}
-            litellm.register_model({self.model: entry})
+        if self._uses_litellm:
+            load_litellm()
+            if not self.facts:
+                litellm_models.register_unlisted(self.model)
 
     @property
     def _uses_litellm(self) -> bool:
@@ -332,17 +305,11 @@ class Backbone(Component):
         if key := os.environ.get(self.api_key_env, "").strip():
             if not (key.isascii() and key.isprintable()):
                 raise BadInput(
-                    f"The key in {self.api_key_env} has a line break or a character that is not ASCII."
+                    f"The key in {self.api_key_env} has a line break or a character that is not ASCII. Copy "
+                    "the key into that variable again."
                 )
             return key
         raise BadInput(f"Backbone {self.name} needs a key: set {self.api_key_env}, or put it in .env.")
-
-
-def _is_installed(module: str) -> bool:
-    try:
-        return importlib.util.find_spec(module) is not None
-    except ModuleNotFoundError:  # Its parent package is missing too.
-        return False
 
 
 class OpenAICompatible(Backbone):
@@ -355,7 +322,7 @@ class OpenAICompatible(Backbone):
         return {}  # A familiar name on another server says nothing about its price or window.
 
     def request_fields(self) -> Json:
-        """All of a request but the conversation. Settings go as they are: the server knows what it takes."""
+        """The request without its conversation. Settings are sent unchecked, for the server to judge."""
         settings = self.sampling()
         extra_body: Json = settings.pop("extra_body", {})
         return {"model": self.model} | settings | extra_body

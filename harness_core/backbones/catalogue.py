@@ -1,4 +1,4 @@
-"""What LiteLLM's bundled table says about a model, read without the seconds that importing LiteLLM takes."""
+"""Reads a model's entry in LiteLLM's bundled table without importing LiteLLM, which takes seconds."""
 
 import importlib.util
 import re

@@ -10,13 +10,22 @@ from dataclasses import replace
 
 from harness_core.backbones.backbone import Connection
 from harness_core.backbones.failures import Failure, ProviderError, classify
-from harness_core.backbones.gate import LEAST_REPLY_TOKENS, CallReport, Gate, Permit, Reserve, Result
+from harness_core.backbones.gate import (
+    LEAST_REPLY_TOKENS,
+    UNTIMED_TOKENS_PER_SECOND,
+    CallReport,
+    Gate,
+    Permit,
+    Reserve,
+    Result,
+)
 from harness_core.backbones.overflow import read_overflow
+from harness_core.backbones.reception import Reception, current_reception
 from harness_core.backbones.replies import Reading, malformed_reply, read_completion
 from harness_core.backbones.reply_limit import ReplyLimit
 from harness_core.backbones.request import BYTES_PER_TOKEN, Request
 from harness_core.backbones.setup_faults import Examiner
-from harness_core.backbones.wire import Json
+from harness_core.backbones.wire import MOST_BYTES_PER_TOKEN, Json
 from harness_core.messages import Usage
 from harness_core.outcomes import Ended, Outcome
 from harness_core.trace.events import Event, Kind
@@ -25,14 +34,13 @@ from harness_core.trace.lost_calls import cut_short
 
 _FIRST_BACKOFF_SECONDS = 0.5
 _LONGEST_BACKOFF_SECONDS = 30.0
-_MOST_BYTES_PER_TOKEN = 6
-# More than a server can have made by the time that it ended an exchange: at once, and for each second.
-_TOKENS_AT_ONCE, _TOKENS_PER_SECOND = 8192, 2000
-# A server's error that took this long came after the model had started, and may be billed.
+# When a server breaks a call off, the cap assumes this many output tokens, and more for each second it ran.
+_TOKENS_AT_ONCE = 8192
+# A server error that takes longer than this probably came after the model had started, and may be billed.
 _SECONDS_TO_REFUSE = 60
 _ENDINGS = {Result.OVERFLOW: Outcome.CONTEXT_OVERFLOW, Result.FILTERED: Outcome.NO_ANSWER}
-_OF_THE_CHARGE = {"estimated", "highest_cost_usd"}
-_NOT_WORTH_A_TRY = (Result.REJECTED, Result.HOPELESS, Result.MISCONFIGURED)
+_COST_DETAILS = {"estimated", "highest_cost_usd"}
+_NEVER_RETRIED = (Result.REJECTED, Result.HOPELESS, Result.MISCONFIGURED)
 _NAMES_A_DEMAND = re.compile(r"tool.choice|response.format|schema|grammar", re.IGNORECASE)
 
 
@@ -45,11 +53,12 @@ class ModelClient:
         self._journal = journal
         self._examiner = Examiner()
         self._unreported_usd = 0.0
-        # Demands on a reply that an endpoint does not take. The model is still told them in words.
+        # Each tool choice or response format that an endpoint has refused. Later requests leave it out, and
+        # only the prompt asks for it.
         self._refused_demands: list[tuple[str, Json]] = []
 
     async def call(self, request: Request) -> Event:
-        """The reply event. Raises `Ended` if the provider gives no answer, or is set up wrongly."""
+        """Calls the model, with retries, and returns the reply's event. Raises `Ended` if it gets none."""
         backbone = request.backbone
         limit = ReplyLimit(backbone)
         failures = 0
@@ -63,7 +72,7 @@ class ModelClient:
                 continue
             failures += _counts_as_a_try(failure.result, permit, replies_before)
             replies_before = permit.replies
-            if failure.result in _NOT_WORTH_A_TRY or failures >= backbone.tries:
+            if failure.result in _NEVER_RETRIED or failures >= backbone.tries:
                 raise Ended(Outcome.PROVIDER_ERROR, failure.reason, failure.remedy)
             if failure.retry_after is not None:
                 await asyncio.sleep(min(failure.retry_after, max(backbone.outage_seconds, 1)))
@@ -72,7 +81,7 @@ class ModelClient:
                 await asyncio.sleep(backoff * random.uniform(0.75, 1.25))
 
     def charge(self, event: Event) -> None:
-        """Records money spent outside a model call. The cap hears of it with the next call's report."""
+        """Records money spent outside a model call. The cap counts it when the next call reports."""
         self._journal.append(event)
         self._unreported_usd += event.charged_usd
 
@@ -91,10 +100,14 @@ class ModelClient:
             self._journal.append(opening)
             report = CallReport(permit.ticket, Result.STOPPED, opening.charged_usd)
             started = time.monotonic()
+            current_reception.set(reception := Reception(permit.reserved_reply_tokens or math.inf))
             try:
                 event, failure = await self._complete(request, sent, permit, limit)
             except asyncio.CancelledError:
                 event = cut_short(opening, time.monotonic() - started)
+                # The stream may have been faster than the pace that was assumed for it.
+                seen_usd = sent.highest_cost(reception.received_bytes)
+                event.data["highest_cost_usd"] = max(event.charged_usd, seen_usd)
                 self._journal.append(event)
                 report = CallReport(permit.ticket, Result.STOPPED, event.charged_usd)
                 raise
@@ -114,16 +127,14 @@ class ModelClient:
             return event, failure
         finally:
             if self._unreported_usd:
-                report, self._unreported_usd = (
-                    replace(report, cost_usd=report.cost_usd + self._unreported_usd),
-                    0.0,
-                )
+                report = replace(report, cost_usd=report.cost_usd + self._unreported_usd)
+                self._unreported_usd = 0.0
             self._gate.report(report)
 
     async def _complete(
         self, request: Request, sent: Request, permit: Permit, limit: ReplyLimit
     ) -> tuple[Event, Failure | None]:
-        """`sent` is `request` with the limit on the reply that this try has."""
+        """Makes one try. `sent` is `request` with this try's limit on the reply."""
         backbone = sent.backbone
         connection = self._connections[backbone.endpoint]
         started, has_begun = time.monotonic(), False
@@ -153,21 +164,23 @@ class ModelClient:
         if failure.result in _ENDINGS:
             event = Event(Kind.REPLY, request.role, backbone.name, request.key)
             return _as_ending(event, request, failure, limit), failure
-        event = Event(Kind.FAILURE, request.role)
-        if failure.result == Result.LOST or has_begun:
-            most_output = _TOKENS_AT_ONCE + _TOKENS_PER_SECOND * (time.monotonic() - started)
-            event = sent.unanswered(
-                Kind.FAILURE, sent.highest_cost(math.inf if failure.may_go_on else most_output)
-            )
+        event, received_bytes = Event(Kind.FAILURE, request.role), current_reception.get().received_bytes
+        if failure.result == Result.ADJUSTED and has_begun:
+            event = _overrun_event(sent, received_bytes)
+        elif failure.result == Result.LOST or has_begun:
+            by_time = _TOKENS_AT_ONCE + UNTIMED_TOKENS_PER_SECOND * (time.monotonic() - started)
+            most_output = math.inf if failure.may_go_on else max(by_time, received_bytes)
+            event = sent.unanswered(Kind.FAILURE, sent.highest_cost(most_output))
         return replace(event, name=failure.result, text=failure.reason), failure
 
     def _examine_refusal(self, request: Request, failure: Failure, limit: ReplyLimit) -> Failure:
-        fewest_tokens = request.size_in_bytes // _MOST_BYTES_PER_TOKEN
+        fewest_tokens = request.size_in_bytes // MOST_BYTES_PER_TOKEN
         if failure.result == Result.OVERLOADED and fewest_tokens > (request.backbone.window or math.inf):
-            return Failure(Result.OVERFLOW, failure.reason)  # It would not fit an idle server either.
+            # Even an idle server would have no room for this request.
+            return Failure(Result.OVERFLOW, failure.reason)
         if failure.result == Result.OVERFLOW:
             stated = read_overflow(failure.reason)
-            if limit.fit_to_window(stated, failure.reason, fewest_tokens):
+            if limit.fit_to_window(stated, fewest_tokens):
                 return Failure(Result.ADJUSTED, failure.reason)
             return self._examiner.fault_in_overflow(request, stated, failure.reason) or failure
         if failure.result == Result.REJECTED and limit.adapt_to_refusal(failure.reason):
@@ -177,19 +190,20 @@ class ModelClient:
     def _examine_reply(
         self, request: Request, reading: Reading, event: Event, limit: ReplyLimit
     ) -> tuple[Event, Failure | None]:
-        """A reply that the model did not decide is paid for, but the harness never sees it."""
+        """Withholds from the harness a reply that the set-up spoiled, while keeping its cost."""
         if limit.lowered_to:
             event.data["reply_limit"] = limit.lowered_to
         if reading.cut_off and limit.raise_after_cut(reading.usage):
             reason = (
-                f"the reply was cut off at {limit.lowered_to:,} tokens, a limit lowered for the cap or window"
+                f"the reply was cut off at {limit.lowered_to:,} tokens, a limit that was lowered to fit the "
+                "cost cap or the context window"
             )
             failure: Failure | None = Failure(Result.ADJUSTED, reason)
         else:
             failure = self._examiner.fault_in_reply(request, reading)
         if failure is None:
             return event, None
-        data = {name: value for name, value in event.data.items() if name in _OF_THE_CHARGE}
+        data = {name: value for name, value in event.data.items() if name in _COST_DETAILS}
         data["reply"] = event.text
         if failure.result == Result.OVERFLOW:
             return _as_ending(replace(event, data=data), request, failure, limit), failure
@@ -199,7 +213,7 @@ class ModelClient:
 
 
 def _reserve(request: Request, limit: ReplyLimit) -> Reserve:
-    """With the backbone's own limit on the reply, and with the lowest that the cap may give it."""
+    """The most that the request can cost, and how far the cap may lower its limit on the reply."""
     least, own = limit.least, request.backbone.most_output_tokens
     most = limit.most if least < own else own
     rate = request.usd_per_output_token
@@ -210,16 +224,25 @@ def _reserve(request: Request, limit: ReplyLimit) -> Reserve:
         rate,
         least,
         most,
+        request.backbone.facts.get("max_output_tokens") or request.backbone.window or 0,
     )
 
 
 def _request_event(request: Request, permit: Permit) -> Event:
     event = request.unanswered(Kind.REQUEST, request.highest_cost())
-    # A server stops a streamed reply when its connection closes. It may finish any other, and bill it.
+    # A server stops a stream when its connection closes, so an interrupted stream can be charged by its
+    # duration. It may finish any other request and bill all of it.
     if event.charged_usd and request.backbone.stream:
         event.data["usd_at_once"] = request.highest_cost(LEAST_REPLY_TOKENS)
         event.data["usd_per_second"] = request.usd_per_output_token * permit.most_tokens_per_second
     return event
+
+
+def _overrun_event(request: Request, received_bytes: int) -> Event:
+    """The charge for a stream that was closed because the server ignored the limit on the reply."""
+    usage = Usage(request.likely_input_tokens, output_tokens=received_bytes // BYTES_PER_TOKEN)
+    event = Event(Kind.FAILURE, request.role, data={"estimated": True}, output_tokens=usage.output_tokens)
+    return replace(event, cost_usd=request.backbone.rates.cost(usage))
 
 
 def _as_ending(event: Event, request: Request, failure: Failure, limit: ReplyLimit) -> Event:
@@ -231,14 +254,14 @@ def _as_ending(event: Event, request: Request, failure: Failure, limit: ReplyLim
 
 
 def _may_refuse_demands(failure: Failure) -> bool:
-    """Routers say 404 to a demand that they cannot meet, and some servers 500."""
+    """Whether the cause may be the tool choice or response format. Routers say 404, some servers 500."""
     if failure.result in (Result.FAILED, Result.HOPELESS):
         return bool(_NAMES_A_DEMAND.search(failure.reason))
     return failure.result == Result.REJECTED
 
 
 def _counts_as_a_try(result: Result, permit: Permit, replies_before: int | None) -> bool:
-    """Waiting out an outage, or a rate limit under which other calls succeed, is not a call's own failure."""
+    """Whether a failure uses up a try. An outage or a busy endpoint is not this call's own fault."""
     if result == Result.RATE_LIMITED and replies_before not in (None, permit.replies):
         return False
     if result == Result.OVERLOADED:
@@ -274,7 +297,7 @@ def _reply_event(request: Request, reading: Reading) -> tuple[Event, Failure | N
 
 
 def _estimated_usage(request: Request, reading: Reading) -> Usage:
-    """What tables show for the counts that the server left out."""
+    """Estimates the counts that the server left out, for the tables."""
     seen_tokens = reading.message.size_in_bytes // BYTES_PER_TOKEN
     return replace(
         reading.usage,
@@ -285,7 +308,7 @@ def _estimated_usage(request: Request, reading: Reading) -> Usage:
 
 
 def _highest_cost(request: Request, reading: Reading) -> float:
-    """What the cap counts for them. A model that may reason unseen may have used all of its limit."""
+    """The most that a reply without usage can have cost. Hidden reasoning may have filled the limit."""
     backbone, usage = request.backbone, reading.usage
     output_tokens = backbone.most_output_tokens
     if (

@@ -1,4 +1,4 @@
-"""Says what an error from a provider means."""
+"""Classifies a provider's error by its status and its wording."""
 
 import email.utils
 import re
@@ -23,7 +23,7 @@ _OVERFLOW = re.compile(
     r"|prompt: length: 1\.\.|content': string too long|input text length should not exceed",
     re.IGNORECASE,
 )
-# The calls in flight share one cache, and have filled it together: llama.cpp, LM Studio, SGLang.
+# How llama.cpp, LM Studio and SGLang say that the calls in flight have together filled their shared KV cache.
 _OVERLOADED = re.compile(
     r"context size has been exceeded|failed to find (free space in the KV cache|a memory slot)|out of memory",
     re.IGNORECASE,
@@ -47,7 +47,7 @@ _HOPELESS = re.compile(
     r"|model\b.{0,100}(not exist|not found)",
     re.IGNORECASE,
 )
-# Throttles that read like an overflow or, from Alibaba, like an empty account.
+# Rate limits whose wording resembles an overflow or, from Alibaba, an empty account.
 _THROTTLED = re.compile(
     r"(tokens|requests) per (second|min)|throttl|please wait before|rate limit (reached|exceeded)"
     r"|allocated quota|#token-limit",
@@ -64,9 +64,10 @@ _MALFORMED = re.compile(
     r"|InternalError.Algo.{0,20}Expecting",
     re.IGNORECASE,
 )
-# LiteLLM's own names for an error, which call even a missing package an APIConnectionError.
+# The exception names that LiteLLM puts before a message. They mislead: a missing package is an
+# APIConnectionError.
 _CLUTTER = re.compile(r"^litellm\.\w+: (\w+Error: )*(\w+Exception ?[-:] )?")
-# A proxy gave up waiting, and the provider behind it goes on and bills the call.
+# These statuses mean that a proxy gave up waiting. The provider behind it may finish the call and bill it.
 _PROXY_TIMEOUTS = (504, 524)
 _NO_VISION = re.compile(r"image input is not supported", re.IGNORECASE)
 
@@ -81,11 +82,11 @@ class ProviderError(Exception):
     status: int | None = None
     # The value of the Retry-After header.
     retry_after: str | None = None
-    # The meaning, where it does not depend on the server's words.
+    # How to treat the error. With `None`, that is worked out from the status and the text.
     result: Result | None = None
-    # The error came inside a reply, so the model may have worked and been paid.
+    # Whether the error came part way through a reply, so that the provider may bill the call.
     has_begun: bool = False
-    # We stopped listening, and the model may go on to its limit.
+    # Whether we gave up while the provider may still be generating, up to the limit on the reply.
     may_go_on: bool = False
 
     def __str__(self) -> str:
@@ -98,12 +99,12 @@ class Failure:
     reason: str
     retry_after: float | None = None
     may_go_on: bool = False
-    # For a fault of the set-up, how to put it right.
+    # What the user should change, if the server's set-up is at fault.
     remedy: str | None = None
 
 
 def classify(error: ProviderError, key: str | None, has_answered: bool) -> Failure:
-    """`key` is the one that was sent. An error loses it even if it is too short to count as a secret."""
+    """Says what an error means. The API `key` is removed from its text, however short the key is."""
     status, text = error.status, error.text
     if key and key != NO_KEY:
         text = re.sub(rf"(?<!\w){re.escape(key)}(?!\w)", REDACTED, text)
@@ -131,7 +132,7 @@ def _meaning(status: int, text: str) -> Result:
     if status in _PROXY_TIMEOUTS:
         return Result.LOST
     if status == 429 and "request too large" in text.lower():
-        return Result.REJECTED  # It is larger than a whole minute's quota.
+        return Result.REJECTED  # The request exceeds a whole minute's quota, so waiting cannot help.
     if status in (400, 500, 503) and _OVERLOADED.search(text):
         return Result.OVERLOADED
     if (status in (400, 403, 429, 500) and _THROTTLED.search(text)) or (status == 503 and _BUSY.search(text)):

@@ -1,4 +1,4 @@
-"""What stands between an episode and a provider: permission for each request, and the report on it."""
+"""The interface through which an episode gets permission for each request, and reports how it went."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -6,51 +6,55 @@ from typing import Protocol
 
 # No reply is limited to fewer tokens than this, unless the user asks for it.
 LEAST_REPLY_TOKENS = 256
-# What a model is taken to write at most, until its endpoint's replies have been timed.
-UNTIMED_TOKENS_PER_SECOND = 1000
+# The fastest that a model is assumed to write until its endpoint's replies have been timed. It is set above
+# the few thousand tokens a second that the fastest hosted models reach.
+UNTIMED_TOKENS_PER_SECOND = 5000
 
 
 class Result(StrEnum):
     """What became of one request."""
 
     REPLIED = "replied"
-    # The model's own doing, and final.
+    # These two are the model's own doing, and end the episode.
     OVERFLOW = "overflow"
     FILTERED = "filtered"
     # The server could not parse the model's call. That is a reply, and costs the model a turn.
     MALFORMED = "malformed"
-    # The server's window or its limit on a reply decided it, and the user can put that right.
+    # The server's window or its limit on a reply spoiled the call, and the user must change that.
     MISCONFIGURED = "misconfigured"
-    # It is sent again at once, with another limit on the reply.
+    # The request is sent again at once, with another limit on the reply or without a refused option.
     ADJUSTED = "adjusted"
     # The endpoint will not take this request.
     REJECTED = "rejected"
     # The endpoint will not take any request: a bad key, an unknown model, no credit.
     HOPELESS = "hopeless"
-    # Worth another try.
+    # This result and the next five are retried.
     RATE_LIMITED = "rate_limited"
     # The calls in flight have together filled the server's memory.
     OVERLOADED = "overloaded"
     UNREACHABLE = "unreachable"
     UNAVAILABLE = "unavailable"
     FAILED = "failed"
-    # Sent, and perhaps paid for, but no reply came back.
+    # The request was sent, and may be billed, but no usable reply came back.
     LOST = "lost"
-    # Given up on our side, which says nothing about the endpoint.
+    # We cancelled the request, which says nothing about the endpoint's health.
     STOPPED = "stopped"
 
 
 @dataclass(frozen=True, slots=True)
 class Reserve:
-    """The most that a request can use."""
+    """The most money and tokens that a request can use, which the gate sets aside before it is sent."""
 
     endpoint: str
     cost_usd: float
     tokens: int
-    # Under a cap, the limit on the reply may be lowered within this range, which saves this much a token.
+    # The cap may lower the limit on the reply from the most tokens to the least, which saves this much for
+    # each token.
     usd_per_reply_token: float = 0.0
     least_reply_tokens: int = 0
     most_reply_tokens: int = 0
+    # The longest reply that the model can write, which is what to reserve if its server ignores limits.
+    unlimited_reply_tokens: int = 0
 
     def cost_with(self, reply_tokens: int) -> float:
         return self.cost_usd - (self.most_reply_tokens - reply_tokens) * self.usd_per_reply_token
@@ -63,11 +67,13 @@ class Permit:
     is_probe: bool = False
     # How many requests the endpoint has answered in this run.
     replies: int = 0
-    # The limit on the reply, if the cap can pay for no more.
+    # A lower limit on the reply, if the cap cannot pay for the full one.
     reply_tokens: int | None = None
     most_tokens_per_second: float = UNTIMED_TOKENS_PER_SECOND
-    # The endpoint gets only one call at a time.
+    # Whether the endpoint is being sent only one call at a time.
     is_alone: bool = True
+    # Under a cap, the reply tokens that are reserved. A stream that runs far past them is closed.
+    reserved_reply_tokens: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,7 +91,7 @@ class CallReport:
 
 class Gate(Protocol):
     async def admit(self, reserve: Reserve) -> Permit:
-        """Waits for the endpoint to have room. Raises `Ended` at the cost cap, or if it was given up."""
+        """Waits until the request may go. Raises `Ended` at the cost cap, or if the endpoint is dead."""
 
     def report(self, report: CallReport) -> None:
         """Called exactly once for each permit."""

@@ -1,4 +1,4 @@
-"""Imports LiteLLM, which takes seconds, offline and tuned for many calls."""
+"""Imports LiteLLM on first use, since that takes seconds, and sets it up to be offline and quiet."""
 
 import logging
 import os

@@ -24,7 +24,7 @@ _ABBREVIATED = re.compile(r"\b(\d{1,6}(?:\.\d+)?)([kKM])\b")
 
 @dataclass(frozen=True)
 class Stated:
-    """In tokens. Each is `None` if the server did not say."""
+    """The token counts in a refusal. Each is `None` if the server did not give it."""
 
     window: int | None
     prompt: int | None

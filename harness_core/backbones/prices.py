@@ -7,6 +7,8 @@ from harness_core.settings import Settings
 
 
 class Rates(Settings):
+    """What each kind of token costs."""
+
     # USD per million input tokens.
     input: NonNegativeFloat | None = None
     # USD per million output tokens.

@@ -1,4 +1,9 @@
-"""Undoes what a server's parser left in a reply, wherever that has only one reading."""
+"""Repairs what a server's parser got wrong in a reply, wherever the intended meaning is unambiguous.
+
+That covers special tokens or prefixes in a tool's name; arguments that are doubled, wrapped, encoded twice or
+one brace short; a list passed as text; and a whole call left at the end of the reasoning. Anything else
+reaches the tool, which tells the model what is wrong.
+"""
 
 import json
 import re
@@ -25,7 +30,7 @@ _NAME = re.compile(r"[\w-]+")
 # What may follow a call's arguments: special tokens, closing tags, a code fence and surplus brackets.
 _LEFTOVERS = re.compile(r"(?:[\s}\]`]|<[^<>]*>)*")
 _FENCE = re.compile(r"\s*(?:```(?:json)?)?\s*")
-_LENIENT = json.JSONDecoder(strict=False)  # It takes a line break inside a string.
+_LENIENT = json.JSONDecoder(strict=False)  # It accepts a raw line break inside a string.
 _TYPES: dict[str, type] = {"array": list, "object": dict}
 _PARAMETER = re.compile(r"<parameter=([^<>]+)>\n?(.*?)\n?</parameter>", re.DOTALL)
 
@@ -60,7 +65,7 @@ def split_reasoning(content: str) -> tuple[str, str]:
 
 
 def repaired_name(name: str, tools: Mapping[str, ToolSchema]) -> str:
-    """For `functions.search:0`, `search<|channel|>commentary` and the like."""
+    """Turns a name such as `functions.search:0` or `search<|channel|>commentary` into `search`."""
     if name in tools or not (match := _NAME.match(_NAME_PREFIX.sub("", name))):
         return name
     bare = match[0]
@@ -71,7 +76,7 @@ def repaired_name(name: str, tools: Mapping[str, ToolSchema]) -> str:
 
 
 def repaired_arguments(text: str, tool: ToolSchema, is_cut_off: bool) -> str:
-    """The text itself, unless it needs a repair that has one reading."""
+    """A call's arguments as JSON text, unchanged unless there is exactly one way to repair them."""
     try:
         given = orjson.loads(text.strip() or "{}")
     except orjson.JSONDecodeError:
@@ -96,11 +101,10 @@ def repaired_arguments(text: str, tool: ToolSchema, is_cut_off: bool) -> str:
 
 
 def call_in(reasoning: str, tools: Mapping[str, ToolSchema]) -> tuple[str, str] | None:
-    """The name and arguments of a call that ends the reasoning, since the model did not close that first."""
-    before, opening, call = reasoning.rstrip().removesuffix("</tool_call>").rpartition("<tool_call>")
-    if not (opening and reasoning.rstrip().endswith("</tool_call>")) or before.rstrip().endswith(
-        "</tool_call>"
-    ):
+    """Finds a tool call at the end of reasoning that the model never closed: its name and arguments."""
+    reasoning, closing = reasoning.rstrip(), "</tool_call>"
+    before, opening, call = reasoning.removesuffix(closing).rpartition("<tool_call>")
+    if not (opening and reasoning.endswith(closing)) or before.rstrip().endswith(closing):
         return None
     if function := re.fullmatch(r"\s*<function=([^<>]+)>(.*)</function>\s*", call, re.DOTALL):
         fields = {"name": function[1], "arguments": dict(_PARAMETER.findall(function[2]))}
@@ -135,7 +139,7 @@ def _end_of(pattern: re.Pattern[str], text: str, place: int) -> int:
 
 
 def _typed(value: Any, schema: Any) -> Any:
-    """Parsers of XML-like calls pass a list or an object on as text."""
+    """Decodes a list or an object that a parser of XML-like calls has passed on as text."""
     if isinstance(value, str) and (wanted := _TYPES.get(_type_name(schema))):
         try:
             parsed = orjson.loads(value)
@@ -146,13 +150,7 @@ def _typed(value: Any, schema: Any) -> Any:
 
 
 def _is_null_as_text(value: Any, schema: Any) -> bool:
-    return value in ("null", "None") and _type_name(schema) in (
-        "array",
-        "object",
-        "integer",
-        "number",
-        "boolean",
-    )
+    return value in ("null", "None") and _type_name(schema) in (*_TYPES, "integer", "number", "boolean")
 
 
 def _type_name(schema: Any) -> str:

@@ -18,7 +18,7 @@ from harness_core.backbones.wire import (
 from harness_core.digests import digest
 from harness_core.messages import MALFORMED_CALL, REASONING_IN, Message, ToolCall, ToolSchema, Usage
 
-# Finish reasons by what they mean, in lower case. Any other reason is taken for an orderly end.
+# Lower-case finish reasons, grouped by meaning. Any other reason counts as a normal end.
 _CUT_OFF = re.compile(r".*length|.*(max\w*token|token\w*limit).*|truncated|.*context_window_exceeded")
 _FILTERED = re.compile(
     r".*(filter|block|safety|prohibited|guardrail|moderat|recitation|repetition).*"
@@ -47,14 +47,17 @@ class Reading:
     is_filtered: bool = False
     # The model's version, as the server named it.
     model: str | None = None
-    # What had to be repaired, in words.
+    # A description of each repair, for the trace.
     repairs: tuple[str, ...] = ()
 
 
 def read_completion(
     completion: Json, history: Sequence[Message], tools: Sequence[ToolSchema], key: str
 ) -> Reading:
-    """`history`, `tools` and `key` are the request's. Raises `UnusableReply`, or any error for nonsense."""
+    """Reads the reply to a request with this history, these tools and this journal key.
+
+    Raises `UnusableReply` if the call should be made again. A garbled reply may raise any other exception.
+    """
     choice = completion["choices"][0]
     reasons = [
         str(choice[name]).lower() for name in ("finish_reason", "native_finish_reason") if choice.get(name)
@@ -86,7 +89,8 @@ def read_completion(
     if len(text) + len(reasoning) + sum(len(call.arguments) for call in calls) > LONGEST_REPLY_BYTES:
         raise UnusableReply(f"the reply is longer than the limit of {LONGEST_REPLY_BYTES:,} bytes")
     if not (text or calls or reasoning or usage.output_tokens or cut_off or is_filtered):
-        raise UnusableReply("it is empty, and the model made no tokens")  # So gateways answer in an outage.
+        # Some gateways answer like this during an outage.
+        raise UnusableReply("it is empty, and the model made no tokens")
     has_whole_calls = calls and all(call.parsed_arguments for call in calls)
     if choice.get("finish_reason", "stop") in (None, "", "null") and not has_whole_calls:
         raise UnusableReply("it has no finish reason, so the provider may have cut it short")
@@ -94,7 +98,7 @@ def read_completion(
 
 
 def malformed_reply(reason: str, history: Sequence[Message]) -> Message:
-    """Stands for a call that the server could not parse, and so did not pass on."""
+    """A stand-in reply for a tool call that the server could not parse, and so did not pass on."""
     fields: Json = {MALFORMED_CALL: reason}
     # DeepSeek wants this field in every reply of a conversation that has it.
     if any(each.reasoning and REASONING_IN not in each.provider_fields for each in history):
@@ -103,7 +107,7 @@ def malformed_reply(reason: str, history: Sequence[Message]) -> Message:
 
 
 def read_usage(usage: Json) -> Usage:
-    """The most that the fields support. Servers leave reasoning and the cache out of one count or another."""
+    """Reads token counts, adding the reasoning or cached tokens that some servers leave out of them."""
     of_input = {**usage, **(usage.get("prompt_tokens_details") or usage.get("input_tokens_details") or {})}
     of_output = {
         **usage,
@@ -132,7 +136,7 @@ def _most(fields: Json, *names: str) -> int:
 
 
 def _text_and_reasoning(fields: Json) -> tuple[str, str, Json]:
-    """The third result is what it takes to send the reasoning back as it came."""
+    """The reply's text, its reasoning, and the fields needed to send the reasoning back as it came."""
     provider_fields = {name: _storable(fields[name]) for name in SIGNED_REASONING if fields.get(name)}
     names = [name for name in REASONING_FIELDS if isinstance(fields.get(name), str)]
     names = [name for name in names if fields[name]] or names
@@ -182,7 +186,10 @@ def _tool_calls(
     is_cut_off: bool,
     repaired: list[str],
 ) -> tuple[ToolCall, ...]:
-    """Adds to `repaired`. Ids are made distinct: some servers repeat one, and then refuse the history."""
+    """Reads the calls, and notes each repair in `repaired`.
+
+    A repeated id is replaced, because some servers repeat one and then refuse a history that holds it twice.
+    """
     used_ids = {call.id for message in history for call in message.tool_calls}
     calls = []
     for index, call in enumerate(given):
@@ -190,10 +197,8 @@ def _tool_calls(
         if not call_id or call_id in used_ids:
             call_id = digest([key, index])[:_ID_CHARACTERS]
         used_ids.add(call_id)
-        given_name, text = (
-            storable_text(call["function"].get("name")),
-            call["function"].get("arguments") or "",
-        )
+        given_name = storable_text(call["function"].get("name"))
+        text = call["function"].get("arguments") or ""
         given_arguments = storable_text(text if isinstance(text, str) else orjson.dumps(text).decode())
         name, arguments = repairs.repaired_name(given_name, tools), given_arguments
         if name in tools:

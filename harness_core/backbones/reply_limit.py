@@ -3,13 +3,14 @@
 import re
 from dataclasses import dataclass
 
-from harness_core.backbones.backbone import REPLY_LIMITS, Backbone
+from harness_core.backbones.backbone import Backbone
 from harness_core.backbones.gate import LEAST_REPLY_TOKENS
 from harness_core.backbones.overflow import Stated
+from harness_core.backbones.wire import REPLY_LIMITS
 from harness_core.messages import Usage
 
 _NAMES_A_LIMIT = re.compile(r"max_(new_|output_|completion_)?tokens|maxTokens", re.IGNORECASE)
-# A reply that was cut off with this share of a limit used was cut off by that limit.
+# A reply that was cut off after using this share of a limit is taken to have hit that limit.
 _SHARE_OF_A_LIMIT = 0.9
 # No server limits replies to fewer tokens, so a lower count only shows that the usage cannot be trusted.
 _LEAST_CREDIBLE_CUT = 64
@@ -19,12 +20,12 @@ _CLAUDE_THINKING_TOKENS = 16_384
 
 @dataclass
 class ReplyLimit:
-    """Follows one call through its tries. The methods that return `True` ask for another try."""
+    """One call's limit on the reply, across its tries. A method returns `True` to ask for another try."""
 
     backbone: Backbone
-    # The most that the server is known to take.
+    # The highest limit that the server is known or guessed to accept.
     ceiling: int | None = None
-    # The least that is worth asking for, since a shorter limit has cut the reply off.
+    # The lowest limit that is still worth trying, after a lower one has cut the reply off.
     needed: int = 0
     # The window that the server named.
     server_window: int | None = None
@@ -38,10 +39,10 @@ class ReplyLimit:
 
     @property
     def least(self) -> int:
-        """The cap may lower the limit this far. A limit must leave room for any thinking budget."""
+        """The lowest limit that the cap may impose. It must leave room for any thinking budget."""
         backbone = self.backbone
-        if backbone.model.startswith("dashscope/") and backbone.facts.get("supports_reasoning"):
-            return backbone.most_output_tokens  # There the limit does not bound the reasoning.
+        if backbone.reasons_beyond_limit:
+            return backbone.most_output_tokens
         thinking = backbone.extra_body.get("thinking")
         budget = thinking.get("budget_tokens", 0) if isinstance(thinking, dict) else 0
         if backbone.reasoning_effort and "claude" in backbone.model:
@@ -64,8 +65,8 @@ class ReplyLimit:
             update={"max_output_tokens": own, "extra_body": backbone.extra_body | body}
         )
 
-    def fit_to_window(self, stated: Stated, reason: str, fewest_input_tokens: int) -> bool:
-        """After an overflow. Some servers count the limit on the reply against the window."""
+    def fit_to_window(self, stated: Stated, fewest_input_tokens: int) -> bool:
+        """Lowers the limit after an overflow, since some servers count it against the context window."""
         sent = self.lowered_to or self.backbone.given_reply_limit or stated.reply
         self.server_window = stated.window or self.server_window
         window = self.server_window or self.backbone.window
@@ -79,7 +80,7 @@ class ReplyLimit:
         return True
 
     def adapt_to_refusal(self, reason: str) -> bool:
-        """The server may refuse a limit that the user never gave, for its name or for its size."""
+        """Renames or halves a limit that we added ourselves, if the server has refused it."""
         if self.lowered_to is None or self.backbone.given_reply_limit or not _NAMES_A_LIMIT.search(reason):
             return False
         if self._field == "max_tokens" and re.search(r"\b[Uu]se \W?max_completion_tokens", reason):
@@ -89,7 +90,7 @@ class ReplyLimit:
         return self.ceiling >= LEAST_REPLY_TOKENS
 
     def raise_after_cut(self, usage: Usage) -> bool:
-        """A reply that our own lowering cut off says nothing about the model."""
+        """Raises the limit if our lowering it cut the reply off, which would be unfair to the model."""
         if self.lowered_to is None or not has_reached(usage, self.lowered_to):
             return False
         if self.lowered_to != self.ceiling:

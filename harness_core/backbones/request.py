@@ -6,14 +6,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import orjson
-
 from harness_core.backbones.backbone import Backbone
-from harness_core.messages import Message, ToolSchema, Usage
+from harness_core.messages import Message, ToolSchema, Usage, request_bytes
 from harness_core.trace.events import Event, Kind
 
 BYTES_PER_TOKEN = 3
 _TYPICAL_REPLY_TOKENS = 1000
+# Generous allowances for what a request holds beside its text.
+_MOST_TEMPLATE_TOKENS = 1000
+MOST_TOKENS_PER_IMAGE = 16_384
 
 
 @dataclass(frozen=True)
@@ -23,16 +24,19 @@ class Request:
     key: str
     messages: Sequence[Message]
     tools: Sequence[ToolSchema]
-    # A bound that the input cannot pass, for reserving money.
-    most_input_tokens: int
     # How the request is described in the trace.
     details: dict[str, Any]
 
     @cached_property
     def size_in_bytes(self) -> int:
-        """Images aside."""
-        size = sum(message.size_in_bytes for message in self.messages)
-        return size + len(orjson.dumps([tool.function for tool in self.tools]))
+        return request_bytes(self.messages, self.tools)
+
+    @cached_property
+    def most_input_tokens(self) -> int:
+        """An upper bound, for reserving money: a token is at least a byte, and the window is never passed."""
+        images = sum(len(message.images) for message in self.messages)
+        tokens = _MOST_TEMPLATE_TOKENS + self.size_in_bytes + MOST_TOKENS_PER_IMAGE * images
+        return min(tokens, self.backbone.facts.get("max_input_tokens") or tokens)
 
     @property
     def likely_input_tokens(self) -> int:
@@ -47,12 +51,12 @@ class Request:
         return (self.highest_cost() - self.usd_for_input) / (self.backbone.most_output_tokens or 1)
 
     def highest_cost(self, most_output_tokens: float = math.inf) -> float:
-        """Nothing where the price is unknown."""
+        """The most that the request can cost in USD, or 0 if the price is unknown."""
         output_tokens = int(min(self.backbone.most_output_tokens, most_output_tokens))
         return self.backbone.rates.highest_cost(self.most_input_tokens, output_tokens) or 0.0
 
     def unanswered(self, kind: Kind, highest_cost: float) -> Event:
-        """Tables take its likely cost, and the cap its highest."""
+        """An event for a request with no reply. Tables count its likely cost, and the cap its highest."""
         output_tokens = min(self.backbone.longest_reply or _TYPICAL_REPLY_TOKENS, _TYPICAL_REPLY_TOKENS)
         cost = self.backbone.rates.cost(Usage(self.likely_input_tokens, output_tokens=output_tokens))
         return Event(kind, self.role, data={"highest_cost_usd": highest_cost}, cost_usd=cost)

@@ -1,4 +1,4 @@
-"""Tells the endings that a server's set-up caused from the model's own, and names the remedy."""
+"""Decides whether an overflow or a cut reply is the model's doing or the server's, and names the remedy."""
 
 import re
 from collections.abc import Sequence
@@ -9,16 +9,16 @@ from harness_core.backbones.gate import Result
 from harness_core.backbones.overflow import Stated
 from harness_core.backbones.replies import Reading
 from harness_core.backbones.reply_limit import has_reached
-from harness_core.backbones.request import Request
+from harness_core.backbones.request import MOST_TOKENS_PER_IMAGE, Request
+from harness_core.backbones.wire import MOST_BYTES_PER_TOKEN
 from harness_core.messages import Message, ToolSchema
 
 # Providers round their windows, and keep a part for the reply. This share of a window counts as all of it.
 _FULL = 0.9
-# A reply runs to the very end of a window, so only the rounding counts there: 128,000 for 131,072.
+# A reply can run to the very end of the window, so this allows only for rounding, as of 131,072 to 128,000.
 _FILLED_BY_A_REPLY = 0.97
-# Tables of figures come close to this with tokenizers that split numbers into digits.
-_FEWEST_BYTES_PER_TOKEN = 1.5
-# Every tokenizer makes one token of a word or more. For a difference of two counts, half of that is safe.
+# Every tokenizer makes at least about one token of a word. The bound on the difference between two counts is
+# looser.
 _FEWEST_TOKENS_PER_WORD, _FEWEST_ADDED_TOKENS_PER_WORD = 0.9, 0.5
 # Thai, Japanese and Chinese have no spaces, so a few of their characters count as a word.
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u9fff"
@@ -37,7 +37,7 @@ class _Counted:
     tools: Sequence[ToolSchema]
     size_in_bytes: int
     tokens: int
-    # The server has given another count before, so it really counts.
+    # Whether the server's counts have differed between requests, which shows that it really counts.
     has_varied: bool
 
     def is_start_of(self, request: Request) -> bool:
@@ -45,7 +45,7 @@ class _Counted:
         return list(self.tools) == list(request.tools) and ids == [message.id for message in self.messages]
 
     def missing_from(self, request: Request, tokens: int) -> float:
-        """The fewest tokens that a longer request has added, if the server's count did not grow by them."""
+        """The fewest tokens that `request` adds to this one, if the server's count lacks them. Else 0."""
         has_grown = (tokens - self.tokens) * 10 >= request.size_in_bytes - self.size_in_bytes
         if has_grown or self.tokens < _SMALLEST_WINDOW / 2 or not self.is_start_of(request):
             return 0
@@ -55,15 +55,17 @@ class _Counted:
 
 @dataclass
 class Examiner:
-    """Follows the requests of one attempt."""
+    """Looks for faults of the set-up, remembering the server's token counts through one attempt."""
 
     _counted: dict[tuple[str, str], _Counted] = field(default_factory=dict)
 
     def fault_in_overflow(self, request: Request, stated: Stated, reason: str) -> Failure | None:
         """An overflow is the model's only if the request came near the window that was declared."""
         declared = request.backbone.window
-        size = stated.window or stated.prompt or self._most_tokens(request)
-        if declared is None or size >= _FULL * declared:
+        if declared is None:
+            has_replied = self._counted or any(message.speaker == "assistant" for message in request.messages)
+            return None if has_replied else _first_request_too_long(request, reason)
+        if (stated.window or stated.prompt or self._estimated_tokens(request)) >= _FULL * declared:
             return None
         return Failure(
             Result.MISCONFIGURED,
@@ -73,7 +75,7 @@ class Examiner:
         )
 
     def fault_in_reply(self, request: Request, reading: Reading) -> Failure | None:
-        """`request` has the backbone as the user gave it."""
+        """Finds a truncated prompt or reply. `request` must have the user's own limit on the reply."""
         if (
             reading.usage.input_tokens
             and request.backbone.checks_prompt_length
@@ -85,26 +87,25 @@ class Examiner:
             return _cut_reply(request, reading)
         return None
 
-    def _most_tokens(self, request: Request) -> float:
-        if any(message.images for message in request.messages):
-            return request.most_input_tokens
+    def _estimated_tokens(self, request: Request) -> int:
+        """The server's count of the conversation so far, if it gave one, plus our count of the rest."""
         earlier = self._counted.get((request.backbone.endpoint, request.role))
         if earlier and earlier.is_start_of(request) and earlier.tokens * 10 > earlier.size_in_bytes:
-            return earlier.tokens + (request.size_in_bytes - earlier.size_in_bytes) / _FEWEST_BYTES_PER_TOKEN
-        return request.size_in_bytes / _FEWEST_BYTES_PER_TOKEN
+            return earlier.tokens + _generous_count(request.messages[len(earlier.messages) :], ())
+        return _generous_count(request.messages, request.tools)
 
     def _was_cut(self, request: Request, reading: Reading) -> bool:
         """Whether the server counted fewer tokens than the request must have had."""
         place, tokens = (request.backbone.endpoint, request.role), reading.usage.input_tokens
         # Counting words takes time, so the sizes are compared first.
-        if tokens * 6 < request.size_in_bytes:
+        if tokens * MOST_BYTES_PER_TOKEN < request.size_in_bytes:
             words = _words(request.messages)
             if tokens < _FEWEST_TOKENS_PER_WORD * words and words > _SMALLEST_WINDOW:
                 return True
         earlier = self._counted.get(place)
         is_counting = earlier is not None and (earlier.has_varied or tokens != earlier.tokens)
         if earlier and (added := earlier.missing_from(request, tokens)):
-            # Templates may leave out any reasoning.
+            # A chat template may drop earlier reasoning, which lowers the count with no truncation.
             left_out = sum(
                 each.size_in_bytes for each in earlier.messages if each.reasoning or each.provider_fields
             )
@@ -113,6 +114,26 @@ class Examiner:
             tuple(request.messages), request.tools, request.size_in_bytes, tokens, is_counting
         )
         return False
+
+
+def _generous_count(messages: Sequence[Message], tools: Sequence[ToolSchema]) -> int:
+    """Counts as a tokenizer would that makes a token of each digit, as many do."""
+    from harness_core.corpus.tokens import count_tokens, extra_digit_tokens  # It loads tiktoken.
+
+    parts = [str(tool.function) for tool in tools]
+    for message in messages:
+        parts += [message.text, message.reasoning, *(call.arguments for call in message.tool_calls)]
+    text, images = "\n".join(parts), sum(len(message.images) for message in messages)
+    return count_tokens(text) + extra_digit_tokens(text) + MOST_TOKENS_PER_IMAGE * images
+
+
+def _first_request_too_long(request: Request, reason: str) -> Failure:
+    return Failure(
+        Result.MISCONFIGURED,
+        f"the server refused the episode's first request as too long. {reason}",
+        remedy="Give the server a larger window. If it has the model's full window already, set "
+        f"{request.setting('context_window')} to that, and such episodes will count as overflows.",
+    )
 
 
 def _words(messages: Sequence[Message]) -> int:
@@ -135,7 +156,7 @@ def _cut_prompt(request: Request, tokens: int) -> Failure:
 
 
 def _cut_reply(request: Request, reading: Reading) -> Failure | None:
-    """A reply may end at the user's limit or at the model's own. At the end of the window, it overflows."""
+    """`None` if the reply hit the user's limit or the model's own. Else an overflow or a set-up fault."""
     backbone, usage = request.backbone, reading.usage
     if given := backbone.given_reply_limit:
         if has_reached(usage, given):

@@ -29,14 +29,14 @@ _NAMED_CALL = re.compile(r'\[(\w+)\(.*\)\]|(\w+)\{".*\}', re.DOTALL)
 
 @dataclass
 class TextCalls:
-    """Follows one attempt, to tell whether all of a model's calls went unheard."""
+    """Watches one attempt for an endpoint whose tool calls only ever arrive as unparsed text."""
 
     _parsing: set[str] = field(default_factory=set)
     _unheard: set[str] = field(default_factory=set)
 
     @property
     def endpoint(self) -> str | None:
-        """An endpoint that sent calls as text, and none in any other way."""
+        """An endpoint that has sent tool calls as text and never a parsed one, if there is any."""
         return min(self._unheard - self._parsing, default=None)
 
     def note_reply(self, endpoint: str, message: Message, tools: Sequence[ToolSchema]) -> None:
@@ -46,12 +46,12 @@ class TextCalls:
             self._unheard.add(endpoint)
 
     def note_effect(self) -> None:
-        """A harness that acts after such a reply reads calls from text by itself."""
+        """A harness that runs a tool after such a reply evidently parses the text itself, so all is well."""
         self._parsing |= self._unheard
 
 
 def holds_a_call(text: str, tool_names: Collection[str]) -> bool:
-    """Only a call that a working parser would have taken counts. A garbled one is the model's mistake."""
+    """Whether the text holds a well-formed call. A garbled one is the model's mistake."""
     if mark := _OPENS.search(text):
         rest = text[mark.end() :].lstrip()
         if rest.startswith(("{", "[{")):

@@ -11,6 +11,10 @@ from harness_core.secrets import redact
 Json = dict[str, Any]
 
 LONGEST_REPLY_BYTES = 4_000_000
+# An average over a long text. Prose has about 4.5 bytes a token, and indented code up to 6.
+MOST_BYTES_PER_TOKEN = 6
+# The names that APIs give to the limit on a reply.
+REPLY_LIMITS = frozenset({"max_tokens", "max_completion_tokens", "max_output_tokens"})
 # The names under which servers send plain reasoning. Each takes it back only under its own.
 REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text")
 # Reasoning that a provider signs or encrypts, and checks when it comes back.
@@ -45,7 +49,7 @@ def chat_request(
 
 
 def storable_text(value: str | None) -> str:
-    """Without keys, and without halves of surrogate pairs, which JSON can carry and UTF-8 cannot."""
+    """Removes API keys, and lone surrogates, which JSON can carry and UTF-8 cannot."""
     text = value or ""
     if not text.isascii():
         # A stream may have split a pair over two chunks.
@@ -55,7 +59,7 @@ def storable_text(value: str | None) -> str:
 
 
 def _places_to_cache(messages: Sequence[Message]) -> set[int]:
-    """The start, the end, and the previous request's end, since a provider looks only 20 blocks back."""
+    """The first message, the last, and the previous request's last: Claude looks only 20 blocks back."""
     places = [index for index, message in enumerate(messages) if message.speaker != "assistant"]
     replies = [index for index, message in enumerate(messages) if message.speaker == "assistant"]
     earlier = [index for index in places if replies and index < replies[-1]]
@@ -100,7 +104,7 @@ def _message(message: Message) -> Json:
 
 
 def _in_parts(wire: Json, is_marked: bool) -> Json:
-    """Only a part can hold a marker. The message keeps that form when the marker has moved on."""
+    """Puts the content in parts, as a cache marker needs. Unmarked messages too, so that none changes."""
     parts = _parts(wire["content"], ()) if isinstance(wire["content"], str) else wire["content"]
     if parts and is_marked:
         parts[-1]["cache_control"] = _CACHE_MARKER

@@ -17,7 +17,8 @@ def outline(conversation):
 
 
 async def test_a_conversation_is_what_the_endpoint_received(tmp_path):
-    played = await play(HARNESS, tmp_path, [TOO_LONG, READ_MARCH, TOO_LONG, *REVISED_FIGURE])
+    script = [TOO_LONG, READ_MARCH, TOO_LONG, *REVISED_FIGURE]
+    played = await play(HARNESS, tmp_path, script, backbone_settings={"context_window": 8192})
     (conversation,) = read_trace(store_of(tmp_path, "one"), "one").conversations
     *lasting, last_reply = [step.message for step in conversation.steps]
     history = played.requests[-1]["messages"]

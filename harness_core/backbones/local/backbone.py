@@ -20,12 +20,14 @@ from harness_core.settings import UserPath
 
 _REPOSITORY = "ibm-granite/granite-4.0-350m"
 _REVISION = "bd8a1497065c0d6ba1ef19af6b0d2b14bacf71c2"
-# Past this, the default model is repeating itself.
+# A longer reply from the default model means that it is repeating itself.
 _LONGEST_REPLY_TOKENS = 256
 _FIRST_OF_SEVERAL = re.compile(r"(.*)-00001-of-(\d{5})\.gguf")
 
 
 class Local(Backbone):
+    """A model that llama.cpp runs on this machine's CPU: the small default one, or a GGUF file."""
+
     incidental = Backbone.incidental | {"gguf", "threads", "model"}
 
     # The Hugging Face repository of the default model. To run another model, set `gguf`.
@@ -96,10 +98,10 @@ class Local(Backbone):
     @property
     def given_reply_limit(self) -> int:
         share = self.context_window // 4
-        return self.max_output_tokens or (share if self.gguf else min(share, _LONGEST_REPLY_TOKENS))
+        return super().given_reply_limit or (share if self.gguf else min(share, _LONGEST_REPLY_TOKENS))
 
     def sampling(self) -> dict[str, Any]:
-        """The default model is greedy and must call a tool. A user's runs as on any llama.cpp server."""
+        """The default model decodes greedily and must call a tool. A user's gets llama.cpp's defaults."""
         given = super().sampling()
         defaults = {"max_tokens": self.given_reply_limit, "force_tool_call": not self.gguf}
         if not self.gguf:
@@ -139,7 +141,7 @@ class Local(Backbone):
 
 
 def _gguf_checksum(path: Path) -> str:
-    """Remembered for as long as the file is untouched, since reading gigabytes would hold up every `plan`."""
+    """The checksum is cached until the file changes, since hashing gigabytes would slow every `plan`."""
     try:
         with path.open("rb") as file:
             is_gguf = file.read(4) == b"GGUF"

@@ -32,7 +32,8 @@ class EmbeddedServer:
         except ProviderError as error:
             if error.status is None:
                 raise
-            # No error of this server passes with time. One that speaks of the context size is an overflow.
+            # Retrying cannot help with this server's errors, so all become status 400. With one call at a
+            # time, an error about the context size is a true overflow.
             raise replace(error, status=400) from None
 
     async def _complete(self, request: Json, may_stream: bool) -> Json:
@@ -51,7 +52,7 @@ class EmbeddedServer:
         return await ask(self._target("/v1/chat/completions"), request, may_stream)
 
     async def _forced_call(self, prompt: str, request: Json) -> Json:
-        """The chat endpoint takes no grammar beside tools, so the filled template is completed as text."""
+        """The chat endpoint refuses a grammar together with tools, so this uses plain text completion."""
         sampling = {name: value for name, value in request.items() if name not in ("messages", "tools")}
         grammar = _grammar([tool["function"] for tool in request["tools"]])
         reply = await self._post("/completion", {**sampling, "prompt": prompt, "grammar": grammar})

@@ -16,10 +16,10 @@ import psutil
 from harness_core.errors import BadInput
 from harness_core.secrets import keep_secret
 
-# Episodes take turns at the one slot, and each one's context waits here for its next turn.
+# The server has one slot, which episodes share. This cache keeps each one's context between its turns.
 _PROMPT_CACHE_MIB = 2048
-# Threads meet after every operation. Spinning there for long, while the awaited thread has lost its core to
-# other work, slows generation tenfold and more.
+# OpenMP's threads wait for each other after every operation. If they spin for long on a busy machine,
+# generation slows tenfold or more.
 _SPINS_BEFORE_SLEEP = 3000
 _WARNINGS_ONLY = 2
 _SHOWN_LOG_LINES = 5
@@ -27,7 +27,7 @@ _SHOWN_LOG_LINES = 5
 
 @contextmanager
 def running_server(model: Path, window: int, threads: int | None) -> Iterator[tuple[str, str]]:
-    """Yields its address and its key."""
+    """Starts the server, and yields its address and its API key."""
     key = secrets.token_urlsafe()
     keep_secret(key)
     request = {"model": str(model), "window": window, "threads": threads or _usable_cores(), "key": key}
@@ -40,7 +40,7 @@ def running_server(model: Path, window: int, threads: int | None) -> Iterator[tu
             stderr=log,
             text=True,
             env={"GOMP_SPINCOUNT": str(_SPINS_BEFORE_SLEEP), **os.environ},
-            start_new_session=True,  # Ctrl-C lets calls in flight finish.
+            start_new_session=True,  # Ctrl-C must not reach it, so that calls in flight can finish.
         ) as child,
     ):
         assert child.stdin and child.stdout

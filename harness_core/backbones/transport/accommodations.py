@@ -1,4 +1,4 @@
-"""Changes to a conversation that a few servers insist on. Each is made only where it was asked for."""
+"""Changes to a conversation that a few servers require. Each is made only after a server's refusal."""
 
 import re
 from collections.abc import Callable

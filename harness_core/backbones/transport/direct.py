@@ -20,7 +20,7 @@ _ABOUT_STREAMS = re.compile(r"(?<![a-z])stream|include_usage", re.IGNORECASE)
 _UNSUPPORTED = re.compile(r"support|cannot use|not allowed|implement", re.IGNORECASE)
 _WITH_USAGE = {"stream_options": {"include_usage": True}}
 _REFUSALS = (400, 403, 404, 405, 406, 415, 422, 500, 501)
-# Sends a request, for a stream or else for a whole reply.
+# Sends a request. The argument says whether to ask for a stream.
 Send = Callable[[bool], Awaitable[Json]]
 
 
@@ -29,7 +29,7 @@ class _Habits:
     """What this run has learned about one model on one server."""
 
     streams: bool = True
-    # `None` until a streamed reply has shown it.
+    # Whether streamed replies report usage. It is `None` until the first one has arrived.
     streams_usage: bool | None = None
     whole_has_usage: bool = True
     accommodations: list[Accommodation] = field(default_factory=list)
@@ -41,7 +41,7 @@ def bearer_target(url: str, key: str, silence_seconds: float | None, may_use_pro
 
 
 async def ask(target: Target, body: Json, may_stream: bool, kind: type[Stream] = ChatStream) -> Json:
-    """The whole reply. Sending a refused request again in another form costs nothing, and is not a retry."""
+    """Returns the whole reply. A refused request is sent again in another form, which is free."""
     habits = await _habits_of(target, body)
     made = list(habits.accommodations)
     while True:
@@ -60,7 +60,7 @@ async def ask(target: Target, body: Json, may_stream: bool, kind: type[Stream] =
 
 
 async def ask_at_either_address(target: Target, send: Send, may_stream: bool) -> Json:
-    """For an API that streams at another address, which a proxy may lack or an account may not use."""
+    """Like `ask`, for an API with a separate streaming address, which a proxy or account may refuse."""
 
     def is_closed(error: ProviderError) -> bool:
         return _refuses_the_form(error) or (is_untried and _is_refusal(error) and error.status != 500)
@@ -113,13 +113,13 @@ async def _post(target: Target, body: Json, kind: type[Stream], streamed: bool) 
 
 
 def _is_refusal(error: ProviderError) -> bool:
-    """Other errors may quote the model or the prompt. Sending those again would be a hidden retry."""
+    """Whether the server refused the request itself. Resending after other errors is a hidden retry."""
     if error.has_begun or error.status not in _REFUSALS:
         return False
     return classify(error, None, False).result in (Result.REJECTED, Result.HOPELESS, Result.FAILED)
 
 
 def _refuses_the_form(error: ProviderError) -> bool:
-    # A server's own fault may mention the stream that it broke.
+    # An internal server error may mention the stream without objecting to streaming.
     is_own_fault = error.status == 500 and not _UNSUPPORTED.search(error.text)
     return _is_refusal(error) and not is_own_fault and bool(_ABOUT_STREAMS.search(error.text))

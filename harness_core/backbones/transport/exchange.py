@@ -12,6 +12,7 @@ import orjson
 
 from harness_core.backbones.failures import ProviderError
 from harness_core.backbones.gate import Result
+from harness_core.backbones.reception import Reception, current_reception
 from harness_core.backbones.transport.pool import connection_pool
 from harness_core.backbones.transport.streams import ChatStream, Stream
 from harness_core.backbones.wire import LONGEST_REPLY_BYTES, Json
@@ -44,8 +45,9 @@ async def post(target: Target, body: bytes, stream: Stream | None = None) -> Jso
     pool = await connection_pool()
     stream = stream or ChatStream()
     silence = target.silence_seconds or _USUAL_SILENCE_SECONDS
-    # Silence before the first output is normal: a queue, a long prompt or hidden reasoning. So only a limit
-    # that the user gave applies to it.
+    # Silence before the first output is normal: it may be a queue, a long prompt or hidden reasoning, all of
+    # which can take many minutes. Giving up would waste a paid call, so unless the user set
+    # `silence_seconds`, only `call_seconds` limits that wait.
     limit = asyncio.timeout(target.silence_seconds if target.asks_for_a_stream else None)
     try:
         async with limit, await pool.post(target.url, target.headers, body, target.may_use_proxy) as response:
@@ -76,13 +78,22 @@ async def _read(
 ) -> Json:
     clock = asyncio.get_running_loop().time
     reader: _WholeReader | _EventReader | _FrameReader | None = None
+    reception = current_reception.get(Reception())
+    most_tokens = reception.most_tokens
     while data := await content.readany():
         # Servers mislabel their replies, so the first byte tells which kind this is. Blanks may come first.
         if reader is None and (data := data.lstrip(_BLANKS)):
             kind = _FrameReader if data.startswith(b"\0") else _EventReader
             reader = _WholeReader() if data.startswith(b"{") else kind(stream)
         if reader:
-            reader.feed(data)
+            try:
+                reader.feed(data)
+            finally:
+                reception.received_bytes = stream.size
+        # A complete reply has been paid for, so it is kept however long it is.
+        if stream.size > most_tokens and stream.fewest_tokens > most_tokens and not stream.is_complete:
+            reason = f"the server ignored the limit of {most_tokens:,} tokens on the reply"
+            raise ProviderError(reason, result=Result.ADJUSTED, has_begun=True)
         if content.is_eof():
             limit.reschedule(None)
         elif limit.when() or stream.size or stream.has_ended or isinstance(reader, _WholeReader):
@@ -241,7 +252,7 @@ def _object(text: bytes | bytearray) -> Json | None:
 
 
 def _raise_any_error(reply: Json, has_begun: bool) -> None:
-    """A server that has sent status 200 already puts the real status into the error's code."""
+    """Raises an error that a reply of status 200 holds. The real status is then in the error's code."""
     match reply.get("choices"):
         case [dict(choice), *_]:
             error = reply.get("error") or choice.get("error")
@@ -288,5 +299,5 @@ def _unreachable(error: aiohttp.ClientError) -> str:
         return f"{error.certificate_error}. Name the file of your certificate authority in SSL_CERT_FILE."
     if isinstance(error, aiohttp.ClientConnectorError):
         cause = f"Cannot connect to host {error.host}:{error.port} [{error.strerror}]"
-        return f"{cause}. Check that the server is up, and base_url."
-    return f"{error}. Check that the server is up, and base_url."
+        return f"{cause}. Check that the server is up and that base_url is right."
+    return f"{error}. Check that the server is up and that base_url is right."

@@ -6,7 +6,7 @@ from typing import Any
 import orjson
 
 from harness_core.backbones.transport.streams import Stream
-from harness_core.backbones.wire import Json
+from harness_core.backbones.wire import REPLY_LIMITS, Json
 
 # Any other field of a request to Gemini is a setting, and belongs in `generationConfig`.
 _GEMINI_FIELDS = frozenset(
@@ -15,7 +15,6 @@ _GEMINI_FIELDS = frozenset(
         "cachedcontent", "labels", "modelarmorconfig", "servicetier", "store",
     }
 )  # fmt: skip
-_REPLY_LIMITS = ("max_tokens", "max_completion_tokens")
 
 
 class MessagesStream(Stream):
@@ -88,7 +87,7 @@ class GeminiStream(Stream):
         self._reply: Json = {}
         self._candidate: Json = {}
         self._usage: Json = {}
-        # The parts that make up each part of the whole reply.
+        # The streamed parts, in runs that each become one part of the whole reply.
         self._runs: list[list[Json]] = []
 
     def add(self, event: Json) -> None:
@@ -118,7 +117,7 @@ class GeminiStream(Stream):
 
 
 def _continues(last: Json, part: Json) -> bool:
-    """A signature ends the text that it covers."""
+    """Whether `part` continues the text of `last`. A signature ends the text that it covers."""
     is_text = "text" in last and "text" in part and "thoughtSignature" not in last
     return is_text and last.get("thought") == part.get("thought")
 
@@ -184,10 +183,8 @@ def with_usage(reply: Json) -> Json:
 
 
 def mend_responses_request(body: Json, extra_body: Json) -> Json:
-    """A tool is strict unless it says otherwise, and a strict tool's optional arguments become required."""
-    extra = {
-        "max_output_tokens" if name in _REPLY_LIMITS else name: each for name, each in extra_body.items()
-    }
+    """Adds `extra_body`, and turns off strict tools, whose optional arguments would become required."""
+    extra = {"max_output_tokens" if name in REPLY_LIMITS else name: each for name, each in extra_body.items()}
     tools = [tool | {"strict": False} for tool in body.get("tools") or ()]
     return extra | body | ({"tools": tools} if tools else {})
 
@@ -201,14 +198,14 @@ def mend_gemini_request(body: Json) -> Json:
     mended = {name: value for name, value in body.items() if name not in settings}
     config = mended["generationConfig"] = dict(body.get("generationConfig") or {})
     for name, value in settings.items():
-        first, *rest = ("max_output_tokens" if name in _REPLY_LIMITS else name).split("_")
+        first, *rest = ("max_output_tokens" if name in REPLY_LIMITS else name).split("_")
         config.pop("_".join([first, *rest]), None)  # Gemini takes either spelling, but not both.
         config[first + "".join(map(str.title, rest))] = value
     return mended
 
 
 def finish_reason(reply: Json) -> str | None:
-    """As the provider gave it. LiteLLM reports most of them, and a missing one, as "stop"."""
+    """The provider's own finish reason. LiteLLM turns most reasons, and a missing one, into "stop"."""
     if "candidates" in reply or "promptFeedback" in reply:
         is_blocked = (reply.get("promptFeedback") or {}).get("blockReason")
         candidates: list[Json] = reply.get("candidates") or [{}]

@@ -29,11 +29,12 @@ class ConnectionPool:
         connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS, socket_factory=_socket)
         self._session = aiohttp.ClientSession(
             connector=connector,
-            timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS),  # The client keeps the deadline.
+            timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS),  # `ModelClient` times the call.
             cookie_jar=aiohttp.DummyCookieJar(),
             middlewares=(_stay_on_the_server,),
         )
-        # What the servers have shown about themselves, kept for whoever sends the requests.
+        # What each server accepts, as `direct.py` has learned it. It is kept here so that it lasts as long as
+        # the pool.
         self.habits: dict[Hashable, Any] = {}
         # llama.cpp offers to keep a connection open, and then closes it after each stream.
         self._closing_servers: set[str] = set()
@@ -96,7 +97,7 @@ async def _lifetime(loop: asyncio.AbstractEventLoop) -> AsyncGenerator[Connectio
 async def _stay_on_the_server(
     request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
 ) -> aiohttp.ClientResponse:
-    """aiohttp would follow a redirect anywhere, with the prompt and with a key such as `x-api-key`."""
+    """Refuses a redirect to another server, to which aiohttp would send the prompt and the key."""
     response = await send(request)
     if 300 <= response.status < 400:
         place = request.url.join(URL(response.headers.get("Location") or response.headers.get("URI", "")))
@@ -131,7 +132,7 @@ def _proxy(url: URL) -> str | None:
 
 @cache
 def _tls(verify: str | None, authorities: str | None, client_certificate: str | None) -> ssl.SSLContext:
-    """The three variables mean what they mean to LiteLLM."""
+    """The arguments are SSL_VERIFY, SSL_CERT_FILE and SSL_CERTIFICATE, with LiteLLM's meanings."""
     import certifi
 
     files = [name for name in (verify, authorities) if name and Path(name).is_file()]

@@ -7,7 +7,7 @@ from typing import Any
 
 import orjson
 
-from harness_core.backbones.wire import REASONING_FIELDS, Json
+from harness_core.backbones.wire import MOST_BYTES_PER_TOKEN, REASONING_FIELDS, Json
 
 _TEXT_FIELDS = frozenset({"content", "refusal", *REASONING_FIELDS})
 # The fields of a block of reasoning that arrive in pieces.
@@ -15,7 +15,7 @@ _BLOCK_TEXTS = ("text", "summary", "thinking")
 
 
 class Stream(ABC):
-    # About how many bytes it holds.
+    # Roughly how many bytes of output have arrived.
     size = 0
     # The server has said that nothing follows.
     has_ended = False
@@ -30,6 +30,11 @@ class Stream(ABC):
 
     @abstractmethod
     def whole(self) -> Json: ...
+
+    @property
+    def fewest_tokens(self) -> int:
+        """A lower bound on the output so far. The providers' own APIs keep to limits, and need none."""
+        return 0
 
 
 @dataclass
@@ -92,6 +97,12 @@ class ChatStream(Stream):
         has_whole_calls = bool(self._calls) and all(call.has_whole_arguments for call in self._calls)
         return bool(self._ending) or (self.has_ended and has_whole_calls)
 
+    @property
+    def fewest_tokens(self) -> int:
+        # Some servers send the same reasoning in several fields.
+        copies = sum(bool(self._texts.get(name)) for name in REASONING_FIELDS) + len(self._blocks)
+        return self.size // (MOST_BYTES_PER_TOKEN * max(copies, 1))
+
     def whole(self) -> Json:
         message = {**self._other_fields, "tool_calls": [call.whole() for call in self._calls]}
         message |= {name: _joined_blocks(blocks) for name, blocks in self._blocks.items()}
@@ -138,7 +149,7 @@ class ChatStream(Stream):
 
 
 def _starts_another(call: _Call, call_id: str, arguments: str) -> bool:
-    """Some servers give all calls one index, or none, and even one id. Others vary the id within a call."""
+    """Whether a piece starts a new call. Indexes and ids alone cannot tell: servers misuse both."""
     has_new_id = call_id not in ("", call.id)
     if call.arguments:
         return (has_new_id or bool(arguments)) and call.has_whole_arguments

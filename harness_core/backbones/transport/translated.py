@@ -79,7 +79,7 @@ async def _through_litellm(call: _Call) -> Any:
 
 @cache
 def _take_over_sending() -> None:
-    """Every provider's request passes through this method. Outside our calls it works as before."""
+    """Patches httpx, through which LiteLLM sends every request. Other users of httpx are unaffected."""
     original = httpx.AsyncClient.send
 
     async def send(client: httpx.AsyncClient, request: httpx.Request, **options: Any) -> httpx.Response:
@@ -133,10 +133,8 @@ async def _send(call: _Call, request: httpx.Request) -> Json:
             place, body = _target(call, signed), signed.content
         elif kind is native.GeminiStream:
             url = str(request.url.copy_set_param("alt", "sse"))
-            place, body = (
-                replace(target, url=url.replace(":generateContent", ":streamGenerateContent")),
-                content,
-            )
+            place = replace(target, url=url.replace(":generateContent", ":streamGenerateContent"))
+            body = content
         else:
             place = replace(target, url=target.url.replace(":rawPredict", ":streamRawPredict"))
             body = orjson.dumps(orjson.loads(content) | {"stream": True})

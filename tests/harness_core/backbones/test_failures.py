@@ -113,7 +113,9 @@ async def test_one_layer_retries_and_a_refusal_costs_nothing(
 )
 async def test_overflow_is_known_in_any_wording(tmp_path, endpoint, backbone, error):
     endpoint.script = [error]
-    assert (await ending(tmp_path, backbone)).outcome == Outcome.CONTEXT_OVERFLOW
+    history = [Message("user", "Hello"), Message("assistant", "Hello"), Message("user", "Go on")]
+    with open_episode(tmp_path, backbone) as episode, pytest.raises(Ended, match="context_overflow"):
+        await episode.ask_model(history)
     assert len(endpoint.requests) == 1
 
 

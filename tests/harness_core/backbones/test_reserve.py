@@ -4,6 +4,7 @@ import pytest
 from pydantic import ValidationError
 
 from harness_core.backbones.backbone import Backbone
+from harness_core.backbones.local.backbone import Local
 from harness_core.backbones.prices import Price
 from harness_core.messages import Usage
 
@@ -44,3 +45,7 @@ def test_dearer_reasoning_is_charged_and_reserved():
     price = Price(input=0, output=1, reasoning=4)
     assert price.cost(Usage(10, output_tokens=1000, reasoning_tokens=500)) == pytest.approx(2500 / 1e6)
     assert price.highest_cost(10, 1000) == pytest.approx(4000 / 1e6)
+
+
+def test_the_embedded_model_takes_a_limit_from_extra_body():
+    assert Local(extra_body={"max_tokens": 1000}).given_reply_limit == 1000

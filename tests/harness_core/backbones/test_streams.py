@@ -15,6 +15,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harness_core.backbones.backbone import Backbone, OpenAICompatible
+from harness_core.backbones.gate import Permit
+from harness_core.backbones.reception import Reception
 from harness_core.backbones.transport.exchange import _EventReader
 from harness_core.backbones.transport.pool import connection_pool
 from harness_core.backbones.transport.streams import ChatStream
@@ -22,7 +24,7 @@ from harness_core.messages import MALFORMED_CALL, Message
 from harness_core.outcomes import Ended, Outcome
 from harness_core.trace.summary import episode_row
 from tests.support.endpoint import Endpoint, Error, calls, chunk, chunks, event_stream, say
-from tests.support.episodes import backbone_at, journal_events, open_episode
+from tests.support.episodes import OpenGate, backbone_at, journal_events, open_episode
 from tests.support.machine import require_program
 from tests.support.sweeps import solver, write_benchmark
 
@@ -221,7 +223,7 @@ async def test_an_error_inside_a_stream_keeps_its_meaning(tmp_path, endpoint):
         event_stream({"error": {"message": "maximum context length is 10 tokens", "code": 400}})
     ]
     with pytest.raises(Ended, match="context_overflow"):
-        await ask(tmp_path, backbone_at(endpoint))
+        await ask(tmp_path, backbone_at(endpoint, context_window=10))
 
 
 @pytest.mark.parametrize("status", [504, 524])
@@ -396,3 +398,35 @@ def test_a_preset_runs_as_advised_and_without_litellm(tmp_path, endpoint, monkey
     sent = {body["model"]: body for body in endpoint.requests}
     assert sent["glm-5.3-flash"]["thinking"]["clear_thinking"] is False
     assert sent["qwen3.7-plus"]["preserve_thinking"] is True
+
+
+async def test_under_a_cap_a_stream_that_ignores_its_limit_is_closed_and_charged(tmp_path, monkeypatch):
+    async def one_permit(gate, reserve):
+        if gate.reports:
+            raise Ended(Outcome.PROVIDER_ERROR, f"about {gate.reports[0].output_tokens} tokens")
+        return Permit(0, reply_tokens=300, reserved_reply_tokens=300)
+
+    async def past_the_limit(_, writer):
+        writer.write(HEAD + line(chunk(content="word " * 600)))
+        await asyncio.sleep(30)
+
+    monkeypatch.setattr(OpenGate, "admit", one_permit)
+    async with raw_server(past_the_limit) as address:
+        assert await failure(tmp_path, at(address)) == "about 1000 tokens"
+    assert episode_row(journal_events(tmp_path))["charged_usd"] == pytest.approx(1000 / 1e6, rel=0.1)
+
+
+async def test_a_fast_stream_that_is_cut_short_is_charged_for_all_that_arrived(tmp_path, monkeypatch):
+    async def very_fast(_, writer):
+        writer.write(HEAD + line(chunk(content="1" * 90_000)))
+        await asyncio.sleep(30)
+
+    reception = Reception()
+    monkeypatch.setattr("harness_core.backbones.client.Reception", lambda most: reception)
+    async with raw_server(very_fast) as address:
+        asking = asyncio.create_task(ask(tmp_path, at(address)))
+        while not (reception.received_bytes or asking.done()):
+            await asyncio.sleep(0.01)
+        asking.cancel()
+        await asyncio.wait([asking])
+    assert episode_row(journal_events(tmp_path))["charged_usd"] >= 90_000 / 1e6

@@ -8,6 +8,7 @@ import signal
 
 import pytest
 
+from harness_core.backbones.gate import UNTIMED_TOKENS_PER_SECOND
 from runner.storage.writer import writing
 from tests.support.cli import COMMAND, leaderboard
 from tests.support.endpoint import Error, say, tool_results
@@ -112,7 +113,7 @@ def test_a_call_that_is_cut_short_is_charged_by_its_time(sweep, store, endpoint,
     [row] = rows(store)
     [opened, *_, stopped] = rows(store, "events")
     seconds = (stopped["time"] - opened["time"]).total_seconds()
-    assert 0 < row["cost_usd"] <= row["charged_usd"] < 0.03 + seconds * 1000 * 15 / 1e6
+    assert 0 < row["cost_usd"] <= row["charged_usd"] < 0.03 + seconds * UNTIMED_TOKENS_PER_SECOND * 15 / 1e6
 
 
 def test_a_run_whose_terminal_closes_stores_its_work(overrides, store, endpoint):

@@ -134,3 +134,19 @@ def test_a_cap_gives_no_second_try_to_a_model_that_loops_until_the_users_limit(s
     sweep("harness=direct", *prices, "backbone.max_output_tokens=20000", "max_cost_usd=5")
     assert [body["max_tokens"] for body in endpoint.requests] == [20_000] * 4
     assert leaderboard(store)[0]["exact_match"] == 0
+
+
+def test_an_overflow_without_numbers_on_a_huge_first_request_is_the_servers(
+    sweep, store, endpoint, with_lines
+):
+    endpoint.script = lambda body: Error(400, "Context length exceeded.") if tokens(body) > 4000 else say("1")
+    settings = ["harness=direct", "backbone.context_window=16000", *with_lines("revenue rose again " * 2500)]
+    assert "Give the server a window of 16,000" in sweep(*settings, status=1).err
+    assert [row["outcome"] for row in rows(store)] == ["provider_error"]
+
+
+def test_a_first_request_that_overflows_an_unknown_window_is_missing_data(sweep, store, endpoint):
+    endpoint.script = lambda body: Error(400, "This model's maximum context length is 512 tokens.")
+    assert "first request" in sweep("limit=1", "backbone.context_window=null", status=1).err
+    sweep("limit=1", "backbone.context_window=512")
+    assert [row["outcome"] for row in rows(store)] == ["context_overflow"]

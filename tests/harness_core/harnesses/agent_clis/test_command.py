@@ -135,9 +135,9 @@ async def test_an_empty_last_reply_is_no_answer(play, endpoint):
 
 
 async def test_an_overflow_is_final_whatever_the_program_prints(play, endpoint):
-    endpoint.script = [Error(400, "This model's maximum context length is 128000 tokens.")]
+    endpoint.script = [say("Hm."), Error(400, "This model's maximum context length is 128000 tokens.")]
     with pytest.raises(Ended, match="context_overflow"):
-        await play(f"{python(ASK)}; echo Sorry.")
+        await play(f"{python(ASK)}; {python(ASK)}; echo Sorry.")
 
 
 async def test_a_killed_program_starts_again_under_the_same_budget(play, endpoint):
