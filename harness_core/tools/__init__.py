@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from harness_core.messages import Image, ToolCall, ToolSchema
 
 _LISTED_PROBLEMS = 5
+_LEFT_OUT = ("title", "discriminator")
 
 
 class Arguments(BaseModel):
@@ -25,9 +26,11 @@ class Refused(Exception):
 
 @dataclass(frozen=True)
 class Shown:
-    """A result with pictures."""
+    """A tool's result that has pictures as well as text."""
 
+    # The text of the result.
     text: str
+    # The pictures, which the model sees after the text.
     images: tuple[Image, ...]
 
 
@@ -39,6 +42,7 @@ ArgumentsT = TypeVar("ArgumentsT", bound=Arguments)
 class Finish(Generic[ValueT]):
     """A result that ends the tool loop with this value."""
 
+    # What `run_tool_loop` returns, which is usually an `Answer`.
     value: ValueT
 
 
@@ -46,17 +50,22 @@ class Finish(Generic[ValueT]):
 class Tool(Generic[ArgumentsT]):
     """A tool for a model. `run` gets the validated arguments, and returns text, `Shown` or `Finish`."""
 
+    # The name by which the model calls it.
     name: str
+    # A subclass of `Arguments`, whose fields are the tool's arguments.
     arguments: type[ArgumentsT]
+    # An async function that carries out one call. It may raise `Refused`.
     run: Callable[[ArgumentsT], Awaitable[str | Shown | Finish[Any]]]
-    # In place of the docstring of `arguments`.
+    # What the model is told about the tool. The default is the docstring of `arguments`.
     description: str | None = None
 
     @property
     def schema(self) -> ToolSchema:
+        """The name, description and JSON schema that the model is sent."""
         return _schema(self.name, self.arguments, self.description)
 
     def parse(self, call: ToolCall) -> ArgumentsT:
+        """Validates a call's arguments. Raises `Refused`, with advice for the model, if they are wrong."""
         if call.parsed_arguments is None:
             raise Refused(
                 "The arguments were not a complete JSON object; they may have been cut off. "
@@ -85,15 +94,21 @@ def _schema(name: str, arguments: type[Arguments], description: str | None) -> T
 
 
 def _plain(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:
-    """Without references, titles and null branches, which cost tokens and which some servers refuse."""
-    plain = {key: value for key, value in schema.items() if key != "title" and value is not None}
+    """Takes out references, titles and null branches, which cost tokens and which some servers refuse."""
+    plain = {key: value for key, value in schema.items() if key not in _LEFT_OUT and value is not None}
     if reference := plain.pop("$ref", None):
-        return _plain(definitions[reference.rpartition("/")[2]], definitions) | plain
+        # A model that contains itself is spelled out once, and is any object below that.
+        name = reference.rpartition("/")[2]
+        referred = _plain(definitions[name], definitions | {name: {"type": "object"}})
+        return referred | _plain(plain, definitions)
     if branches := plain.pop("anyOf", None):
         branches = [_plain(branch, definitions) for branch in branches if branch != {"type": "null"}]
         return (branches[0] if len(branches) == 1 else {"anyOf": branches}) | plain
-    if "items" in plain:
-        plain["items"] = _plain(plain["items"], definitions)
-    if "properties" in plain:
-        plain["properties"] = {key: _plain(value, definitions) for key, value in plain["properties"].items()}
+    for key, inner in plain.items():
+        if key in ("items", "additionalProperties", "propertyNames") and isinstance(inner, dict):
+            plain[key] = _plain(inner, definitions)
+        elif key in ("prefixItems", "oneOf"):
+            plain[key] = [_plain(each, definitions) for each in inner]
+        elif key == "properties":
+            plain[key] = {name: _plain(each, definitions) for name, each in inner.items()}
     return plain

@@ -54,7 +54,7 @@ class Act(Look):
 
 
 def computer_tool(episode: Episode) -> Tool[Any]:
-    """For an episode whose sandbox has a screen. Where that takes no input, the tool only observes."""
+    """The `computer` tool for the sandbox's screen. On a read-only screen, it can only look."""
     assert episode.sandbox is not None and episode.sandbox.desktop is not None
     screen = episode.sandbox.desktop
     computer = _Computer(episode, episode.sandbox, screen)

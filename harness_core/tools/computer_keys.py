@@ -1,4 +1,4 @@
-"""Key names as models write them, in the styles of xdotool, pyautogui and browsers, to X11 keysyms."""
+"""Converts key names, in the styles of xdotool, pyautogui and browsers, to X11 keysyms."""
 
 import string
 

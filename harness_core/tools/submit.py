@@ -7,6 +7,7 @@ from harness_core.tools import Arguments, Finish, Refused
 class Submit(Arguments):
     """Give the final answer, bare, and stop."""
 
+    # The final answer, without any explanation.
     answer: str
 
 

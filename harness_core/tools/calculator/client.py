@@ -21,7 +21,7 @@ MODULES = (
     "operator", "collections", "bisect", "heapq", "datetime", "calendar", "re", "json", "string", "copy",
     "pprint", "dataclasses", "typing",
 )  # fmt: skip
-# CPU time, so that a busy machine cannot change a result.
+# The limit is on CPU time, so that a busy machine cannot change a result.
 CPU_SECONDS = 2
 _MEMORY_BYTES = 256_000_000
 _WALL_SECONDS = 300
@@ -74,7 +74,8 @@ def _ask(request: bytes) -> dict[str, str]:
 
 def _start() -> subprocess.Popen[bytes]:
     limits = {"seconds": CPU_SECONDS, "bytes": _MEMORY_BYTES, "characters": 2 * _LONGEST_RESULT}
-    # No key reaches it. Sets of strings keep one order, so equal code gives equal results.
+    # It inherits no API key. The fixed hash seed keeps sets in one order, so the same code gives the same
+    # result.
     variables = {"PYTHONHASHSEED": "0", "TZ": "UTC"}
     variables |= {name: os.environ[name] for name in ("LD_LIBRARY_PATH", "PYTHONHOME") if name in os.environ}
     return subprocess.Popen(

@@ -154,7 +154,7 @@ class _Interpreter:
                 print(value)
 
     def _check_imports(self, tree: ast.Module) -> None:
-        """Only for a clear message. Any other module is either not loaded or unable to do harm."""
+        """Gives a clear error for an unknown module. This is not what keeps the code safe."""
         for node in ast.walk(tree):
             if isinstance(node, ast.Import | ast.ImportFrom):
                 names = [each.name for each in node.names] if isinstance(node, ast.Import) else [node.module]
@@ -165,7 +165,7 @@ class _Interpreter:
 
 
 def _described(error: BaseException) -> str:
-    """With the innermost line of the model's own code."""
+    """Describes an exception, with the innermost line of the model's own code."""
     place, frames = "", error.__traceback__
     while frames:
         if frames.tb_frame.f_code.co_filename == _FILE_NAME:

@@ -14,6 +14,7 @@ from typing import Any
 import orjson
 from pydantic import ConfigDict
 
+from harness_core.backbones.wire import Json
 from harness_core.episode import Episode
 from harness_core.messages import Image, ToolSchema
 from harness_core.outcomes import Ended, Outcome
@@ -21,8 +22,6 @@ from harness_core.sandboxes.output import shortened
 from harness_core.tools import Arguments, Refused, Shown, Tool
 from harness_core.tools.mcp.connection import McpConnection, ServerLost
 from harness_core.tools.mcp.settings import McpServer
-
-Json = dict[str, Any]
 
 # About as much as one `read` returns.
 _SHOWN_BYTES = 64_000
@@ -34,7 +33,7 @@ _connections: ContextVar[tuple[McpConnection, ...]] = ContextVar("mcp_connection
 
 
 class _AnyArguments(Arguments):
-    """The server checks them."""
+    """Accepts any arguments, since the server validates them."""
 
     model_config = ConfigDict(extra="allow")
 
@@ -66,9 +65,9 @@ async def connected(episode: Episode, servers: Mapping[str, McpServer]) -> Async
 
 
 async def mcp_tools(episode: Episode, beside: Collection[Tool[Any]]) -> list[Tool[Any]]:
-    """A tool keeps its own name, unless another has that too. Then its server's name goes before it."""
+    """The connected servers' tools. One whose name is taken gets its server's name as a prefix."""
     listed = [(each, tool) for each in _connections.get() for tool in await _listing(episode, each)]
-    if episode.role == "auditor":  # It must not change what it inspects.
+    if episode.role == "auditor":  # An auditor must not change what it inspects.
         listed = [(connection, tool) for connection, tool in listed if not tool["writes"]]
     taken = {tool.name for tool in beside}
     uses = Counter([*taken, *(tool["name"] for _, tool in listed)])

@@ -54,7 +54,7 @@ class McpConnection:
             return self._client
 
     async def lost(self, otherwise: str) -> ServerLost:
-        """Closes the connection, which the next call makes anew."""
+        """Closes the connection and returns the error to raise. The next call connects again."""
         await self.close()
         cause, _, output = self._problem.partition("\n")
         return ServerLost(f"the MCP server '{self.name}' failed: {cause or otherwise}. {output}".strip())
@@ -109,9 +109,10 @@ class McpConnection:
             await stack.enter_async_context(tunnel_to_sandbox(sandbox, address.hostname or "", port, socket))
             route = httpx2.AsyncHTTPTransport(uds=str(socket))
         http = httpx2.AsyncClient(headers=server.expanded(server.headers), timeout=None, transport=route)
+        url = server.expanded({"url": server.url})["url"]
         if server.uses_sse:
-            return sse_client(server.url, httpx_client_factory=lambda *_, **__: http)
-        return streamable_http_client(server.url, http_client=await stack.enter_async_context(http))
+            return sse_client(url, httpx_client_factory=lambda *_, **__: http)
+        return streamable_http_client(url, http_client=await stack.enter_async_context(http))
 
 
 @asynccontextmanager

@@ -8,14 +8,15 @@ from collections.abc import Mapping
 from pathlib import Path
 from string import Template
 from typing import Any, Literal, Self
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
-from pydantic import Field, PositiveFloat, model_validator
+from pydantic import Field, PositiveFloat, field_validator, model_validator
 
 from harness_core.digests import file_checksum
 from harness_core.errors import BadInput
-from harness_core.secrets import keep_secret
+from harness_core.secrets import holds_secret, keep_secret
 from harness_core.settings import Settings, UserPath
+from harness_core.urls import split_http_url
 
 _SECRET_NAME = re.compile(r"authorization|(key|token|secret|password)$", re.IGNORECASE)
 
@@ -38,7 +39,7 @@ class McpServer(Settings):
     headers: dict[str, str] = Field(default_factory=dict)
     # The folder in which `command` runs. The default is the working directory.
     cwd: UserPath = Field(default_factory=Path.cwd)
-    # The address of a server on HTTP. Give either this or `command`.
+    # The address of a server on HTTP. Give either this or `command`. For a key in it, write `$NAME`.
     url: str | None = None
     # The protocol for `url`. `null` is `sse` for a URL that ends in `/sse`, and otherwise `streamable-http`.
     transport: Literal["streamable-http", "sse"] | None = None
@@ -52,18 +53,29 @@ class McpServer(Settings):
     # The time limit in seconds for starting the server, and for each call.
     seconds: PositiveFloat = 300
 
+    @field_validator("url")
+    @classmethod
+    def _http_url(cls, url: str | None) -> str | None:
+        if url:
+            split_http_url(url, "https://HOST/mcp")
+        return url
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         if bool(self.command and self.command.strip()) == bool(self.url):
             raise ValueError("an MCP server needs either `command` or `url`")
-        if self.url and not (urlsplit(self.url).scheme in ("http", "https") and urlsplit(self.url).hostname):
-            raise ValueError("an MCP server's `url` must start with http:// or https://")
-        for name, value in (self.env | self.headers).items():
+        values = self.env | self.headers | dict(parse_qsl(urlsplit(self.url or "").query))
+        for name, value in values.items():
             if _SECRET_NAME.search(name) and not Template(value).get_identifiers():
                 raise ValueError(
                     f"{name} looks like a key, and settings are saved in the store. "
                     "Put the key in the environment or .env, and write $ITS_NAME here"
                 )
+        if holds_secret(" ".join([*([self.url] if self.url else self.command_line), *values.values()])):
+            raise ValueError(
+                "an MCP server's settings hold one of your keys, and settings are saved in the store. "
+                "Write $ITS_NAME in `url`, `headers` or `env` instead"
+            )
         return self
 
     @property
@@ -77,7 +89,7 @@ class McpServer(Settings):
         return self.transport == "sse" or (self.transport is None and ends_in_sse)
 
     def identity(self) -> dict[str, Any]:
-        """With the content of each file among its arguments, so that an edited server makes new cells."""
+        """Includes the content of each file that the command names, so an edited server makes new cells."""
         words = self.command_line if self.command and not self.in_sandbox else []
         # A program that is given arguments is an interpreter, which differs from machine to machine.
         files = [self.cwd / word for word in words[1:] or words]
@@ -87,14 +99,14 @@ class McpServer(Settings):
     def check_machine(self, name: str) -> None:
         if self.in_sandbox:
             return
-        self.expanded(self.env | self.headers)
+        self.expanded(self.env | self.headers | {"url": self.url or ""})
         if self.command:
             program = self.command_line[0]
             if not shutil.which(self.cwd / program if os.sep in program else program):
                 raise BadInput(f"The MCP server '{name}' needs the command `{program}`, which was not found.")
 
     def expanded(self, values: Mapping[str, str]) -> dict[str, str]:
-        """No variable of the host goes to a server in a sandbox."""
+        """Replaces each `$NAME` from the environment, except for a server in a sandbox."""
         if self.in_sandbox:
             return dict(values)
         for value in values.values():

@@ -1,5 +1,6 @@
 """`harness.mcp_servers`, against a real server."""
 
+import asyncio
 import json
 import shutil
 import sys
@@ -120,7 +121,7 @@ def test_an_edited_server_makes_new_cells_and_a_stateful_one_is_not_replayed(tmp
     ("server", "problem"),
     [
         ({}, "either `command` or `url`"),
-        ({"url": "localhost:8000"}, "must start with http"),
+        ({"url": "localhost:8000"}, "must look like https://"),
         ({"url": "http://localhost", "headers": {"Authorization": "Bearer abc"}}, "looks like a key"),
         ({"url": "http://localhost", "headers": {"Authorization": "Bearer $NOT_SET"}}, "variable NOT_SET"),
         ({"command": "no-such-server --flag"}, "needs the command `no-such-server`"),
@@ -129,3 +130,35 @@ def test_an_edited_server_makes_new_cells_and_a_stateful_one_is_not_replayed(tmp
 def test_a_mistake_is_refused_before_the_run(server, problem):
     with pytest.raises((ValidationError, BadInput), match=problem):
         React(mcp_servers={"s": server}).check_machine()
+
+
+@pytest.mark.parametrize(
+    "server",
+    [
+        {"url": "https://example.com/mcp?searchApiKey=written-out"},
+        {"url": "https://me:password@example.com/mcp"},
+        {"url": "https://example.com/sk-0123456789abcdef/mcp"},
+        {"command": "server --auth sk-0123456789abcdef"},
+        {"command": "server 'unclosed"},
+    ],
+)
+def test_a_server_whose_settings_would_store_a_key_or_cannot_be_read_is_refused(monkeypatch, server):
+    monkeypatch.setenv("SEARCH_API_KEY", "sk-0123456789abcdef")
+    with pytest.raises(ValidationError):
+        React(mcp_servers={"search": server})
+
+
+async def test_a_key_in_a_url_comes_from_the_environment(tmp_path, endpoint, monkeypatch):
+    async def refuses(reader, writer):
+        asked.append(await reader.readline())
+        writer.write(b"HTTP/1.1 401 No\r\nContent-Length: 0\r\n\r\n")
+        writer.close()
+
+    asked = []
+    monkeypatch.setenv("SEARCH_KEY", "sk-fedcba9876543210")
+    async with await asyncio.start_server(refuses, "127.0.0.1", 0) as server:
+        url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/mcp?key=$SEARCH_KEY"
+        harness = React(mcp_servers={"search": {"url": url}})
+        with pytest.raises(Ended, match="crashed"):
+            await play(harness, tmp_path, endpoint)
+    assert b"key=sk-fedcba9876543210" in asked[0] and "fedcba" not in str(harness.record())
