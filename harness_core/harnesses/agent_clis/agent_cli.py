@@ -1,4 +1,4 @@
-"""An outside agent that the user has installed as a native program. One more is a subclass."""
+"""The base class for an outside agent that the user has installed as a native program."""
 
 import shlex
 from abc import abstractmethod
@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import orjson
 from pydantic import model_validator
 
+from harness_core.backbones.wire import Json
 from harness_core.episode import Episode
 from harness_core.errors import BadInput
 from harness_core.harnesses.agent_clis import process
@@ -18,17 +19,16 @@ from harness_core.messages import Reply
 from harness_core.outcomes import Ended, Outcome
 from harness_core.sandboxes.sandbox import Mount
 
-Json = dict[str, Any]
-
-# For a CLI's own timeouts, which must outlast any outage. JavaScript's timers go no further.
+# The value for a CLI's own timeouts, which must outlast any outage. JavaScript's timers allow little more.
 NO_TIMEOUT_SECONDS = 2_000_000
 
 
 class AgentCli(OutsideAgent):
     """An agent CLI from npm, mounted from the host. Set `program`, and define `launch` and `failure`."""
 
+    # Which executable to find on `PATH`, and the npm package that installs it.
     program: ClassVar[Program]
-    # It exits at its next request, and only then prints its last event.
+    # A CLI notices that its work is over at its next request, and only then prints its last event.
     exit_seconds = 30
 
     @model_validator(mode="before")
@@ -38,16 +38,16 @@ class AgentCli(OutsideAgent):
             return given
         try:
             return given | {"cli_version": cls.program.find().version}
-        except BadInput:  # A plan needs no CLI, and is then for the version that we would say to install.
+        except BadInput:  # `plan` works without the CLI, and then assumes the tested version.
             return given | {"cli_version": cls.program.tested_version}
 
     @abstractmethod
     def launch(self, session: Session) -> Launch:
-        """How to start it, reading its prompt from standard input and printing a JSON event a line."""
+        """How to start the CLI so that it reads its prompt from standard input and prints JSON lines."""
 
     @abstractmethod
     def failure(self, last_event: Json) -> Ended | None:
-        """`None` if the event says that it completed its work."""
+        """The ending that the CLI's last JSON line reports, or `None` if it completed its work."""
 
     def denied_calls(self, last_event: Json) -> int:
         """How many of the model's calls its own permission checks refused."""
@@ -72,7 +72,7 @@ class AgentCli(OutsideAgent):
     def program_mounts(self) -> list[Mount]:
         try:
             return [Mount(self._installed().source, self._mount_point)]
-        except BadInput as error:  # On another node, or after an update during the run.
+        except BadInput as error:  # This can happen on another node, or after an update during the run.
             raise Ended(Outcome.SANDBOX_ERROR, str(error)) from None
 
     async def start(self, episode: Episode, session: Session, prompt: str) -> Exit:
@@ -98,7 +98,7 @@ class AgentCli(OutsideAgent):
         return Ended(failure.outcome if failure else Outcome.CRASHED, "(it gave no reason)")
 
     def answer_of(self, episode: Episode, stopped: Stopped) -> str:
-        """The model's own text: what the CLI reports is never taken for an answer."""
+        """The model's last reply. What the CLI itself prints is never taken for an answer."""
         assert stopped.last_reply is not None
         return prose_of(stopped.last_reply)
 

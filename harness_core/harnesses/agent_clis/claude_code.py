@@ -4,7 +4,8 @@ from typing import Literal
 
 import orjson
 
-from harness_core.harnesses.agent_clis.agent_cli import NO_TIMEOUT_SECONDS, AgentCli, Json
+from harness_core.backbones.wire import Json
+from harness_core.harnesses.agent_clis.agent_cli import NO_TIMEOUT_SECONDS, AgentCli
 from harness_core.harnesses.agent_clis.outside_agent import Session
 from harness_core.harnesses.agent_clis.process import HOME, Launch
 from harness_core.harnesses.agent_clis.program import Program
@@ -16,7 +17,8 @@ _SWITCHED_ON = (
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "DISABLE_AUTOUPDATER", "DISABLE_TELEMETRY",
     "DISABLE_ERROR_REPORTING", "CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS", "CLAUDE_CODE_DISABLE_AUTO_MEMORY",
     "CLAUDE_CODE_DISABLE_NONSTREAMING_FALLBACK",
-    # It would not exit while one runs, and a server never ends. `nohup` still starts one.
+    # Claude Code does not exit while a background task runs, and a server runs for ever. The model can still
+    # use `nohup`.
     "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS",
 )  # fmt: skip
 _SWITCHED_OFF = (
@@ -40,7 +42,7 @@ class ClaudeCode(AgentCli):
         variables = {
             "CLAUDE_CONFIG_DIR": HOME,
             "CLAUDE_CODE_TMPDIR": HOME,
-            # As in the published set-up: it is in a sandbox, where it accepts that mode as root too.
+            # Without this, it refuses `bypassPermissions` when it runs as root.
             "IS_SANDBOX": "1",
             "ANTHROPIC_BASE_URL": session.url,
             "ANTHROPIC_API_KEY": session.token,
@@ -50,10 +52,8 @@ class ClaudeCode(AgentCli):
         }
         if window := session.backbone.window:
             variables["CLAUDE_CODE_MAX_CONTEXT_TOKENS"] = str(window)
-            # It compacts early enough to leave this much room.
-            variables["CLAUDE_CODE_MAX_OUTPUT_TOKENS"] = str(
-                session.backbone.max_output_tokens or window // 8
-            )
+            # Claude Code compacts its history early enough to leave this much room for a reply.
+            variables["CLAUDE_CODE_MAX_OUTPUT_TOKENS"] = str(session.reply_tokens)
         return Launch(
             [
                 *("--print", "--output-format", "stream-json", "--verbose", "--model", session.model),

@@ -2,7 +2,8 @@
 
 import orjson
 
-from harness_core.harnesses.agent_clis.agent_cli import NO_TIMEOUT_SECONDS, AgentCli, Json
+from harness_core.backbones.wire import Json
+from harness_core.harnesses.agent_clis.agent_cli import NO_TIMEOUT_SECONDS, AgentCli
 from harness_core.harnesses.agent_clis.outside_agent import Session
 from harness_core.harnesses.agent_clis.process import HOME, Launch
 from harness_core.harnesses.agent_clis.program import Program
@@ -47,14 +48,14 @@ class Codex(AgentCli):
             "features.view_image": session.own_tools,
             **{f"features.{name}": False for name in _FEATURES_OFF},
         }
-        # JSON's strings, numbers and booleans are also TOML's, but for the DEL character.
+        # A JSON string, number or boolean is valid TOML, once any DEL character has been escaped.
         lines = [
             f"{key} = {orjson.dumps(value).decode()}" for key, value in settings.items() if value is not None
         ]
         return Launch(
             [
                 *("exec", "--json", "--strict-config", "--skip-git-repo-check"),
-                # It is in our sandbox already.
+                # Codex needs no sandbox of its own, since it runs in ours.
                 "--dangerously-bypass-approvals-and-sandbox",
                 *(("resume", "--last") if session.continued else ()),
                 "-",

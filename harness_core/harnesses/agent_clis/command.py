@@ -25,7 +25,7 @@ from harness_core.harnesses.loop import prose_of
 from harness_core.messages import Reply
 from harness_core.outcomes import Ended, Outcome
 from harness_core.sandboxes.sandbox import Mount
-from harness_core.secrets import keep_environment_secret, redact
+from harness_core.secrets import holds_secret
 from harness_core.settings import UserPath
 from harness_core.task import World
 
@@ -91,14 +91,18 @@ class Command(OutsideAgent):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if not self.mcp and (self.tools != "own" or self.mcp_servers):
-            raise ValueError(f"{self.name} has no MCP client, so it takes neither our tools nor mcp_servers")
+            raise ValueError(
+                f"{self.name} has no MCP client (mcp=false), so it can use neither our tools nor mcp_servers"
+            )
         if names := [name for name in self.variables if not name.isidentifier()]:
             raise ValueError(f"'{names[0]}' cannot be the name of a variable")
-        keep_environment_secret()
         texts = {name: getattr(self, name) for name in ("command", "resume", "install", "answer_instruction")}
         for name, value in (*texts.items(), *self.variables.items()):
-            if value and redact(value) != value:
-                raise ValueError(f"{name} holds one of your keys, which must not enter a sandbox")
+            if value and holds_secret(value):
+                raise ValueError(
+                    f"{name} holds one of your keys, which must not enter a sandbox. Take it out: the agent "
+                    "gets a token for the gateway in $OPENAI_API_KEY"
+                )
         return self
 
     @property
@@ -153,16 +157,15 @@ class Command(OutsideAgent):
                     Outcome.SANDBOX_ERROR, f"`{self.name}` could not be installed: {failure}"
                 ) from None
             if version != self.cli_version:
-                planned = f"was planned as '{self.cli_version}' but is installed as '{version}'"
-                raise Ended(Outcome.SANDBOX_ERROR, f"`{self.name}` {planned}")
+                reason = f"`{self.name}` is installed as '{version}', but this run needs '{self.cli_version}'"
+                raise Ended(Outcome.SANDBOX_ERROR, reason)
             mounts.append(Mount(folder, installation.mount_point))
         return mounts
 
     async def start(self, episode: Episode, session: Session, prompt: str) -> Exit:
         assert episode.sandbox is not None
-        line = self.resume if session.continued and self.resume else self.command
-        if not (session.continued and self.resume):
-            prompt = f"{prompt}\n\n{session.instructions}"
+        if not (line := session.continued and self.resume):
+            line, prompt = self.command, f"{prompt}\n\n{session.instructions}"
         script = [f"export {name}={_with_variables(value)}" for name, value in self.variables.items()]
         script += [self._installation.shell_set_up] if self._installation else []
         script += ["set -o pipefail", f"eval {shlex.quote(line)}"]
@@ -196,8 +199,6 @@ class Command(OutsideAgent):
         return answer
 
     def _gateway_variables(self, episode: Episode, session: Session) -> dict[str, str]:
-        backbone = session.backbone
-        window = backbone.window or 0
         variables = {
             "OPENAI_BASE_URL": session.base_url,
             "OPENAI_API_BASE": session.base_url,
@@ -207,8 +208,8 @@ class Command(OutsideAgent):
             "HARNESSGRID_MCP_URL": session.mcp_url,
             "HARNESSGRID_MODEL": session.model,
             "HARNESSGRID_HOME": HOME,
-            "HARNESSGRID_CONTEXT_WINDOW": str(window),
-            "HARNESSGRID_MAX_OUTPUT_TOKENS": str(backbone.max_output_tokens or window // 8),
+            "HARNESSGRID_CONTEXT_WINDOW": str(session.backbone.window or 0),
+            "HARNESSGRID_MAX_OUTPUT_TOKENS": str(session.reply_tokens),
         }
         if episode.corpus and self.tools != "ours":
             variables["HARNESSGRID_DOCUMENTS"] = DOCUMENTS
@@ -228,6 +229,6 @@ class Command(OutsideAgent):
 
 
 def _with_variables(value: str) -> str:
-    """As one shell word, in which `$NAME` is replaced and nothing else is special."""
+    """Quotes the value as one shell word, in which `$NAME` is expanded and nothing else is special."""
     parts = re.split(r"(\$[A-Za-z_]\w*)", value)
     return "".join(f'"{part}"' if index % 2 else shlex.quote(part) for index, part in enumerate(parts))

@@ -30,23 +30,26 @@ from harness_core.secrets import redact
 
 _PYTHON, _NODE = "python=3.12", "nodejs=22"
 _INSTALL_SECONDS = 3600
-# Off Linux, the line runs in this image, so that it installs Linux builds.
+# On other systems than Linux, the line runs in this image, so that it installs Linux builds.
 _INSTALLER_IMAGE = "docker.io/mambaorg/micromamba:2"
 _INSTALLERS = re.compile(r"(python3? -m pip|pip3?|uv pip|uv tool|npm) (install|i) ")
 _EXACT_VERSION = re.compile(r"[\w.\[\],-]+==\d[\w.+!]*|[\w.@/-]+@\d+\.\d+\.\d+[\w.+-]*")
 # A name in a registry with any bounds on its version, or a flag. It is neither a path nor shell syntax.
 _NO_PATH = re.compile(r"(@[\w.-]+/)?[\w-]+(\[[\w,-]+\])?([=<>~!@][\w.=<>~!,*^+-]+)?")
-# What tells an installer how to reach its registry. Provider keys are not among them.
+# The environment variables that an installer needs to reach its registry. Provider keys are not among them.
 _PASSED_ON = re.compile(
     r"PATH|LANG|TMPDIR|.*_PROXY|.*CERT.*|.*CA_BUNDLE|(PIP|NPM_CONFIG|CONDA|MAMBA)_(?!PREFIX|TARGET).*"
     r"|UV_.*(INDEX|TLS|LINKS).*",
     re.IGNORECASE,
 )
-# Within the folder: links to the programs that the line added, scripts that start its interpreters, and a
-# file that is written last.
+# Names inside the folder: links to the installed programs, scripts that start the interpreters, and the
+# version file, which is written last and so marks a complete installation.
 _PROGRAMS, _INTERPRETERS, _VERSION = "programs", "interpreters", "version.txt"
 # Raise it when the folder is laid out in another way.
 _LAYOUT = 1
+# Runs a command beside a watcher, which kills the process group when its standard input closes. That happens
+# when our process ends, even by SIGKILL.
+_END_WITH_PARENT = 'exec 3<&0 </dev/null; { read -r _ <&3; kill -s KILL 0; } & exec "$@" 3<&-'
 _NEEDS_MICROMAMBA = (
     "Installing an agent needs `micromamba` on PATH, once: it fetches a Python and a Node.js that run in any "
     "sandbox. It is a single file, and needs no root. Get it with `conda install -c conda-forge micromamba` "
@@ -63,7 +66,7 @@ class InstallFailed(Exception):
 class Installation:
     line: str
     needs: Sequence[str]
-    # The line runs among these.
+    # The user's files, a copy of which is the line's working directory.
     own_files: OwnFiles
 
     @property
@@ -72,7 +75,7 @@ class Installation:
 
     @property
     def shell_set_up(self) -> str:
-        """The agent's line finds what was installed first, while the model's commands keep the image's."""
+        """Shell code after which the agent's line prefers our programs, and its children the image's."""
         return f"""PATH=$PATH:{self.mount_point}/{_PROGRAMS}
             for program in {self.mount_point}/{{{_PROGRAMS},{_INTERPRETERS}}}/*; do
                 [ -x "$program" ] && hash -p "$program" "${{program##*/}}"
@@ -80,13 +83,13 @@ class Installation:
 
     @property
     def failure(self) -> str | None:
-        """Of the last try."""
+        """The error of the last try at installing, if it failed."""
         with suppress(FileNotFoundError):
             return self._folder.with_suffix(".failed").read_text("utf-8")
         return None
 
     def version(self, *, retry: bool) -> str | None:
-        """A line that names exact versions needs no installing to know them."""
+        """The agent's version. Unless the line pins exact versions, finding it out installs the agent."""
         packages = [word for word in self._arguments if not word.startswith("-")]
         if packages and all(map(_EXACT_VERSION.fullmatch, packages)):
             return " ".join(packages)
@@ -129,7 +132,7 @@ class Installation:
         implied = [_PYTHON, "pip"]
         implied += ["uv"] if re.search(r"\buvx?\b", self.line) else []
         implied += [_NODE] if re.search(r"\b(npm|npx|node)\b", self.line) else []
-        return sorted({re.split(r"[=<>~ ]", each)[0]: each for each in (*implied, *self.needs)}.values())
+        return sorted({_package_name(each): each for each in (*implied, *self.needs)}.values())
 
     @property
     def _folder(self) -> Path:
@@ -147,16 +150,9 @@ class Installation:
         print(f"Installing an agent, once: {self.line or ' '.join(self.needs)}", file=sys.stderr)
         with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
             work = shutil.copytree(self.own_files.folder, Path(scratch, "work"))
-            create = [
-                "micromamba",
-                "create",
-                "--quiet",
-                "--yes",
-                "--prefix",
-                str(folder),
-                "--override-channels",
-            ]
-            create += ["--channel", "conda-forge", "--root-prefix", str(folder.parent / "conda")]
+            create = ["micromamba", "create", "--quiet", "--yes", "--prefix", str(folder)]
+            create += ["--override-channels", "--channel", "conda-forge"]
+            create += ["--root-prefix", str(folder.parent / "conda")]
             _run(shlex.join([*create, *self._packages]), work, {})
             before = set(_below(folder))
             _run(f'export PATH="$PREFIX/bin:$PATH"\n{self.line}', work, _variables(folder, Path(scratch)))
@@ -184,7 +180,7 @@ class Installation:
 
 
 def _variables(folder: Path, scratch: Path) -> dict[str, str]:
-    """Each installer's way to say "install here", with the user's own registry settings still in force."""
+    """Variables that make pip, uv and npm install into the folder, with the user's registry settings."""
     settings = Path.home() / ".config"
     variables = {
         **dict.fromkeys(("PREFIX", "HOME", "npm_config_prefix"), folder),
@@ -207,26 +203,24 @@ def _variables(folder: Path, scratch: Path) -> dict[str, str]:
 
 
 def _run(script: str, work: Path, variables: dict[str, str]) -> None:
-    command = ["bash", "-e", "-o", "pipefail", "-c", script]
+    command = ["sh", "-c", _END_WITH_PARENT, "sh", "bash", "-e", "-o", "pipefail", "-c", script]
     if sys.platform == "linux":
         passed = {name: value for name, value in os.environ.items() if _PASSED_ON.fullmatch(name)}
         environment = passed | {"HOME": str(Path.home())} | variables
     else:
         shared = cache_folder() / "agents"
-        container = ["docker", "run", "--rm", f"--volume={shared}:{shared}", f"--workdir={work}"]
-        container += [
-            f"--user={os.getuid()}",
-            *(f"--env={name}={value}" for name, value in variables.items()),
-        ]
+        container = ["docker", "run", "--rm", "--interactive", "--init", f"--volume={shared}:{shared}"]
+        container += [f"--workdir={work}", f"--user={os.getuid()}"]
+        container += [f"--env={name}={value}" for name, value in variables.items()]
         command, environment = [*container, _INSTALLER_IMAGE, *command], dict(os.environ)
-    # Not a pipe, which anything that the line leaves running would hold open.
+    # The output goes to a file, since a process that the line leaves running would hold a pipe open.
     with tempfile.TemporaryFile() as output:
         try:
             installer = subprocess.Popen(
                 command,
                 cwd=work,
                 env=environment,
-                stdin=subprocess.DEVNULL,
+                stdin=subprocess.PIPE,
                 stdout=output,
                 stderr=subprocess.STDOUT,
                 umask=0o022,
@@ -242,7 +236,7 @@ def _run(script: str, work: Path, variables: dict[str, str]) -> None:
         finally:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(installer.pid, signal.SIGKILL)
-            installer.wait()
+            installer.communicate()
         if how:
             output.seek(0)
             raise InstallFailed(f"{how}: {brief(redact(output.read().decode(errors='replace')))}")
@@ -253,22 +247,26 @@ def _below(folder: Path) -> Iterator[Path]:
 
 
 def _is_program(path: Path) -> bool:
-    """In `bin`, or where scripts install, as in `~/.local/bin`."""
+    """Whether a relative path is directly in `bin`, or in a hidden folder's, such as `.local/bin`."""
     return path.parent.name == "bin" and (
         len(path.parts) == 2 or (len(path.parts) == 3 and path.parts[0][0] == ".")
     )
 
 
+def _package_name(requirement: str) -> str:
+    return re.split(r"[=<>~ ]", requirement)[0]
+
+
 def _programs_of(folder: Path, needs: Sequence[str]) -> Iterator[Path]:
-    """Those of the packages in `needs`, apart from the interpreters, which only the agent gets."""
-    names = {re.split(r"[=<>~ ]", each)[0] for each in needs} - {"python", "nodejs"}
+    """The programs of the packages in `needs`, apart from the interpreters, which only the agent gets."""
+    names = {_package_name(each) for each in needs} - {"python", "nodejs"}
     for record in (orjson.loads(path.read_bytes()) for path in folder.glob("conda-meta/*.json")):
         if record["name"] in names:
             yield from (folder / file for file in record["files"] if _is_program(Path(file)))
 
 
 def _named_versions(folder: Path, line: str) -> str:
-    """Of the packages that the line names, and that came from a registry."""
+    """The installed versions of the registry packages that the line names."""
     words = {_normal(word) for word in re.findall(r"@?\w[\w./-]*", line)} - {"pip", "uv", "npm"}
     places = [
         *folder.glob("lib/python3*/site-packages"),
@@ -290,7 +288,7 @@ def _normal(name: str) -> str:
 
 
 def _content_version(folder: Path, added: Sequence[Path]) -> str:
-    """For a script or a repository, which has no version that we could read."""
+    """A hash of the installed files, which stands for the version of a script or a repository."""
     # These hold times or the folder's own path, which differ from one machine to the next.
     files = [
         path

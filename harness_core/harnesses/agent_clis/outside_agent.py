@@ -48,12 +48,19 @@ _KILLED = {128 + each for each in (signal.SIGHUP, signal.SIGINT, signal.SIGKILL,
 class Session(Address):
     """What an outside agent is told when it starts, beside the address of its gateway."""
 
+    # The model behind the gateway. Read its `window` to configure the agent.
     backbone: Backbone
-    # What we would put in a system prompt.
+    # The instructions that a built-in harness would have in its system prompt.
     instructions: str
+    # Whether the agent may use its own tools. If not, it has only ours.
     own_tools: bool
-    # It goes on with the conversation that it had.
+    # Whether the agent should continue its previous conversation.
     continued: bool = False
+
+    @property
+    def reply_tokens(self) -> int:
+        """How much of the context window the agent should keep free for a reply, or 0 if that is unknown."""
+        return self.backbone.max_output_tokens or (self.backbone.window or 0) // 8
 
 
 @dataclass(frozen=True)
@@ -72,8 +79,7 @@ def is_question(episode: Episode) -> bool:
 
 class OutsideAgent(McpHarness, Agent):
     worlds = frozenset({"closed_book", "corpus", "shell", "desktop"})
-    prompts = (_INSTRUCTIONS,)
-    # How long it gets to exit by itself once its work is over.
+    # How long the program has to exit by itself once its work is over, before it is killed.
     exit_seconds: ClassVar[float] = 2
 
     # Which tools the agent has: its `own`, `ours` (those of `react`, over MCP) or `both`.
@@ -96,7 +102,7 @@ class OutsideAgent(McpHarness, Agent):
 
     @abstractmethod
     def problem(self, stopped: Exit, last_reply: Reply | None) -> Ended | None:
-        """What went wrong, by its own account. An empty reason means that it was probably killed."""
+        """The failure that the program reports, if any. An empty reason means it was probably killed."""
 
     @abstractmethod
     def answer_of(self, episode: Episode, stopped: Stopped) -> str: ...
@@ -112,7 +118,7 @@ class OutsideAgent(McpHarness, Agent):
 
     @property
     def spare_pythons(self) -> list[str]:
-        """Mounted interpreters, which can run the relay in an image that has none."""
+        """Paths of mounted Python interpreters, which can run the relay in an image that has none."""
         return []
 
     def how_to_finish(self, episode: Episode) -> str:
@@ -248,9 +254,9 @@ class OutsideAgent(McpHarness, Agent):
     async def _result(
         self, episode: Episode, gateway: Gateway, stopped: Exit | None, was_cut_off: bool
     ) -> Finish[Any] | Stopped | None:
-        """`None` if the program was killed at work.
+        """What one run of the program came to, or `None` if it was killed and must be restarted.
 
-        The model may have done that, so it goes on from there: missing data would be a second attempt.
+        The model may have killed it. Calling that missing data would give the model a second attempt.
         """
         if gateway.ending.done():
             ending = gateway.ending.result()

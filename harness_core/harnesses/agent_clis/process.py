@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from harness_core.outcomes import Ended, Outcome
 from harness_core.sandboxes.sandbox import Sandbox
 
-# Paths inside the sandbox. Codex makes no helper commands in a home under /tmp.
+# Paths inside the sandbox. The home is not under /tmp, where Codex refuses to create its helper commands.
 MOUNTED = "/opt/harnessgrid"
 HOME = "/var/tmp/harnessgrid-cli"
 
@@ -16,7 +16,8 @@ _SET_UP_SECONDS = 120
 _LONGEST_REASON = 1000
 _OUTPUT_BYTES = 2**20
 _COLOURS = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
-# What it has detached, such as a server that the task asks for, is no longer its descendant and lives on.
+# Kills the agent and its descendants. A process that it has detached, such as a server that the task asks
+# for, lives on.
 _END_AGENT = f"""
 end() {{
     kill -STOP $1 || return
@@ -35,7 +36,7 @@ class Launch:
     arguments: Sequence[str]
     # Its environment variables.
     variables: Mapping[str, str] = field(default_factory=dict)
-    # By their names in its home.
+    # The content of config files to write, by their names in the agent's home folder.
     files: Mapping[str, str] = field(default_factory=dict)
 
 
@@ -55,7 +56,7 @@ async def fresh_home(sandbox: Sandbox) -> AsyncIterator[None]:
     try:
         yield
     finally:
-        # It holds the trajectory, which no later role may see.
+        # The home folder holds the agent's transcript, which no later role may see.
         with suppress(Ended):
             await sandbox.run(f"rm -rf {HOME}", seconds=_SET_UP_SECONDS)
 
@@ -78,7 +79,7 @@ async def run_agent(
         f"rm -f {HOME}/pid; tail -c {_OUTPUT_BYTES} {HOME}/output >{HOME}/end-of-output; exit $status",
         variables=variables,
     )
-    if done.exit_code != 0:  # It lives on if its shell alone was killed.
+    if done.exit_code != 0:  # The agent survives if only its shell was killed.
         await end_agent(sandbox)
     output = await sandbox.read(f"{HOME}/end-of-output") or b""
     return Exit(done.exit_code or 0, output.decode(errors="replace"), done.output)
@@ -89,13 +90,13 @@ async def end_agent(sandbox: Sandbox) -> None:
 
 
 async def home_is_whole(sandbox: Sandbox) -> bool:
-    """It is still there, and its disk has room."""
+    """Whether the agent's home folder still exists and its disk has room."""
     check = f"[ -f {HOME}/prompt ] && printf %65536s >{HOME}/room"
     return (await sandbox.run(check, seconds=_SET_UP_SECONDS)).exit_code == 0
 
 
 def plain(output: str) -> str:
-    """Without a terminal's colours."""
+    """The output without terminal colour codes."""
     return _COLOURS.sub("", output).strip()
 
 

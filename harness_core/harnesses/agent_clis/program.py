@@ -18,7 +18,7 @@ _VERSION_SECONDS = 30
 
 @dataclass(frozen=True)
 class Installed:
-    # The program alone, or npm's folder with it and its helpers.
+    # What to mount: the executable alone, or npm's folder that holds it with its helpers.
     source: Path
     executable: Path
     version: str

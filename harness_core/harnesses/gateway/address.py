@@ -10,17 +10,17 @@ from harness_core.harnesses.gateway.chat import MODEL
 class Address:
     # The base URL for Anthropic's clients.
     url: str
-    # Valid for this work alone.
+    # The API key for the gateway, which is valid only while this agent works.
     token: str
-    # Any other name is answered by the episode's backbone too.
+    # The model name to ask for. Any other name reaches the same backbone.
     model: ClassVar[str] = MODEL
 
     @property
     def base_url(self) -> str:
-        """For OpenAI's clients."""
+        """The base URL for OpenAI's clients."""
         return f"{self.url}/v1"
 
     @property
     def mcp_url(self) -> str:
-        """Serves our tools over streamable HTTP. It holds the token, so a client needs no header."""
+        """The URL of our tools, for MCP over streamable HTTP. It holds the token, so it needs no header."""
         return f"{self.url}/mcp/{self.token}"

@@ -8,12 +8,12 @@ from typing import Any
 
 import orjson
 
-from harness_core.backbones.backbone import Backbone
 from harness_core.backbones.library import load_litellm
+from harness_core.backbones.litellm_models import register_unlisted
+from harness_core.backbones.wire import Json
 from harness_core.harnesses.gateway.chat import MODEL, chat_events, completion
 from harness_core.messages import Reply
 
-Json = dict[str, Any]
 # Answers a chat request's messages and tools.
 Answerer = Callable[[list[Json], list[Json]], Awaitable[Reply]]
 
@@ -23,9 +23,9 @@ _answerer: ContextVar[Answerer] = ContextVar("answerer")
 
 @dataclass(frozen=True)
 class Dialect:
-    # A request's answer: the whole JSON, or its server-sent events if the request asks for a stream.
+    # Answers a request with the whole JSON, or with server-sent events if it asks for a stream.
     answer: Callable[[Json, Answerer], Awaitable[bytes]]
-    # The error on which a program shortens its history.
+    # The error that makes a program of this dialect shorten its history.
     too_long: Json
 
 
@@ -36,8 +36,8 @@ async def _answer_chat(body: Json, answerer: Answerer) -> bytes:
     return chat_events(reply) if body.get("stream") else orjson.dumps(completion(reply))
 
 
-# A body comes from inside a sandbox, and LiteLLM takes addresses and keys as arguments. So only the
-# conversation is passed on, with the kinds of tool that the program runs and LiteLLM does not.
+# A request's body is untrusted, and LiteLLM takes addresses and keys as arguments. So only the conversation
+# is passed on, with only those kinds of tool that the program runs itself.
 async def _answer_responses(body: Json, answerer: Answerer) -> bytes:
     if body.get("previous_response_id") or body.get("conversation"):
         raise ValueError("the gateway keeps no conversations, so each request must hold its whole history")
@@ -68,7 +68,7 @@ async def _answer_messages(body: Json, answerer: Answerer) -> bytes:
         tools=_of_kinds(body, None, "custom"),
         stream=bool(body.get("stream")),
         max_tokens=1,  # Required, and unused: the backbone's own settings apply.
-        litellm_router=False,  # With none, each call spends 0.1 s failing to import LiteLLM's proxy.
+        litellm_router=False,  # Without this, each call spends 0.1 s failing to import LiteLLM's proxy.
     )
     return b"".join([event async for event in response]) if body.get("stream") else orjson.dumps(response)
 
@@ -105,7 +105,7 @@ def _litellm() -> Any:
 
     litellm.custom_provider_map.append({"provider": _PROVIDER, "custom_handler": Provider()})
     litellm.utils.custom_llm_setup()
-    Backbone(name=MODEL, model=f"{_PROVIDER}/{MODEL}").prepare_worker()
+    register_unlisted(f"{_PROVIDER}/{MODEL}")
     return litellm
 
 
@@ -119,5 +119,5 @@ def _chunks(reply: Reply) -> list[Json]:
 
 
 def _finished(reply: Reply) -> Json:
-    """Never with the reason "length", on which Codex gives up the whole task."""
+    """The reply as a completion, but never with the reason "length", which makes Codex give up."""
     return completion(replace(reply, cut_off=False))

@@ -8,7 +8,8 @@ import orjson
 
 from harness_core.messages import Reply
 
-# The model's name as a program sees it. The programs choose their tools and prompts by the names they know.
+# The model's name as a program sees it. It is neutral, because programs change their tools and prompts for
+# names that they know.
 MODEL = "backbone"
 
 
@@ -37,7 +38,7 @@ def completion(reply: Reply) -> dict[str, Any]:
 
 
 def chat_events(reply: Reply) -> bytes:
-    """The reply is complete by now, since a call that fails half way must be retried unseen."""
+    """A finished reply as stream events. Nothing is sent sooner, so that retries stay hidden."""
     whole: dict[str, Any] = completion(reply) | {"object": "chat.completion.chunk"}
     (choice,), usage = whole.pop("choices"), whole.pop("usage")
     for index, call in enumerate(choice["message"].get("tool_calls", ())):

@@ -5,8 +5,7 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
-from harness_core.backbones.wire import storable_text
-from harness_core.harnesses.gateway.bridges import Json
+from harness_core.backbones.wire import Json, storable_text
 from harness_core.messages import Image, Message, Speaker, ToolCall, ToolSchema
 from harness_core.tools.mcp.server import SERVER
 
@@ -18,14 +17,15 @@ _NOT_CARRIED_OUT = "Refused: this call was not carried out."
 
 
 class ProgramHistory:
-    """A program is shown a reply's text and calls alone, and the whole reply is put back in later requests.
+    """Shows a program only a reply's text and calls, and puts the whole reply back into its later requests.
 
-    So reasoning, signatures and the provider's own call ids return to it, whatever the program would keep.
+    The provider thus gets its reasoning, signatures and call ids back, even if the program would drop them.
     """
 
     def __init__(self, sees_images: bool) -> None:
         self._sees_images = sees_images
-        # By the id that the program was given: providers may use one id in many replies.
+        # The reply and the provider's call id, by the id that we gave the program. Ours are unique, and a
+        # provider's may repeat.
         self._calls: dict[str, tuple[Message, str]] = {}
         # Replies with no call, by the reply before them and their text.
         self._prose: dict[tuple[str | None, str], Message] = {}
@@ -103,7 +103,7 @@ class ToolNames:
     """The tools of one request. Ours go by the names that they have in every other harness."""
 
     def __init__(self, tools: Sequence[Json], ours: Collection[str], own_tools: bool = True) -> None:
-        """Without `own_tools`, the model neither sees nor can call any tool of the program's own."""
+        """With `own_tools=False`, the model can neither see nor call the program's own tools."""
         functions = {tool["function"]["name"]: tool["function"] for tool in tools}
         bare = {name: _SERVER_PREFIX.sub("", name) for name in functions}
         # A program that puts a prefix before ours may have a `read` of its own.
@@ -112,7 +112,7 @@ class ToolNames:
         self._hidden = set() if own_tools else functions.keys() - served
         visible = functions.keys() - self._hidden
         self.schemas: list[ToolSchema] = []
-        # The program's name for each tool, by the model's.
+        # Maps the name that the model sees to the name that the program uses.
         self._shown: dict[str, str] = {}
         for name, function in functions.items():
             if name in visible:
@@ -134,7 +134,7 @@ class ToolNames:
 
 
 def _joined(messages: Iterator[Message]) -> list[Message]:
-    """Strict chat templates refuse two messages in a row from one speaker."""
+    """Joins consecutive messages from one speaker, which strict chat templates refuse."""
     joined: list[Message] = []
     for message in messages:
         if joined and message.speaker == joined[-1].speaker != "tool":

@@ -26,23 +26,22 @@ class Demands:
 
     @classmethod
     def of(cls, body: dict[str, Any]) -> Self:
-        """From a request in any of the three formats."""
+        """Reads the demands from a request in any of the three formats."""
         choice = body.get("tool_choice") or "auto"
         choice = {"type": choice} if isinstance(choice, str) else choice
         calls = {"any": "required"}.get(choice["type"], choice["type"]) if body.get("tools") else "auto"
-        form = body.get("response_format") or (body.get("text") or body.get("output_config") or {}).get(
-            "format"
-        )
+        output = body.get("text") or body.get("output_config") or {}
+        form = body.get("response_format") or output.get("format")
         stops = body.get("stop") or body.get("stop_sequences") or ()
         stops = (stops,) if isinstance(stops, str) else tuple(map(str, filter(None, stops)))
         return cls(calls, choice.get("function", choice).get("name"), _response_format(form), stops)
 
     def among(self, names: ToolNames) -> Self:
-        """With the tools that the model is offered, by the names that it sees."""
+        """The same demands, limited to the tools that the model is offered and using its names for them."""
         return replace(self, calls=self.calls if names.schemas else "auto", tool=names.seen(self.tool))
 
     def fields(self) -> dict[str, Any]:
-        """As fields of a Chat Completions request."""
+        """The demands as fields of a Chat Completions request."""
         fields: dict[str, Any] = {"response_format": self.form} if self.form else {}
         if self.tool:
             fields["tool_choice"] = {"type": "function", "function": {"name": self.tool}}
@@ -72,7 +71,7 @@ class Demands:
 
 
 def _response_format(form: dict[str, Any] | None) -> dict[str, Any] | None:
-    """Responses and Messages give a schema beside its type, and Messages gives it no name."""
+    """Converts the JSON format of any dialect to the `response_format` of Chat Completions."""
     if not form or form["type"] == "text":
         return None
     given = form.get("json_schema", form)

@@ -20,8 +20,8 @@ from harness_core.messages import ToolCall
 from harness_core.outcomes import Ended, Outcome
 from harness_core.tools import Finish, Shown, Tool
 
-# A library that blocks holds a thread for a whole episode. With asyncio's few threads, the tools that it
-# waits for would get none.
+# A blocking library holds a thread for a whole episode. With asyncio's small default pool, no thread would be
+# left for the tools that it waits for.
 _MOST_THREADS = 4096
 BLOCKED_SECONDS = 60.0
 _ADVICE = orjson.dumps(
@@ -36,12 +36,13 @@ _loops_with_threads: weakref.WeakSet[asyncio.AbstractEventLoop] = weakref.WeakSe
 
 @dataclass(frozen=True)
 class LocalGateway(Address):
-    """The episode's backbone and tools for an agent library, which takes `base_url`, `token` and `model`.
+    """The episode's backbone and tools for an agent library, as `episode.gateway()` yields them.
 
-    The tools are at `mcp_url`, and in `functions` by name, as plain functions with type hints and docstrings.
+    Give the library's OpenAI client `base_url` (or Anthropic's client `url`), `token` as its API key, and
+    `model` as the model's name. The tools are served over MCP at `mcp_url`, and are also in `functions`.
     """
 
-    # The tools as plain Python functions, by name.
+    # The tools by name, as plain Python functions with type hints and docstrings.
     functions: dict[str, Callable[..., str]]
 
 
@@ -93,7 +94,11 @@ async def local_gateway(episode: Episode, tools: Sequence[Tool[Any]] | None) -> 
 def _refuse_while_blocked(
     loop: asyncio.AbstractEventLoop, listener: socket.socket, is_over: threading.Event
 ) -> None:
-    """A blocking client on the event loop waits for a gateway that cannot run, and would hang the worker."""
+    """Answers with an error while the event loop is stuck. Runs in a thread of its own.
+
+    A blocking client that is called on the loop waits for a gateway on that same loop, and would hang for
+    ever.
+    """
     while not is_over.wait(1):
         has_run = threading.Event()
         with suppress(RuntimeError):  # The loop has just been closed.

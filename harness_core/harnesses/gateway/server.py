@@ -14,9 +14,10 @@ from typing import Any
 
 from aiohttp import web
 
+from harness_core.backbones.wire import Json
 from harness_core.digests import digest
 from harness_core.harnesses.gateway.address import Address
-from harness_core.harnesses.gateway.bridges import CHAT, MESSAGES, RESPONSES, Dialect, Json
+from harness_core.harnesses.gateway.bridges import CHAT, MESSAGES, RESPONSES, Dialect
 from harness_core.harnesses.gateway.chat import MODEL
 from harness_core.harnesses.gateway.demands import Demands
 from harness_core.harnesses.gateway.work import MeteredWork, Turn
@@ -28,9 +29,9 @@ from harness_core.trace.replay import Diverged
 
 LARGEST_REQUEST_BYTES = 256 << 20
 _OVER = "The work is over."
-# A program that hangs up on a call sooner than this has lost interest in it, and has not timed out.
+# A program that hangs up on a call sooner than this has cancelled it on purpose. Later, it has timed out.
 SHORTEST_TIMEOUT_SECONDS = 10.0
-# Any other unknown address is taken for telemetry, whose failure does not matter.
+# A failed request to a path with one of these endings fails the episode. Other paths are taken for telemetry.
 _MODEL_ROUTES = ("completions", "embeddings", "responses", "messages", "generateContent")
 _NEVER_SENT = Reply(Message("assistant", "never sent"), Usage(1, 0, 1))
 
@@ -59,7 +60,7 @@ class Gateway:
         self._abandoned: dict[str, asyncio.Task[_Answer]] = {}
 
     def address(self, port: int) -> Address:
-        """`port` is its own, or that of a tunnel for a program in a sandbox."""
+        """The address at this port: the gateway's own, or that of a tunnel to it from a sandbox."""
         return Address(f"http://127.0.0.1:{port}", self.token)
 
     @asynccontextmanager
@@ -118,7 +119,8 @@ class Gateway:
             for key in keys
         ):
             refusal = _refusal(401, "This is not the token of this episode.")
-            if request.path.endswith(_MODEL_ROUTES):  # What a program prints after this is no answer.
+            # Whatever the program prints after this must not count as an answer.
+            if request.path.endswith(_MODEL_ROUTES):
                 self.latest = self.latest or refusal.result
             return _response(refusal)
         response = _response(_over()) if self.ending.done() else await handler(request)
@@ -154,7 +156,8 @@ class Gateway:
             try:
                 result = await self._work.ask(history, names, demands)
                 return result.shown
-            except (Exception, Diverged) as error:  # Kept from LiteLLM, which would make it one of its own.
+            # LiteLLM must not see the error, since it would wrap it in one of its own.
+            except (Exception, Diverged) as error:
                 if isinstance(error, Ended) and error.outcome == Outcome.CONTEXT_OVERFLOW:
                     result = error
                 else:
@@ -202,7 +205,7 @@ def _response(answer: _Answer) -> web.Response:
 
 
 def _over() -> _Answer:
-    """The providers' SDKs do not retry on this status."""
+    """Refuses a request after the work has ended, with a status that the providers' SDKs do not retry."""
     return _error(402, {"message": _OVER})
 
 

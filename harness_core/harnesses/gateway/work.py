@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from harness_core.backbones.wire import Json
 from harness_core.conversation import add_notice, drop_old_images
 from harness_core.episode import Episode
 from harness_core.harnesses.gateway.conversation import ProgramHistory, ToolNames
@@ -14,17 +15,15 @@ from harness_core.messages import Message, Reply, ToolCall
 from harness_core.outcomes import Ended, Outcome
 from harness_core.tools import Finish, Shown, Tool
 
-Json = dict[str, Any]
-
 _LAST_TURN_WITHOUT_A_TOOL = "This is your last turn. Give your answer now, with the best that you have."
 
 
 @dataclass(frozen=True)
 class Turn:
     reply: Reply
-    # As the program gets it, with those of its calls that may be carried out.
+    # The reply as the program gets it, with only the calls that the budget allows.
     shown: Reply
-    # What the model got wrong. A program that stops at that has not failed: the model has.
+    # What was wrong with the model's tool call. If the program stops because of it, the model is to blame.
     mistake: str | None
 
 
@@ -45,13 +44,14 @@ class MeteredWork:
         self._own_tools = own_tools
         self._most_calls = self._calls_left = most_calls
         self._replies = ProgramHistory(episode.backbone.sees_images is not False)
-        # By the message that each was added to. The program does not know of them, and they must stay.
+        # Our notices, by the position and id of the message that each was added to. The program does not know
+        # of them, so we add them again to every later request.
         self._notices: dict[tuple[int, str], list[str]] = {}
-        # One at a time, so that none can pass a budget that another is about to spend.
+        # Tool calls run one at a time, so that two cannot spend the same budget.
         self._calling = asyncio.Lock()
 
     def read(self, chat: Sequence[Json], tools: Sequence[Json]) -> tuple[list[Message], ToolNames]:
-        """A request in our own terms. It may raise anything, since a request can hold anything."""
+        """Converts a request to our messages and tools. A malformed one may raise any exception."""
         history = self._replies.history(chat)
         if not history:
             raise ValueError("it has no messages")

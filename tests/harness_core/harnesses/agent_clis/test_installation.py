@@ -1,12 +1,15 @@
 """Install lines, with a stand-in for micromamba that makes an empty environment."""
 
 import os
+import subprocess
+import sys
 
 import psutil
 import pytest
 
 from harnessgrid import BadInput, Command
 from tests.support.cli import harnessgrid
+from tests.support.sweeps import wait_until
 
 
 @pytest.fixture
@@ -63,3 +66,14 @@ def test_doctor_fails_on_a_failed_install(tmp_path, endpoint, micromamba):
     found = harnessgrid("doctor", *endpoint.overrides, *agent, *data, status=1, here=True).stdout
     (line,) = [line for line in found.splitlines() if "No such package" in line]
     assert line.startswith("FAIL  harness command")
+
+
+def test_an_installer_ends_with_a_run_that_is_killed_outright(tmp_path, micromamba):
+    line = f"sleep 600 & echo $! >{tmp_path}/draft; mv {tmp_path}/draft {tmp_path}/pid; wait"
+    program = f"import harnessgrid; harnessgrid.Command(command='agent', install={line!r})"
+    with subprocess.Popen([sys.executable, "-c", program]) as run:
+        wait_until((tmp_path / "pid").exists)
+        sleeper = psutil.Process(int((tmp_path / "pid").read_text()))
+        run.kill()
+    _, alive = psutil.wait_procs([sleeper], timeout=3)
+    assert all(each.status() == psutil.STATUS_ZOMBIE for each in alive)
