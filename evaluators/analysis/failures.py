@@ -103,7 +103,7 @@ def failure_kinds(
 def _from_trace(trace: Trace, key: "Key", has_shell: bool) -> FailureKind:
     """By the needed rows where the key quotes them, and else by whole documents."""
     retrieved, read, texts = _what_was_seen(trace)
-    context = next((note.data for note in trace.notes if note.name == "context"), {})
+    context = next((note.data for note in trace.notes[::-1] if note.name == "context"), {})
     if context.get("holds") == "whole documents":
         return FailureKind.READ_BUT_WRONG
     if key.evidence:

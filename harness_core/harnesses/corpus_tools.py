@@ -106,7 +106,7 @@ async def read(episode: Episode, arguments: Read) -> Excerpt:
 
 
 async def calculate(episode: Episode, code: str, inputs: dict[str, Any] | None = None) -> tuple[str, bool]:
-    """The result or the error, and whether it is a result. `inputs` become variables."""
+    """Runs Python with `inputs` as variables. Returns the output or error, and whether it succeeded."""
 
     async def perform() -> tuple[str, dict[str, Any]]:
         text, succeeded = await run_python(code, inputs)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
@@ -26,6 +26,7 @@ from harness_core.harnesses.corpus_tools import about_corpus
 from harness_core.harnesses.harness import Harness, Use, Uses
 from harness_core.harnesses.loop import prose_of
 from harness_core.messages import Message
+from harness_core.outcomes import Ended, Outcome
 from harness_core.prompts import Prompt, template
 from harness_core.task import Answer, Task, World
 
@@ -37,10 +38,13 @@ _PROMPT = Prompt(__file__, "direct.md")
 _GAP = "\n\n[...]\n\n"
 _CHAT_TEMPLATE_TOKENS = 100
 _LEAST_ROOM_TOKENS = 200
-# Kept for a reply whose length is not set: an eighth of the window, up to this.
+# If the user sets no limit on the reply, an eighth of the window is kept for it, up to this many tokens.
 _MOST_KEPT_FOR_THE_REPLY = 32_768
+# Only this many are kept if the benchmark forbids shortening the prompt.
 _LEAST_KEPT_FOR_THE_REPLY = 4096
 _SHORT_PASSAGE_TOKENS = 50
+# If the server refuses the prompt as too long, it is cut to this share of its length, up to so many times.
+_SHARE_AFTER_A_REFUSAL, _SHORTER_TRIES = 0.85, 6
 
 
 class Document(NamedTuple):
@@ -59,7 +63,11 @@ class Room:
     margin: float
 
     def share(self, text: str) -> float:
-        """How much of the room the text takes: it fits up to 1."""
+        """The share of the room that the text takes. It fits if that is at most 1.
+
+        Some tokenizers make a token of each digit, which on tables exceeds the margin. So the text is also
+        counted in that way, with a third of the margin, and the larger count is used.
+        """
         tokens = count_tokens(text)
         estimate = max(tokens * (1 + self.margin), tokens * (1 + self.margin / 3) + extra_digit_tokens(text))
         return max(tokens / self.most_tokens, estimate / self.window)
@@ -73,7 +81,6 @@ class Direct(Harness):
     """One call, with the documents or their best passages in the prompt."""
 
     worlds = frozenset({"closed_book", "corpus"})
-    prompts = (_PROMPT,)
 
     # The longest prompt, in `cl100k_base` tokens. The prompt must also fit the backbone's context window,
     # less room for the reply.
@@ -104,16 +111,30 @@ class Direct(Harness):
         return [f"{cut}, where its protocol sends all documents whole"] if count else []
 
     async def run(self, episode: Episode) -> Answer:
-        if episode.corpus:
-            prompt, context = await self._prompt(episode)
-            episode.note("context", **context)
-        else:
+        if not episode.corpus:
             task = episode.task
-            prompt = f"{task.question}\n\n{task.answer_format} {task.reply_format}".strip()
-        return Answer(prose_of(await episode.ask_model([Message("user", prompt)])))
+            return await _ask(episode, f"{task.question}\n\n{task.answer_format} {task.reply_format}".strip())
+        room = self._room(episode.backbone)
+        retries = 0 if self._goes_whole(episode.task, episode.backbone) else _SHORTER_TRIES
+        while True:
+            prompt, context = await self._prompt(episode, room)
+            episode.note("context", **context)
+            tokens_before = episode.attempt.tokens_used
+            try:
+                return await _ask(episode, prompt)
+            except Ended as ending:
+                # We chose this prompt's length, so a refusal is our mistake. If the call was paid for, the
+                # model's own reply filled the window, and another try would be a second chance.
+                is_unpaid = episode.attempt.tokens_used == tokens_before
+                if not (retries and is_unpaid and ending.outcome == Outcome.CONTEXT_OVERFLOW):
+                    raise
+                shorter = int(_SHARE_AFTER_A_REFUSAL * await asyncio.to_thread(count_tokens, prompt))
+                if shorter < _LEAST_ROOM_TOKENS:
+                    raise
+                room, retries = replace(room, most_tokens=shorter), retries - 1
 
     def _goes_whole(self, task: Task, backbone: Backbone) -> bool:
-        """With no margin: where the protocol cuts nothing, the provider decides what is too long."""
+        """Whether the benchmark forbids shortening this prompt, and it fits without our safety margin."""
         room = (backbone.window or 0) - (backbone.max_output_tokens or _LEAST_KEPT_FOR_THE_REPLY)
         return task.whole_prompt_tokens is not None and task.whole_prompt_tokens <= min(
             room, self.most_tokens
@@ -136,9 +157,9 @@ class Direct(Harness):
             )
         return Room(self.most_tokens, window, self.margin)
 
-    async def _prompt(self, episode: Episode) -> tuple[str, dict[str, Any]]:
-        """The prompt, and for the trace what it holds."""
-        corpus, task, room = episode.corpus, episode.task, self._room(episode.backbone)
+    async def _prompt(self, episode: Episode, room: Room) -> tuple[str, dict[str, Any]]:
+        """Returns the prompt, and a description of what it holds for the trace."""
+        corpus, task = episode.corpus, episode.task
         assert corpus is not None
 
         def render(documents: list[Document]) -> str:
@@ -183,8 +204,12 @@ class Direct(Harness):
         return None
 
 
+async def _ask(episode: Episode, prompt: str) -> Answer:
+    return Answer(prose_of(await episode.ask_model([Message("user", prompt)])))
+
+
 def _first(corpus: Corpus, names: Iterable[str], size: int) -> Iterable[str]:
-    """Enough documents to hold `size` bytes."""
+    """The first of these documents that together hold `size` bytes."""
     for name in names:
         yield name
         if (size := size - corpus.size(name)) <= 0:
@@ -203,7 +228,7 @@ def _without_middle(prompt: str, room: Room) -> str:
 
 
 def _best_passages(corpus: Corpus, question: str, render: Render, room: Room, meter: Meter) -> list[Hit]:
-    """As many as fit, best first."""
+    """As many passages as fit the room, best first."""
     hits: list[Hit] = []
     left = 1 - room.share(render([]))
     for hit in corpus.search(
@@ -223,7 +248,7 @@ def _best_passages(corpus: Corpus, question: str, render: Render, room: Room, me
 
 
 def _by_document(corpus: Corpus, passages: Sequence[Passage]) -> list[Document]:
-    """They are shown in the order of the corpus."""
+    """Groups passages by document, in the order of the corpus."""
     places = {name: place for place, name in enumerate(corpus.names)}
     in_order = sorted(passages, key=lambda each: (places[each.document], each.start_line, each.offset))
     return [

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from harness_core.backbones.backbone import Backbone
@@ -13,7 +13,7 @@ from harness_core.budget import Budget
 from harness_core.episode import Episode
 from harness_core.outcomes import Ended, Outcome
 from harness_core.prompts import Prompt
-from harness_core.settings import Component
+from harness_core.settings import Component, Settings
 from harness_core.task import SANDBOX_WORLDS, Answer, Task, World
 from harness_core.tools import Tool
 from harness_core.trace.replay import Diverged
@@ -33,7 +33,7 @@ ON_A_CORPUS = Uses({"searches", "read_tokens", "tokens_per_read", "retriever"})
 
 
 class Harness(Component):
-    """A procedure around a backbone. Its fields are its settings, and `run` is its idea."""
+    """The procedure around a model. Subclass it: its fields are its settings, and `run` does the work."""
 
     hashed_modules = (
         "harness_core.conversation",
@@ -47,9 +47,12 @@ class Harness(Component):
             "warnings",
         }
     )  # fmt: skip
-    # Raise it with a change that its code and its prompts do not show, such as one in an installed library.
+    # Increase this after a change that the code and prompts do not show, such as one in an installed library,
+    # so that old episodes are not reused.
     version: ClassVar[int] = 1
+    # The kinds of task that it can work on: "closed_book", "corpus", "shell" and "desktop".
     worlds: ClassVar[frozenset[World]] = frozenset({"corpus"})
+    # Prompts that belong in the id although no method names them. Those that a method names count anyway.
     prompts: ClassVar[tuple[Prompt, ...]] = ()
 
     def __init_subclass__(cls, **options: Any) -> None:
@@ -59,25 +62,26 @@ class Harness(Component):
 
     @abstractmethod
     async def run(self, episode: Episode) -> Answer:
-        """Returns the answer, or raises `Ended`."""
+        """Works on `episode.task` and returns the answer, or raises `Ended` to give up."""
 
     def works_in(self, world: World) -> bool:
-        """A pair of harness and benchmark for which this is false is skipped."""
+        """Whether it can work on this kind of task. If not, it is skipped on that benchmark."""
         return world in self.worlds
 
     def uses(self, world: World) -> Uses:
-        """What can change this harness's result. Sweeping anything else does not multiply its cells.
+        """The settings that can change this harness's result. Sweeping any other adds no cells for it.
 
-        "sandbox" asks for one on a corpus benchmark: a shell with Python and ripgrep.
+        Including "sandbox" asks for one even on a corpus benchmark: a shell with Python and ripgrep.
         """
         return EVERYWHERE | Uses({"context_window"}) | (ON_A_CORPUS if world == "corpus" else Uses())
 
     def can_resume(self, world: World) -> bool:
-        """Whether an interrupted attempt can be replayed, which it cannot if its world is gone."""
-        return world not in SANDBOX_WORLDS and "sandbox" not in self.uses(world)
+        """Whether an interrupted episode can be resumed. It cannot in a sandbox, whose state is lost."""
+        has_sandbox = world in SANDBOX_WORLDS or "sandbox" in self.uses(world)
+        return not has_sandbox and all(inner.can_resume(world) for inner in _harnesses_in(self))
 
     def most_turns(self, budget: Budget, world: World) -> int | None:
-        """Over all roles, for an upper bound on cost. `None` if there is no limit, or none is known."""
+        """The most model calls in an episode, for `plan`'s bound on cost. `None` if that is unknown."""
         return budget.turns if "turns" in self.uses(world) and not self.has_sub_agents else None
 
     @property
@@ -87,7 +91,7 @@ class Harness(Component):
         return any("for_role" in harness.own_code.attributes for harness in own)
 
     def backbones(self, backbone: Backbone) -> list[Backbone]:
-        """All that it calls: the cell's own, and any among its settings or its module's variables."""
+        """Every backbone that it calls: the cell's, and any in its fields or its module's variables."""
         named = [*self.parts(), *self.own_code.settings]
         return [backbone, *(each for each in named if isinstance(each, Backbone))]
 
@@ -95,19 +99,21 @@ class Harness(Component):
         """Raises `BadInput` if it cannot run with this backbone. Called before anything is spent."""
 
     def departures(self, backbone: Backbone, tasks: Sequence[Task]) -> list[str]:
-        """Where it cannot keep to these tasks' protocol, which makes the score unofficial."""
+        """The ways in which it departs from these tasks' protocol. Any makes the score unofficial."""
         return []
 
     def check_machine(self) -> None:
         """Raises `BadInput` if a program that it needs is missing. `plan` does not call it."""
+        for inner in _harnesses_in(self):
+            inner.check_machine()
 
     def warnings(self) -> list[str]:
         """What the user should know before a run, such as an untested version of a program."""
-        return []
+        return list(dict.fromkeys(each for inner in _harnesses_in(self) for each in inner.warnings()))
 
     def faults(self) -> list[str]:
-        """Why its episodes will be missing data, after `check_machine`. `doctor` fails, and `run` goes on."""
-        return [fault for part in self.parts() if isinstance(part, Harness) for fault in part.faults()]
+        """Reasons why its episodes cannot run, such as a failed install. They fail `doctor`, not `run`."""
+        return [fault for inner in _harnesses_in(self) for fault in inner.faults()]
 
     def mounts(self, episode: Episode) -> list[Mount]:
         """Host paths that it needs inside its sandbox. Called before the sandbox starts."""
@@ -134,8 +140,14 @@ class Agent(Harness):
         """
 
 
+def _harnesses_in(settings: Settings) -> Iterator[Harness]:
+    """The harnesses among these settings, without those that they hold in turn."""
+    for part in settings.direct_parts():
+        yield from [part] if isinstance(part, Harness) else _harnesses_in(part)
+
+
 async def play(harness: Harness, episode: Episode) -> Answer:
-    """Runs a harness, and lets neither an answer nor a final ending hide what went wrong on the way."""
+    """Runs a harness. If it swallowed a provider's failure, that failure is raised all the same."""
     branches, replay = episode.attempt.branches, episode.attempt.recorder.journal.replay
     try:
         with ungrouped():

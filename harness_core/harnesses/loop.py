@@ -1,4 +1,4 @@
-"""The one tool-calling loop."""
+"""The tool-calling loop that all built-in harnesses share."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, TypeVar
@@ -57,7 +57,8 @@ async def run_tool_loop(
 
         for call in calls:
             if history[-1].speaker == "tool":
-                episode.record(history[-1])  # The last result waits for its notices.
+                # The turn's last result is recorded later, once its notices have been added.
+                episode.record(history[-1])
             # Some servers complete the JSON of a call that was cut off, so it can look whole.
             is_cut_off = reply.cut_off and call is calls[-1]
             result = (
@@ -76,6 +77,7 @@ async def run_tool_loop(
 
 
 def prose_of(reply: Reply) -> str:
+    """The reply's text as an answer. Raises `Ended` if it is empty or was cut off."""
     message = reply.message
     if reply.cut_off:
         raise Ended(Outcome.NO_ANSWER, "the reply was cut off")
@@ -94,7 +96,7 @@ def _announce_last_turn(episode: Episode, history: list[Message], finish: str) -
 
 
 def _answer_open_calls(history: list[Message]) -> None:
-    """A harness may go on with a history that an earlier loop finished. Every call needs a result."""
+    """Gives a result to each call that an earlier loop left unanswered, since providers require one."""
     replies = [index for index, message in enumerate(history) if message.speaker == "assistant"]
     for index in replies[-1:]:
         answered = {message.call_id for message in history[index:] if message.speaker == "tool"}

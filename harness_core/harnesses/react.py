@@ -26,10 +26,9 @@ def question_message(episode: Episode) -> Message:
 
 
 class React(McpHarness, Agent):
-    """One agent with the world's tools, and no state beyond its history."""
+    """One agent that calls the tools of the corpus or sandbox, with no state beyond its history."""
 
     worlds = frozenset({"closed_book", "corpus", "shell", "desktop"})
-    prompts = (_SYSTEM,)
 
     def uses(self, world: World) -> Uses:
         return super().uses(world) - {"context_window"}
@@ -66,6 +65,6 @@ class React(McpHarness, Agent):
 
 
 def world_tools_of(episode: Episode) -> list[Tool[Any]]:
-    """Those for the corpus, or for the sandbox."""
+    """The tools for the episode's corpus, or else for its sandbox."""
     # On a corpus, a sandbox is there only for an agent CLI in another role.
     return sandbox_tools(episode) if episode.sandbox and not episode.corpus else corpus_tools(episode)

@@ -34,7 +34,7 @@ def as_list(given: object) -> object:
 
 
 def _as_ids(given: object) -> object:
-    """They also write ids as text: "E1, E2"."""
+    """Accepts a list of ids that the model wrote as text, as in "E1, E2"."""
     return re.findall(r"[^\s,;\[\]'\"]+", given) if isinstance(given, str) else as_list(given)
 
 

@@ -1,7 +1,7 @@
-"""Carries out the model's calls on the two states.
+"""Carries out the model's tool calls on the EvidenceBank and the Conclusion State.
 
-Rule 5 is what is absent: nothing here compares a fact with its source, looks at a calculation's
-code, or touches a conclusion when its evidence is corrected.
+The rule numbers in this package are those in docs/longharness.md. By rule 5, nothing here compares a fact
+with its source, looks at a calculation's code, or changes a conclusion when its evidence is corrected.
 """
 
 from typing import Any
@@ -15,7 +15,7 @@ from harness_core.prompts import Prompt
 from harness_core.task import Answer
 from harness_core.tools import Finish, Refused, Tool
 
-STATE = Prompt(__file__, "state.md")
+_STATE = Prompt(__file__, "state.md")
 
 
 class Controller:
@@ -52,7 +52,7 @@ class Controller:
         return tools
 
     def show_state(self) -> str:
-        return STATE.render(state=self)
+        return _STATE.render(state=self)
 
     def show_record(self, record: Evidence) -> str:
         return f"{record.id}: {record.fact} ({record.source.id}, {record.source.document})"
@@ -90,7 +90,7 @@ class Controller:
         return " ".join(f"{record.id} is retracted." for record in records)
 
     async def update_conclusions(self, call: calls.UpdateConclusions) -> str:
-        # Rule 4.
+        # Rule 4: the model must see the result of a correction before it changes its conclusions.
         if self._last_corrected_turn == self.episode.used.turns:
             raise Refused(
                 "Evidence was corrected in this turn. See the result; update conclusions in your next turn."

@@ -8,7 +8,7 @@ from harness_core.settings import Settings
 
 
 class Features(Settings):
-    """What is switched off leaves the prompt, the tools and the state display together."""
+    """A feature that is switched off disappears from the prompt, the tools and the state display."""
 
     # Whether the agent has the EvidenceBank, in which it records facts with their sources.
     evidence_bank: bool = True

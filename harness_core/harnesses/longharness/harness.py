@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any
 
 from harness_core.episode import Episode
 from harness_core.harnesses.harness import Uses
-from harness_core.harnesses.longharness.controller import STATE, Controller
+from harness_core.harnesses.longharness.controller import Controller
 from harness_core.harnesses.longharness.features import Features
 from harness_core.harnesses.loop import AskModel, run_tool_loop
 from harness_core.harnesses.mcp_harness import McpHarness
@@ -21,9 +21,7 @@ SYSTEM = Prompt(__file__, "system.md")
 
 
 class LongHarness(Features, McpHarness):
-    """To vary it, override `instructions` or `extra_tools`."""
-
-    prompts: ClassVar[tuple[Prompt, ...]] = (SYSTEM, STATE)
+    """One agent with an EvidenceBank and a Conclusion State. Override `instructions` or `extra_tools`."""
 
     def uses(self, world: World) -> Uses:
         return super().uses(world) - {"context_window"}

@@ -91,7 +91,7 @@ class EvidenceBank:
         )
 
     def citable(self, evidence_id: str) -> Evidence:
-        """Rule 2: only what was admitted can be cited. Rule 3: and only until it is corrected."""
+        """Looks up evidence that was admitted (rule 2) and has not been corrected since (rule 3)."""
         record = self.records.get(evidence_id)
         if record is None:
             valid = _listed(record.id for record in self.valid)

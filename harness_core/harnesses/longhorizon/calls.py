@@ -69,7 +69,7 @@ class Decide(Arguments):
 
 @cache
 def decide_arguments(*, has_desktop: bool, has_user: bool) -> type[Decide]:
-    """With no user, `ask` is not offered, but is still understood, so that its refusal can say why."""
+    """The arguments of `decide`. Without a user, `ask` is hidden but parses, so a refusal can explain."""
     offered: list[JsonValue] = [each for each in get_args(Decision) if has_user or each != "ask"]
     return create_model(
         "Decide",

@@ -1,7 +1,5 @@
 """LongHorizon's settings, and what the runner must know about the agents that play its roles."""
 
-from typing import Any
-
 from pydantic import PositiveInt
 
 from harness_core.backbones.backbone import Backbone
@@ -9,7 +7,7 @@ from harness_core.budget import Budget
 from harness_core.episode import Episode
 from harness_core.harnesses.harness import ON_A_CORPUS, Uses
 from harness_core.harnesses.longhorizon.roles import ExecutorRole, Overseer, Role
-from harness_core.harnesses.longhorizon.rounds import PROMPTS, Rounds
+from harness_core.harnesses.longhorizon.rounds import Rounds
 from harness_core.harnesses.mcp_harness import McpHarness
 from harness_core.sandboxes.sandbox import Mount
 from harness_core.task import Answer, World
@@ -17,7 +15,7 @@ from harness_core.tools.mcp.client import connected
 
 
 class LongHorizon(McpHarness):
-    prompts = PROMPTS
+    """Rounds of a manager, an executor and an auditor, around a state that only audits can confirm."""
 
     # The most rounds of manager, executor and auditor in one episode.
     rounds: PositiveInt = 25
@@ -35,20 +33,12 @@ class LongHorizon(McpHarness):
         async with connected(episode, self.mcp_servers):
             return await Rounds(self, episode).run()
 
-    def identity(self) -> dict[str, Any]:
-        return super().identity() | {name: role.identity() for name, role in self._roles.items()}
-
     def works_in(self, world: World) -> bool:
-        """With neither documents nor a machine, an auditor would have nothing to inspect."""
+        """It skips closed-book questions, where an auditor would have nothing to inspect."""
         return world != "closed_book" and all(role.agent.works_in(seen) for role, seen in self._worlds(world))
 
     def uses(self, world: World) -> Uses:
         return self.executor.uses(world) | self.auditor.uses(world) | (self.manager.uses(world) - ON_A_CORPUS)
-
-    def can_resume(self, world: World) -> bool:
-        return super().can_resume(world) and all(
-            role.agent.can_resume(world) for role in self._roles.values()
-        )
 
     def most_turns(self, budget: Budget, world: World) -> int | None:
         turns = [role.agent.most_turns(role.budget.over(budget), world) for role in self._roles.values()]
@@ -66,14 +56,6 @@ class LongHorizon(McpHarness):
         for role, seen in self._worlds(world):
             role.agent.check(role.backbone or backbone, seen)
 
-    def check_machine(self) -> None:
-        super().check_machine()
-        for role in self._roles.values():
-            role.agent.check_machine()
-
-    def warnings(self) -> list[str]:
-        return list(dict.fromkeys(each for role in self._roles.values() for each in role.agent.warnings()))
-
     def mounts(self, episode: Episode) -> list[Mount]:
         needed = (role.agent.mounts(role.view(episode, name)) for name, role in self._roles.items())
         return list(dict.fromkeys(mount for mounts in needed for mount in mounts))
@@ -83,6 +65,6 @@ class LongHorizon(McpHarness):
         return {"manager": self.manager, "executor": self.executor, "auditor": self.auditor}
 
     def _worlds(self, world: World) -> list[tuple[Role, World]]:
-        """The manager sees no screen, so its backbone needs no vision."""
+        """Each role with its kind of task. The manager sees no screen, so its backbone needs no vision."""
         unseen: World = "shell" if world == "desktop" else world
         return [(self.manager, unseen), (self.executor, world), (self.auditor, world)]

@@ -53,6 +53,8 @@ class ExecutorBudget(RoleBudget):
 
 
 class Role(Settings):
+    """The agent, the backbone and the limits of one role."""
+
     # The harness that plays the role, as in `harness@harness.executor.agent=longharness`.
     agent: Harness = React(name="react")
     # The role's model, as in `backbone@harness.auditor.backbone=qwen3_8_flash`. `null` is the cell's
@@ -63,11 +65,8 @@ class Role(Settings):
 
     @property
     def runs_in_a_sandbox(self) -> bool:
-        """As an agent CLI does, whatever the benchmark."""
+        """Whether its agent needs a sandbox even on a corpus benchmark, as an outside agent does."""
         return "sandbox" in self.agent.uses("corpus")
-
-    def identity(self) -> dict[str, Any]:
-        return super().identity() | {"agent": self.agent.identity()}  # A default agent's prompts count too.
 
     def uses(self, world: World) -> Uses:
         return self.agent.uses(world) - self.budget.own_limits.keys()
@@ -80,7 +79,7 @@ class Role(Settings):
 
     @asynccontextmanager
     async def time_limit(self, episode: Episode) -> AsyncIterator[None]:
-        """A replay is quicker and might stay within the limit, so the record says where it struck."""
+        """Limits the role's time. A replay runs faster, so it times out where the trace says it did."""
         replay = episode.attempt.recorder.journal.replay
         out_of_time = Ended(Outcome.TIMEOUT, f"its limit of {self.budget.seconds or 0:g} seconds was reached")
         try:

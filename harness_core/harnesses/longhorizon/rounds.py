@@ -1,6 +1,6 @@
 """One episode of LongHorizon: rounds of manage, execute, audit.
 
-The notes that it puts into the trace. All but the last have `round`, from 1.
+It records these notes in the trace. All but `out_of_time` also have `round`, which counts from 1.
 
 - `decision`: `decision` (execute, done, blocked, ask, or null if the manager failed) and `message`.
 - `state`: `records`, each with `id`, `kind`, `text`, `status`, `audits` and `amended_after`, after a change.
@@ -36,7 +36,7 @@ from harness_core.tools import Finish, Refused, Tool
 if TYPE_CHECKING:
     from harness_core.harnesses.longhorizon.harness import LongHorizon
 
-PROMPTS = _MANAGER, _EXECUTOR, _AUDITOR, _BRIEF, _AUDIT, _TIME = tuple(
+_MANAGER, _EXECUTOR, _AUDITOR, _BRIEF, _AUDIT, _TIME = (
     Prompt(__file__, f"{name}.md") for name in ("manager", "executor", "auditor", "brief", "audit", "time")
 )
 _CLAIM_BYTES = 24_000
@@ -74,7 +74,8 @@ class Rounds:
                     return self._answer()
             self.idle_rounds = 0 if len(self._achieved) > achieved else self.idle_rounds + 1
 
-        # No manager is left to say so, but work that passed its last audit is done.
+        # There is no round left in which a manager could say "done", but work that passed its last audit is
+        # done.
         self.state.settle_requirements()
         self._note_state()
         if self.state.obstacle_to_done():
@@ -238,7 +239,7 @@ class Rounds:
         report = self.state.last_report
         assert report and report.answer
         if isinstance(self._claim, Answer) and self._claim.text == report.answer:
-            return self._claim  # With its citations.
+            return self._claim  # The executor's answer has citations, which the report lacks.
         return Answer(report.answer)
 
     async def _play(
@@ -249,7 +250,7 @@ class Rounds:
         sandbox: Sandbox | None,
         work: Callable[[Episode], Awaitable[ResultT]],
     ) -> ResultT | Ended:
-        """A role's own failure costs its turn. Any other leaves the episode without a result."""
+        """Runs one role. An ending that the model caused is returned, and any other ends the episode."""
         time = _TIME.render(role_seconds=role.budget.seconds, task_seconds=await self._seconds_left(name))
         task = replace(
             self.episode.task, question=f"{brief}\n\n{time}".strip(), answer_format="", direct_prompt=None
@@ -264,7 +265,7 @@ class Rounds:
             return ending
 
     async def _seconds_left(self, role: str) -> int | None:
-        """It is recorded, since a replay must put the same number into the prompt."""
+        """The task's remaining time. It is an effect, since a replay must put the same number in a prompt."""
         if (seconds := self.episode.clock.seconds_left) is None:
             return None
 

@@ -1,4 +1,10 @@
-"""The machine as one audit sees it: what runs on it, and what the auditor itself changed."""
+"""The machine as one audit sees it: what runs on it, and what the auditor itself changed.
+
+In a throwaway copy, an audit is void if the auditor changes or removes a file, adds one that the task names,
+or installs a program. Caches, logs, temporary files and rewriting the same bytes do not count. If it adds
+other files, writes to a log that the task names or starts a server, it is reminded once that the real machine
+lacks them. Where no copy can be made, any change in the watched folders voids the audit.
+"""
 
 import posixpath
 import re
@@ -31,7 +37,7 @@ _BUILD_CACHE = re.compile(
 )
 # A program that is added here, such as a missing library, repairs the machine.
 _SYSTEM = re.compile(r"/(usr|etc|opt|srv|bin|sbin|lib)/")
-# From here up the kernel hands out ports that nobody chose, as it does for an agent CLI's relay.
+# The kernel assigns ports from here up to programs that ask for any free one, such as an agent CLI's relay.
 _FIRST_ARBITRARY_PORT = 32768
 _COMPARED_AT_ONCE = 1000
 _MOST_LISTED = 10
@@ -42,7 +48,7 @@ _LIVE_BYTES = 16_000
 class Site:
     live: Sandbox
     inspection: Inspection
-    # The words of the task and of its requirements, by which a file that it asks for is known.
+    # The text of the task and its requirements. A file that is named there counts as asked for.
     demands: str
     watch: Watch
     # What ran on the real machine when it was copied, and a watch on its files if it serves anything.
@@ -65,7 +71,7 @@ class Site:
             yield cls(live, inspection, demands, watch, running, live_watch, relayed)
 
     async def review(self) -> tuple[list[str], list[str]]:
-        """The auditor's changes that void its audit, and sentences on what it must not take for evidence."""
+        """Returns the auditor's changes that void the audit, and warnings for it about its other changes."""
         changes = await self.watch.changes()
         if self.running is None:
             return list(map(str, changes)), []
@@ -95,7 +101,11 @@ class Site:
         return list(map(str, repairs)), cautions
 
     async def side_effects(self) -> list[str]:
-        """What the real machine's own services changed meanwhile, perhaps at the auditor's request."""
+        """The files that the real machine's services changed meanwhile, perhaps at the auditor's request.
+
+        They are reported to the manager and not restored. A service also writes unasked, and putting old
+        files back under a running service would corrupt the state that is graded.
+        """
         with suppress(Ended):
             if self.live_watch:
                 changes = await self.live_watch.changes()
@@ -122,7 +132,7 @@ class Site:
         return bool(_SYSTEM.match(path)) and not self._is_in_workdir(path)
 
     def _is_named_log(self, change: Change) -> bool:
-        """Running the program writes to it and so would a repair, and the two look alike."""
+        """Whether it changed a log that the task names, which may be a repair or just a program's output."""
         return (
             change.kind == "changed" and bool(_VOLATILE.search(change.path)) and self._asks_for(change.path)
         )
@@ -131,7 +141,7 @@ class Site:
         return self._is_temporary(path) or bool(_VOLATILE.search(path) or _BUILD_CACHE.search(path))
 
     def _is_temporary(self, path: str) -> bool:
-        """A folder below /tmp is the task's own if the task works in it or names it."""
+        """Whether it is a temporary file. One in a folder that the task names or works in is not."""
         return bool(_TEMPORARY.match(path)) and not any(
             self._names(folder) or folder == self.live.workdir.rstrip("/")
             for folder in map(str, PurePosixPath(path).parents)
@@ -160,7 +170,7 @@ class Site:
         )
 
     async def _without_rewrites(self, changes: list[Change]) -> list[Change]:
-        """Running the executor's program again may write the same bytes again, and that repairs nothing."""
+        """Leaves out files whose content equals the real machine's, since rewriting them repairs nothing."""
         paths, same = [change.path for change in changes if change.looks_the_same], set[str]()
         for start in range(0, len(paths), _COMPARED_AT_ONCE):
             command = f"sha256sum -- {join(paths[start : start + _COMPARED_AT_ONCE])}"

@@ -52,7 +52,8 @@ class Audit:
 @dataclass
 class State:
     records: dict[str, Record] = field(default_factory=dict)
-    # Every executor's turn gets an entry, a void one if need be. So the last is newer than all that was done.
+    # Each round of the executor gets an audit, if only a void one. So the last audit is always newer than all
+    # the work.
     audits: dict[int, Audit] = field(default_factory=dict)
     # The audit that last verified each record, unless a later one refuted it.
     verified_by: dict[str, int] = field(default_factory=dict)
@@ -105,9 +106,8 @@ class State:
         if not report.task_complete:
             return f"Audit {max(self.audits)} did not find the whole task complete. Execute what is missing."
         if still_open := [record.id for record in self.requirements if record.status != "completed"]:
-            advice = f" The task does not ask for {', '.join(self.not_asked)}: drop it." * bool(
-                self.not_asked
-            )
+            not_asked = ", ".join(self.not_asked)
+            advice = f" The task does not ask for {not_asked}: drop it." if not_asked else ""
             return (
                 f"done needs every requirement completed, and these are not: {', '.join(still_open)}.{advice}"
             )
@@ -136,7 +136,7 @@ class State:
             raise Refused("task_complete needs the answer.")
 
     def enter(self, audit: Audit) -> None:
-        """What the auditor saw for itself needs no manager: its facts hold, and what it refuted does not."""
+        """Records an audit. Its new facts become completed and what it refuted untrusted, at once."""
         self.audits[audit.number] = audit
         if audit.report is None:
             return

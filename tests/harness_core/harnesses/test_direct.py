@@ -125,3 +125,18 @@ def test_an_unknown_or_full_window_is_refused(settings, advice):
 def test_it_names_only_what_can_change_its_result():
     assert Direct(name="direct").uses("corpus") == {"context_window", "retriever", "task_seconds"}
     assert "retriever" not in Direct(name="direct", too_long="truncate_middle").uses("corpus")
+
+
+@pytest.mark.parametrize("too_long", ["retrieve", "truncate_middle"])
+async def test_a_prompt_that_our_margin_left_too_long_is_shortened(tmp_path, endpoint, too_long):
+    def counts_half_as_much_again(body):
+        if 1.5 * count_tokens(body["messages"][0]["content"]) > 8000:
+            return Error(400, "This model's maximum context length is 8000 tokens.")
+        return say("417")
+
+    endpoint.script = counts_half_as_much_again
+    model, corpus = backbone_at(endpoint, context_window=8000), corpus_of(tmp_path, LARGE)
+    for resume in (False, True):
+        with open_episode(tmp_path, model, task=TASK, corpus=corpus, resume=resume) as episode:
+            assert (await Direct(too_long=too_long).run(episode)).text == "417"
+        assert len(endpoint.requests) == 2

@@ -1,4 +1,9 @@
-"""Checks 2 and 3 for the final answer: where its numbers come from."""
+"""Traces each number in the final answer to its origin, for `bind_calculations` and its corrections.
+
+A number must be an evidence value or a result, up to rounding and a scale of 100, 10,000 or a power of 1,000.
+Dates are exempt. A number with no origin is questioned once. One that fits only a corrected value or a stale
+result holds the answer back, however often it is submitted.
+"""
 
 from dataclasses import replace
 
@@ -75,7 +80,11 @@ class AnswerCheck:
         ]
 
     def _is_current(self, number: Printed) -> bool:
-        """An outdated 12 is not saved by an unrelated 12,345, which is 12 in thousands."""
+        """Whether it fits a current figure.
+
+        A number that equals an outdated figure may be rescaled only to fit cited evidence or a result.
+        Otherwise an outdated 12 would pass as an unrelated 12,345 in thousands.
+        """
         if self._outdated.keys().isdisjoint(number.values):
             return fits(number, self._current)
         return fits(number, self._current, scaled=False) or fits(number, self._meant)
@@ -85,7 +94,7 @@ class AnswerCheck:
 
 
 def _rounded_to_its_zeros(number: Printed, shown: str) -> Printed:
-    """4,900 may be 4,862 to the nearest hundred."""
+    """Treats trailing zeros as rounding: 4,900 may be 4,862 to the nearest hundred."""
     digits = shown.replace(",", "").removeprefix("-")
     if not (digits.isdigit() and number.values[0]):
         return number

@@ -1,4 +1,9 @@
-"""Checks 2 and 3: calculations name their inputs, and are redone when an input is corrected."""
+"""Calculations name their inputs by id, and are redone when an input is corrected.
+
+A literal in the code is refused if it equals a corrected value or a stale result, also inside a string,
+rounded to three or more digits, or in another unit. So is arithmetic on literals that comes to a corrected
+value. The model writes an unrelated constant as `constant(12)`. The values of variables are not followed.
+"""
 
 import ast
 import re
@@ -24,7 +29,7 @@ class Calculation:
     id: str
     code: Code
     result: str
-    # All that it rests on, through other calculations too.
+    # All the evidence that it rests on, directly or through other calculations.
     evidence: tuple[Evidence, ...]
     is_stale: bool = False
     redone_as: "Calculation | None" = field(default=None, repr=False)
@@ -76,7 +81,7 @@ class Calculations:
         return [calculation for calculation in self.log.values() if not calculation.is_stale]
 
     def evidence_behind(self, ids: list[str] | tuple[str, ...]) -> tuple[Evidence, ...]:
-        """Rules 2 and 3, which citing a calculation in place of its evidence does not get round."""
+        """The evidence behind these evidence and result ids. Raises `Refused` if any is not current."""
         behind: list[str] = []
         for each in ids:
             calculation = self.log.get(each)
@@ -128,10 +133,11 @@ class Calculations:
         return stale
 
     def _outdated_literal(self, code: Code) -> tuple[Value, str] | None:
-        """One that is an outdated figure, as it was or else rounded or in another unit, and its origin."""
+        """Finds a literal that equals an outdated figure, perhaps rounded or scaled, and says its origin."""
         # A sign is an operator, so no literal has one.
         outdated = {abs(number): origin for number, origin in outdated_figures(self._bank).items()}
-        # Arithmetic may fairly come to a stale result again, but has no need to come to an old input.
+        # Arithmetic on literals may come to a stale result by chance, so it is compared only with corrected
+        # evidence.
         literals = code.typed | (code.folded & outdated.keys())
         results = [number for each in self.current for number in each.figures]
         current = {abs(number) for number in (*current_figures(self._bank), *results)}
@@ -172,7 +178,7 @@ class Calculations:
 
 
 def _as_a_copy(literal: float) -> Printed | None:
-    """How closely it would give a figure. A short one, such as 12, 0.5 or 1000, is rather a constant."""
+    """The literal as a rounded copy of a figure, or `None` for a likely constant: 12, 0.5 or 1000."""
     number = Decimal(repr(literal)).normalize().as_tuple()
     if len(number.digits) < 2 or (literal < _SMALL_COUNT and float(literal).is_integer()):
         return None

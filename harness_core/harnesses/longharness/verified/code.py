@@ -21,7 +21,7 @@ _OPERATORS: dict[type[ast.operator], Callable[[float, float], float]] = {
     ast.FloorDiv: operator.floordiv,
     ast.Pow: math.pow,
 }
-# Folded arithmetic is rounded to this many, so that 4.1 * 1000 is 4100.
+# Arithmetic on literals is rounded to this many digits, so that 4.1 * 1000 is 4100.
 _FLOAT_DIGITS = 15
 
 
@@ -30,9 +30,9 @@ class Code:
     text: str
     # The evidence and calculation ids that it uses as variables.
     names: tuple[str, ...]
-    # The numbers typed into it, those in strings too. Like the next, without their signs.
+    # The absolute values of the numbers typed into it, including those in strings.
     typed: frozenset[float]
-    # What its arithmetic on typed numbers alone gives.
+    # The absolute values of its expressions that hold only literals.
     folded: frozenset[float]
 
     @property
@@ -59,7 +59,7 @@ def parse(text: str, mode: str) -> ast.AST:
 def _literals(nodes: list[ast.AST]) -> tuple[frozenset[float], frozenset[float]]:
     skipped = {inner for node in nodes for part in _not_figures(node) for inner in ast.walk(part)}
     typed: set[float] = set()
-    # The largest expressions that hold only literals. Their partial sums are no one's figures.
+    # The values of the largest expressions that hold only literals. Intermediate results are dropped.
     folded: dict[ast.AST, float] = {}
     for node in reversed([node for node in nodes if node not in skipped]):
         with suppress(ArithmeticError, ValueError):
@@ -71,9 +71,9 @@ def _literals(nodes: list[ast.AST]) -> tuple[frozenset[float], frozenset[float]]
                     typed.add(number)
                 case ast.UnaryOp(ast.USub(), operand) if operand in folded:
                     folded[node] = -folded.pop(operand)
-                case ast.BinOp(left, how, right) if {left, right} <= folded.keys() and type(
-                    how
-                ) in _OPERATORS:
+                case ast.BinOp(left, how, right) if (
+                    left in folded and right in folded and type(how) in _OPERATORS
+                ):
                     folded[node] = _OPERATORS[type(how)](folded.pop(left), folded.pop(right))
     return _sizes(typed), _sizes(float(f"{number:.{_FLOAT_DIGITS}g}") for number in folded.values())
 

@@ -126,7 +126,7 @@ class VerifiedController(Controller):
         )
 
     async def _add_one(self, call: calls.AddEvidence) -> str:
-        """A model whose old turns were dropped may read a figure again, and not know that it was revised."""
+        """Admits one record, and warns if it holds a corrected figure, which the model may have forgotten."""
         outdated = outdated_figures(self.bank) if self.checks.propagate_corrections else {}
         admitted = await super().add_evidence(call)
         old = next((number for number in figures_of(self.bank.valid[-1]) if number in outdated), None)
@@ -163,7 +163,7 @@ class VerifiedController(Controller):
             return None
         cited_ids = {record.id for record in cited}
         for claim in self.conclusions.judgments:
-            # An answer rests on the judgments with which it shares evidence; one that cites none, on all.
+            # An answer rests on the judgments that share its evidence, or on all if it cites no evidence.
             rests_on_it = not cited or any(record.latest.id in cited_ids for record in claim.evidence)
             if rests_on_it and not all(record.is_valid for record in claim.evidence):
                 return f'The judgment "{claim.text}" is stale. Call update_conclusions, then submit again.'

@@ -6,7 +6,7 @@ from harness_core.episode import Episode
 from harness_core.harnesses.harness import Uses
 from harness_core.harnesses.longharness.harness import LongHarness, ask
 from harness_core.harnesses.longharness.verified.checks import Checks
-from harness_core.harnesses.longharness.verified.context import RECAP, BoundedContext
+from harness_core.harnesses.longharness.verified.context import BoundedContext
 from harness_core.harnesses.longharness.verified.controller import VerifiedController
 from harness_core.prompts import Prompt
 from harness_core.task import Answer, World
@@ -15,8 +15,9 @@ _CHECKS = Prompt(__file__, "system.md")
 
 
 class VerifiedLongHarness(Checks, LongHarness):
+    """LongHarness with checks on transcription, calculations, corrections and the context's length."""
+
     version = 2
-    prompts = (*LongHarness.prompts, _CHECKS, RECAP)
 
     def uses(self, world: World) -> Uses:
         return super().uses(world) | ({"context_window"} if self.bound_context else set())

@@ -41,19 +41,19 @@ _FLOAT_ERROR = 1e-12
 class Printed:
     start: int
     end: int
-    # Both signs, where the print leaves that open: "(4,100)", "1953-54".
+    # Its value, with both signs if the text is ambiguous, as in "(4,100)" or "1953-54".
     values: tuple[float, ...]
     # What one unit in its last digit is worth.
     precision: float
 
 
 def numbers_in(text: str) -> list[Printed]:
-    """By the usual reading: 1,234.5."""
+    """The numbers in the text, read in the English way, as in 1,234.5."""
     return [_printed(text, match, match[0].replace(",", "")) for match in _matches(_USUAL, text)]
 
 
 def readings_in(text: str, *, commas_separate: bool = False) -> list[Printed]:
-    """`numbers_in`, and other readings that overlap them."""
+    """`numbers_in`, plus other readings of the same digits, such as 4 100, 1.234,5 and 2-1/2."""
     found = numbers_in(text)
     if commas_separate:
         found += [_printed(text, match, match[0]) for match in _matches(_BETWEEN_COMMAS, text)]
@@ -68,7 +68,7 @@ def readings_in(text: str, *, commas_separate: bool = False) -> list[Printed]:
 
 
 def without_dates(text: str) -> str:
-    """With blanks for the digits that are part of a date or of a name such as Q3 or FY1953."""
+    """Blanks out the digits that are part of a date, or of a name such as Q3 or FY1953."""
     return _DATE.sub(lambda date: " " * len(date[0]), text)
 
 
@@ -94,7 +94,7 @@ def fits(number: Printed, sorted_values: list[float], *, scaled: bool = True) ->
 
 
 def tidy(value: Value) -> Value:
-    """Whole numbers as integers, which print and index as the model expects."""
+    """Turns whole numbers into integers, which print and index as the model expects."""
     if isinstance(value, list):
         return [_tidy(number) for number in value]
     return _tidy(value)

@@ -1,4 +1,9 @@
-"""Check 1: a quote must occur in its source, and a value in its quote."""
+"""`check_transcription`: a quote must occur in its source, and a value in its quote.
+
+Spacing, table rules and commas are ignored, but a quote may not cut a number. Its lines are found separately.
+Parts around `...` must stand in that order, and cannot join one row's label to another row's cells. The check
+cannot tell that a value came from the wrong row or column.
+"""
 
 import difflib
 import heapq
@@ -27,7 +32,7 @@ Span = tuple[int, int]
 
 
 def check_transcription(source: Source, quote: str, value: Value | str | None) -> None:
-    """The values are looked for in the source's own text, so no respacing of a quote can make one up."""
+    """Raises `Refused` on a mismatch. Values are read from the source, so respacing cannot invent one."""
     page = _page_of(source)
     lines = [line.strip() for line in quote.split("\n") if _pieces(line)]
     if not lines:
@@ -74,7 +79,7 @@ class _Page:
         } - edges
 
     def find_in_order(self, pieces: list[str]) -> list[Span]:
-        """Where they stand one after another. Empty if they do not."""
+        """The places where the pieces occur in this order. Empty if they do not."""
         levels = [list(self._find(pieces[0]))]
         for piece in pieces[1:]:
             levels.append([span for span in self._find(piece) if self._follows(span, levels[-1])])
@@ -92,7 +97,7 @@ class _Page:
         return not is_in_a_row or earlier[count - 1][1] > line_start
 
     def _find(self, piece: str) -> Iterator[Span]:
-        """Each place where it stands without cutting a number: "4,10" is not in "4,100"."""
+        """Each place where the piece occurs without cutting a number: "4,10" is not in "4,100"."""
         wanted, at = _squeezed(piece), -1
         while (at := self._squeezed.find(wanted, at + 1)) >= 0:
             start, end = self._offsets[at], self._offsets[at + len(wanted) - 1] + 1
@@ -109,7 +114,7 @@ class _Page:
     def nearest_line(self, piece: str) -> str:
         piece = piece[:_SHOWN_CHARACTERS]
         words = _words(piece)
-        # A long line is a paragraph, so its parts compete.
+        # A long line is split into overlapping parts, so that the closest part can be shown.
         parts = [
             line[start : start + _SHOWN_CHARACTERS]
             for line in self._lines

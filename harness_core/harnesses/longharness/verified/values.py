@@ -12,7 +12,7 @@ def value_of(record: Evidence) -> Value | None:
 
 
 def figures_of(record: Evidence) -> list[float]:
-    """Its value. Without one, the numbers that its fact takes from its quote, or else all of either."""
+    """The record's value. Failing that, the numbers that its fact and quote share, or those of either."""
     if (value := value_of(record)) is not None:
         return members(value)
     stated, quoted = (
@@ -27,7 +27,7 @@ def current_figures(bank: EvidenceBank) -> set[float]:
 
 
 def outdated_figures(bank: EvidenceBank) -> dict[float, str]:
-    """Each with a phrase that says where it was."""
+    """The figures that corrections removed, each with a phrase for the model that says where it was."""
     has_retractions = any(record.retracted for record in bank.records.values())
     current = current_figures(bank) if has_retractions else set()
     outdated: dict[float, str] = {}

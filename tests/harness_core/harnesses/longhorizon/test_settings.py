@@ -66,3 +66,18 @@ def test_an_auditor_must_be_able_to_hand_in_a_report():
 
 def test_closed_book_questions_are_skipped():
     assert not LongHorizon(name="longhorizon").works_in("closed_book")
+
+
+def test_a_harness_at_any_depth_is_asked_once_about_the_machine():
+    class Broken(React):
+        def faults(self):
+            return ["not installed"]
+
+        def warnings(self):
+            return ["untested"]
+
+    class Wrapper(React):
+        inner: Harness
+
+    nested = Wrapper(inner=longhorizon(executor={"agent": Broken()}))
+    assert (nested.faults(), nested.warnings()) == (["not installed"], ["untested"])
