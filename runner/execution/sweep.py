@@ -27,9 +27,10 @@ from runner.storage.writer import StoreWriter
 # Below this many jobs, starting Ray takes longer than it saves.
 _JOBS_THAT_REPAY_RAY = 64
 _REFRESH_SECONDS = 0.25
-# Finished journals are stored this often: at first soon, later seldom, so that a night makes few files.
+# The shortest and longest interval at which finished journals are stored. It grows with the run's age, so
+# that first results appear soon and a long run makes few files.
 _STORING_SECONDS = (3.0, 60.0)
-# After Ctrl-C, paid calls in flight get this long, since one that is cancelled is paid for again.
+# After Ctrl-C, paid calls in flight get this long to return, since a cancelled call is paid for twice.
 _GRACE_SECONDS = 5
 
 
@@ -42,7 +43,7 @@ class Resources:
 
 
 def store_grades(writer: StoreWriter, graded: Graded) -> list[Job]:
-    """Stores the grades that rules gave, and returns a job for each that takes a judge."""
+    """Stores the rule-based grades, and returns a job for each grade that needs a judge."""
     writer.add_grades(graded.rows)
     for reason in dict.fromkeys(graded.failures):
         say(f"{graded.failures.count(reason)} could not be graded: {reason}")
@@ -181,5 +182,6 @@ class _Sweep:
     def _interrupt(self) -> None:
         self._scheduler.hold()
         self._interruptions += 1
-        if self._interruptions > 2:  # A harness that blocks the loop can be stopped in no other way.
+        # The third Ctrl-C is the only way to stop a harness that blocks the event loop.
+        if self._interruptions > 2:
             raise KeyboardInterrupt

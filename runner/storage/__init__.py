@@ -1,1 +1,1 @@
-"""Writes a store. Only the driver does, and only while it holds the lock."""
+"""Writes a store. Except for decisions, only the driver writes, and only while it holds the lock."""

@@ -1,7 +1,7 @@
-"""Keeps what a sandbox episode collected safe from another store's run of the same episode.
+"""Protects the files that a sandbox episode collected when two stores are merged.
 
-Graders and people find it in `artifacts/EPISODE`, so copying one store into another mixes two runs' files
-there. Each result therefore keeps its own copy, under a name that no other result has.
+Graders and people read them in `artifacts/EPISODE`. If both stores ran that episode, copying one into the
+other mixes the two runs' files there. So each result keeps its own copy in `originals/`.
 """
 
 import shutil
@@ -27,7 +27,7 @@ def keep_originals(store: Store, finished: Iterable[Row]) -> None:
 
 
 def restore_artifacts(store: Store) -> int:
-    """Gives each episode that ran twice the files of the result that counts. Returns how many changed."""
+    """Restores `artifacts/` of each episode that ran twice from the result that counts. Returns how many."""
     if not (store.folder / _ORIGINALS).exists():
         return 0
     ran_twice = store.all_rows(f"{DISPLACED}/episodes", ["episode_id"])["episode_id"].to_pylist()

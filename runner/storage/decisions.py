@@ -1,4 +1,4 @@
-"""Records people's decisions. Each is a new file, so it needs no lock and can be made during a run."""
+"""Records what `drop` and `grade` decide. Each decision is a new file, so it is safe during a run."""
 
 import uuid
 from collections.abc import Sequence

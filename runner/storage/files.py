@@ -1,4 +1,4 @@
-"""Writes a store's files so that a reader, or a crash, sees each whole or not at all."""
+"""Writes a store's files atomically, so that neither a reader nor a crash ever sees half of one."""
 
 import os
 import secrets

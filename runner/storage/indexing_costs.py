@@ -11,12 +11,12 @@ from harness_core.errors import BadInput
 from runner.cli.progress import figure, say
 
 _FOLDER = "indexing"
-# An endpoint's tokenizer may count so much more than ours.
+# An endpoint's tokenizer may count this many times as many tokens as ours.
 _MARGIN = 1.5
 
 
 def indexing_spend(store: Path) -> float:
-    """In USD. A line that a crash cut short is left out."""
+    """The total cost of indexing in USD. A line that a crash left incomplete is skipped."""
     lines = (
         line for path in (store / _FOLDER).glob("[!.]*.jsonl") for line in path.read_bytes().splitlines()
     )

@@ -44,7 +44,7 @@ _OPTIONS_OF_FORMAT_1 = {
 
 
 def current_config(config: Any) -> Any:
-    """A cell's or a grading's config of any format, in today's. One that is current already is unchanged."""
+    """Converts the stored config of a cell or a grading to the current format, if it is not in it yet."""
     match config:
         # In format 1, the grader `numeric` was OfficeQA's.
         case {
@@ -55,7 +55,7 @@ def current_config(config: Any) -> Any:
 
 
 def last_gradings(store: Store) -> dict[str, Any]:
-    """By data set, in the order of last use, the settings of the grader that its tables show."""
+    """The settings of the grader last used on each data set. The most recently graded data set is last."""
     settings: dict[str, Any] = {}
     for row in store.table("graders").sort_by("used_at").to_pylist():
         settings.pop(row["dataset_id"], None)
@@ -64,7 +64,7 @@ def last_gradings(store: Store) -> dict[str, Any]:
 
 
 def migrate(store: Store) -> None:
-    """The format is raised last, so a migration that is cut short is done again."""
+    """The format number is written last, so an interrupted migration is simply repeated."""
     if int((store.folder / FORMAT_FILE).read_text()) == FORMAT_VERSION:
         return
     for name, column in (("cells", "config"), ("graders", "settings")):

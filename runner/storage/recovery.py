@@ -1,6 +1,6 @@
-"""Puts a shelf in order when a store is opened: after a crash, or after people moved or copied its files.
+"""Repairs a shelf when a store is opened, after a crash or after someone moved or copied its files.
 
-It deletes no trace and no row, since a file that is missing now may only be on its way.
+It never deletes a trace or a row, since a missing file may only be waiting to be copied or synced.
 """
 
 from dataclasses import dataclass, field
@@ -27,7 +27,7 @@ class Recovery:
         shelf = self.shelf
         shelf.journals.mkdir(parents=True, exist_ok=True)
         if not (will_add or (shelf.store.folder / shelf.rows_name).exists()):
-            return []  # If the folder is only away, a new one would be in the way of its return.
+            return []  # The folder may have been moved for a while, and a new one would block moving it back.
         self._rebuild_rows()
         self._displace_duplicates()
         rows = read_files(shelf.unfinished_files(shelf.rows_name), shelf.rows_name)
@@ -41,7 +41,8 @@ class Recovery:
         return self.repairs
 
     def _rebuild_rows(self) -> None:
-        """Each part gets its old name, so the missing file simply takes its place if it comes back."""
+        """Rebuilds missing row files from the events, under the old name so that the original can replace it.
+        """
         shelf = self.shelf
         for path in self._parts_without_rows():
             write_rows(shelf.store.folder, shelf.rows_name, path.stem, self._rows_of(path))
@@ -66,7 +67,10 @@ class Recovery:
             start += len(table)
 
     def _journals_left(self) -> list[str]:
-        """The ids of the journals to take in. Copies, and those of jobs that have finished, are displaced."""
+        """The ids of the journals to store.
+
+        Copies, and journals of jobs that have a result, are displaced.
+        """
         shelf = self.shelf
         paths = sorted(shelf.journals.glob("[!.]*.jsonl"), key=lambda path: (len(path.name), path.name))
         if not paths:

@@ -1,4 +1,4 @@
-"""Moves journals into Parquet, in an order that a crash at any point cannot harm."""
+"""Moves journals into Parquet files, in an order that loses nothing if the process dies at any point."""
 
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
@@ -26,11 +26,11 @@ _BYTES_PER_PART = 32 << 20
 
 @dataclass
 class Shelf:
-    """The rows and events of one kind of job.
+    """The stored rows and events of one kind of job: episodes, or a judge's grades.
 
-    A finished job's go into two part files of the same name, and only then is its journal deleted. An
-    unfinished job keeps its journal, and its row and events stand in files that are replaced when it goes on.
-    Where a job has two records, the one that does not count moves to `displaced/`.
+    A finished job's row and events go into two Parquet files of the same name, and only then is its journal
+    deleted. An unfinished job keeps its journal, and its row and events go into files that are replaced when
+    it continues. If a job has two records, the one that does not count moves to `displaced/`.
     """
 
     store: Store
@@ -39,7 +39,7 @@ class Shelf:
     id_column: str
     summarise: Callable[[list[Event]], Row]
     is_finished: Callable[[Row], bool]
-    # Saves what else belongs to finished jobs, before their rows are written.
+    # Saves the other files of finished jobs. It is called before their rows are written.
     keep_files: Callable[[Store, Iterable[Row]], None] = lambda store, rows: None
     unfinished: dict[str, Row] = field(default_factory=dict)
 
@@ -78,12 +78,12 @@ class Shelf:
         self.displace_where([self.id_column], lambda rows: pc.is_in(rows[self.id_column], wanted))
 
     def displace_where(self, columns: list[str], is_chosen: Callable[[pa.Table], pa.Array]) -> None:
-        """Moves the finished jobs that `is_chosen` marks in a table of these columns to `displaced/`."""
+        """Moves finished jobs to `displaced/`. `is_chosen` picks them from a table of these columns."""
         for path in set(self.store.files(self.rows_name)) - set(self.unfinished_files(self.rows_name)):
             self.displace_jobs(path, is_chosen(read_files([path], self.rows_name, columns)))
 
     def charged_usd(self) -> float:
-        """What these jobs count against the cap. A journal that has several records counts once."""
+        """What these jobs count against the cap, displaced ones included. Copies of a record count once."""
         key = [self.id_column, "journal_id"]
         rows = self.store.table(self.rows_name, [*key, "charged_usd"])
         total: float = pc.sum(rows["charged_usd"]).as_py() or 0.0
@@ -123,7 +123,7 @@ class Shelf:
         return list(rows.values())
 
     def _retire(self, old: Row, new: Row) -> None:
-        """Clears away the events of an unfinished job whose row is about to be replaced."""
+        """Removes the stored events of an unfinished job whose row is about to be replaced."""
         events_file = self.store.folder / self.events_name / f"{self.events_part(old)}.parquet"
         if old["journal_id"] == new["journal_id"] and old["input_tokens"] <= new["input_tokens"]:
             events_file.unlink(missing_ok=True)
@@ -133,7 +133,11 @@ class Shelf:
         self.displace(self.events_name, events_file)
 
     def events_part(self, unfinished: Row) -> str:
-        """The name changes as the job goes on, so that no other copy of the store has another file by it."""
+        """The name of an unfinished job's events file.
+
+        It changes as the job progresses, so that copying another store into this one cannot overwrite the
+        file with different content.
+        """
         name = f"{_UNFINISHED}-{unfinished[self.id_column]}"
         journal_id = unfinished["journal_id"]
         return f"{name}-{journal_id}-{unfinished['input_tokens']}" if journal_id else name
@@ -142,7 +146,7 @@ class Shelf:
         return [path for path in self.store.files(name) if path.name.startswith(_UNFINISHED)]
 
     def displace_jobs(self, rows_file: Path, is_chosen: pa.Array) -> None:
-        """The events go first. After a crash between the two, the rows still show what is left to do."""
+        """Moves the events before the rows, so that after a crash the rows show what is left to move."""
         if not pc.any(is_chosen).as_py():
             return
         ids = read_files([rows_file], self.rows_name, [self.id_column])[self.id_column]
@@ -163,7 +167,7 @@ class Shelf:
             path.unlink()
 
     def keep_displaced(self, name: str, rows: list[Row] | pa.Table) -> None:
-        """The file is named by its content, so copying the same store in again takes no more room."""
+        """Writes rows to `displaced/`. The file is named by its content, so repeating this adds nothing."""
         table = rows if isinstance(rows, pa.Table) else pa.Table.from_pylist(rows, schema_of(name))
         if table:
             columns = ["episode_id", "time"] if name == self.events_name else rule_for(name).columns
@@ -172,11 +176,12 @@ class Shelf:
 
 
 def as_journal(trace: pa.Table) -> list[Event]:
-    """A stored trace as a journal that can be summarised, but not replayed: it lacks the text of effects."""
+    """Turns a stored trace back into events. They can be summarised, but lack what a resume needs."""
     own_fields = Event.__dataclass_fields__
     events = [Event(**{name: getattr(each, name) for name in own_fields}) for each in stored_events(trace)]
     for number, event in enumerate(events, 1):
-        event.call = number if event.kind == Kind.REQUEST else None  # Only lost requests are stored.
+        # A stored request is one that never got a reply.
+        event.call = number if event.kind == Kind.REQUEST else None
     return events
 
 

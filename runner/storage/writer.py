@@ -100,7 +100,7 @@ class StoreWriter:
         self._rewrite("graders", self.store.table("graders").to_pylist() + rows)
 
     def reopen(self, episode_ids: Collection[str]) -> None:
-        """Has finished episodes run again. Their traces and their spend stay."""
+        """Marks finished episodes to be run again. Their traces and their cost are kept."""
         if episode_ids:
             self.episodes.reopen(sorted(episode_ids))
             self.displace_stale_grades()
@@ -117,13 +117,16 @@ class StoreWriter:
             write_rows(self.store.folder, "grades", new_part(), rows)
 
     def _rewrite(self, name: str, rows: list[dict[str, Any]]) -> None:
-        """Makes these the rows of a data set. A later row replaces an earlier one about the same thing."""
+        """Replaces a data set with these rows. Of several rows with the same key, the last is kept."""
         key = rule_for(name).key
         by_key = {tuple(row[column] for column in key): row for row in rows}
         replace_files(self.store.folder, name, self.store.files(name), list(by_key.values()))
 
     def _next_time(self, name: str, column: str) -> datetime:
-        """Now, but later than any stored time: these times say what came last, and a clock can be wrong."""
+        """The current time, or just after the latest stored one if the clock is behind it.
+
+        Readers use these times to tell which record is the newest.
+        """
         latest = pc.max(self.store.all_rows(name, [column])[column]).as_py()
         return max(datetime.now(UTC), latest + _INSTANT) if latest else datetime.now(UTC)
 
@@ -134,7 +137,7 @@ class StoreWriter:
 
 @contextmanager
 def writing(folder: Path, runs_episodes: bool = False) -> Iterator[StoreWriter]:
-    """Creates or opens the store, locks it, and takes in what an interrupted run left."""
+    """Creates or opens the store, locks it, and recovers whatever an interrupted run left behind."""
     is_new = not (folder / FORMAT_FILE).exists()
     if is_new and any((folder / name).exists() for name in (*SCHEMAS, "journals", "artifacts")):
         raise BadInput(
@@ -208,7 +211,7 @@ def _cell_row(planned: PlannedCell, unofficial_before: list[str]) -> dict[str, A
         "settings": _json(planned.settings),
         "config": _json(cell.config()),
         "enforced": cell.enforced,
-        # An earlier plan's tasks stay in the score, and may have lacked what this one's do not.
+        # Earlier runs' tasks still count in the score, so their reasons for being unofficial are kept.
         "unofficial": list(dict.fromkeys(unofficial_before + planned.unofficial)),
         "notes": planned.notes,
         "tasks_in_benchmark": len(planned.data.dataset.items),

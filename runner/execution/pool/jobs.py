@@ -36,7 +36,7 @@ from runner.planning.cell import Cell
 
 @dataclass(frozen=True, eq=False)
 class Job(ABC):
-    # The data set that its row goes into.
+    # The store's data set that its row goes into.
     shelf: ClassVar[str]
 
     id: str
@@ -49,15 +49,16 @@ class Job(ABC):
 
     @property
     def environment(self) -> Environment | None:
-        """What its sandbox takes of the machine, if it has one."""
+        """What it asks of its sandbox, or `None` if it needs no sandbox."""
         return None
 
     async def perform(self, store: Path, gate: Gate, connections: Mapping[str, Connection]) -> Event:
-        """Carries the job on from its journal, and returns the event that ends the attempt."""
+        """Runs the job, resuming from its journal if possible, and returns the event that ends the attempt.
+        """
         with self._journal(store) as journal:
             last = journal.events[-1] if journal.events else None
             if last and last.kind == Kind.END and Outcome(last.name).is_final:
-                return last  # Its worker died just after finishing it.
+                return last  # The job had finished, but its worker died before reporting that.
             if not (self._can_resume(last) and journal.continue_attempt()):
                 journal.start_attempt(self.labels)
             while True:
@@ -97,7 +98,7 @@ class Job(ABC):
         return end
 
     def restore_own_ending(self, store: Path) -> Event:
-        """Takes back the blame on the server's parser, once that has shown that it works."""
+        """Restores the ending that `_blaming_the_parser` replaced, once the server has parsed a tool call."""
         with self._journal(store) as journal:
             blame = journal.events[-1]
             journal.append(end := Event(Kind.END, seconds=blame.seconds, **blame.data["own_ending"]))
@@ -118,7 +119,7 @@ class EpisodeJob(Job):
     shelf = "episodes"
 
     cell: Cell
-    # With its key blanked.
+    # Without its answer key, which a worker must never see.
     item: Item
     index: IndexedCorpus | None
 
@@ -166,8 +167,8 @@ class EpisodeJob(Job):
         return end
 
     async def _run_harness(self, episode: Episode, seconds_used: float) -> Event:
-        """Returns a final ending, and raises any other."""
-        # A task's own limit is for each phase, and the budget's for all of them.
+        """Returns the ending if the model decided it. Any other, such as a provider's error, is raised."""
+        # A task's own time limit applies to each phase. `budget.task_seconds` covers all phases together.
         seconds = episode.task.seconds
         if self.cell.budget.task_seconds and "task_seconds" in self.cell.uses:
             seconds = max(self.cell.budget.task_seconds - seconds_used, 0)

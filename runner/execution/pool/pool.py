@@ -17,7 +17,7 @@ class WorkerLost(Exception):
 
 
 class Link(ABC):
-    """The line to one worker."""
+    """The driver's connection to one worker. Orders are sent in batches."""
 
     def __init__(self) -> None:
         self._orders: list[Order] = []
@@ -25,7 +25,7 @@ class Link(ABC):
 
     @abstractmethod
     def _exchange(self, orders: list[Order]) -> Awaitable[list[News]]:
-        """Starts at once. Awaiting it raises `WorkerLost` if the worker has died."""
+        """Sends the orders immediately. Awaiting the result raises `WorkerLost` if the worker has died."""
 
     @abstractmethod
     async def stop(self) -> None: ...
@@ -36,7 +36,7 @@ class Link(ABC):
         self._orders.append(order)
 
     async def listen(self, hear: Callable[["Link", list[News]], None]) -> None:
-        """Passes on the worker's news, in order, until it is lost. An exchange always waits for more."""
+        """Passes the worker's news to `hear`, in order, until the worker is lost."""
         while True:
             if not self._exchanges:
                 self._send()

@@ -56,9 +56,9 @@ class Finished:
     is_fatal: bool = False
     # `Scheduler.stop` ended it, perhaps before it had started.
     was_stopped: bool = False
-    # For a fault of the set-up, how to put it right.
+    # If the server's set-up caused the ending, what the user should change.
     remedy: str | None = None
-    # The endpoint whose tool calls all came as text. It is at fault unless it parses those of another job.
+    # Set if all of the job's tool calls arrived as plain text: the endpoint that sent them. See `Health`.
     parser_in_doubt: str | None = None
 
 

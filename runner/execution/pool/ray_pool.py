@@ -31,26 +31,26 @@ _QUIET = {
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
 }
-# Without the first, Ray listens on the machine's own address. With a token of our own, other users of the
-# machine cannot submit work, and Ray writes none into the home folder.
+# The first setting keeps Ray off the machine's external address. The token stops other users of the machine
+# from submitting work, and passing our own stops Ray from writing one into the home folder.
 _ON_LOOPBACK = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     "RAY_AUTH_MODE": "token",
     "RAY_AUTH_TOKEN": secrets.token_hex(32),
 }
-# Ray's sockets lie some 75 characters below the temporary folder, and a socket's path holds 103 on macOS.
+# Ray adds about 75 characters to this path for its sockets, and macOS allows 103 in a socket's path.
 _LONGEST_TEMPORARY_PATH = 24
 
 
 def can_start_ray() -> bool:
-    """Ray reads its settings when it is imported, which a user's program may have done before us."""
+    """Whether Ray can still be kept on loopback. It reads its settings once, when it is first imported."""
     if "ray" not in sys.modules:
         return True
     return _ON_LOOPBACK.items() <= os.environ.items() and not sys.modules["ray"].is_initialized()
 
 
 def _refuse_breakpoint(*arguments: Any, **options: Any) -> None:
-    """Ray's own would stop every episode of the worker, and wait for a debugger that never comes."""
+    """Ray's own hook would pause all of the worker's episodes to wait for a debugger."""
     raise RuntimeError(
         "breakpoint() cannot stop in a Ray worker. Use 'harnessgrid replay STORE EPISODE', which stops there "
         "and calls no model, or run with executor=local"
@@ -58,9 +58,10 @@ def _refuse_breakpoint(*arguments: Any, **options: Any) -> None:
 
 
 class _Actor:
-    """Batches cross as bytes, which spares Ray's serialiser a walk over every small object.
+    """A worker in a Ray actor.
 
-    Orders go through cloudpickle, which can send a class that was defined in a notebook.
+    Batches are sent as bytes, since Ray's serialiser is slow on many small objects. Orders use cloudpickle,
+    which can send a class that was defined in a notebook.
     """
 
     async def start(self, setup: Setup) -> list[str]:
@@ -117,7 +118,8 @@ class RayPool(Pool):
         self.size = executor.workers or max(
             sum(min(int(cores), _MOST_WORKERS_PER_MACHINE) for cores, _ in machines), 1
         )
-        # A sliver of a core keeps actors off a head node that offers none, and lets survivors take on more.
+        # Asking for a little CPU keeps actors off a head node that offers none. Asking for so little lets the
+        # other nodes take over the actors of a node that dies.
         self._actor_class = ray.remote(num_cpus=0.01, scheduling_strategy="SPREAD")(_Actor)
 
     async def add_worker(self) -> Link:
@@ -143,8 +145,8 @@ def ray_pool(setup: Setup, executor: Executor) -> Iterator[RayPool]:
 
 
 def _driver_options(ray: Any) -> dict[str, Any]:
-    # Any other kind of job has the working directory first on its workers' path, where a user's own
-    # runner.py or evaluators/ would take the place of ours.
+    # For other kinds of job, Ray puts the working directory first on the workers' import path, where a user's
+    # own runner.py or evaluators/ would shadow ours.
     job = ray.job_config.JobConfig(_client_job=True)
     return {"job_config": job, "log_to_driver": False, "logging_level": logging.ERROR}
 
@@ -153,7 +155,7 @@ def _driver_options(ray: Any) -> dict[str, Any]:
 def _join(address: str) -> Iterator[Any]:
     import ray
 
-    if ray.is_initialized():  # The user's own program has joined, and stays.
+    if ray.is_initialized():  # The user's program has connected to Ray itself, so it stays connected.
         yield ray
         return
     try:
@@ -179,7 +181,7 @@ def _start_on_loopback() -> Iterator[Any]:
     import ray
     from ray._private.node import Node
 
-    # The API server asks cloud metadata addresses where it runs, and no setting stops it.
+    # Ray's API server probes cloud metadata addresses, and no setting stops that, so it is not started.
     unneeded = dict.fromkeys(("start_api_server", "start_monitor", "start_log_monitor"), mock.DEFAULT)
     is_short = len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_TEMPORARY_PATH
     session_folder = tempfile.mkdtemp(prefix="ray", dir=None if is_short else "/tmp")

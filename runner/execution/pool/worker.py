@@ -45,7 +45,7 @@ class Worker:
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
 
     async def exchange(self, orders: list[Order]) -> list[News]:
-        """Takes orders, then waits for news. A later exchange relieves one that is still waiting."""
+        """Carries out the orders and waits for news. If a newer exchange arrives, this one returns empty."""
         for order in orders:
             if isinstance(order, Job):
                 self._jobs[order.id] = asyncio.create_task(self._perform(order))
@@ -112,7 +112,7 @@ class Worker:
             )
         except KeyboardInterrupt:
             self.tell(Finished(job.id, Outcome.INTERRUPTED, "the run was stopped"))
-        except BaseException as error:  # Even `sys.exit` in a user's harness ends its own episode alone.
+        except BaseException as error:  # Even `sys.exit` in a user's harness must end only its own episode.
             self.tell(Finished(job.id, Outcome.CRASHED, repr(error)))
         else:
             finished = Finished(

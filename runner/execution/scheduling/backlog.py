@@ -14,16 +14,20 @@ from runner.execution.scheduling.endpoint import Endpoint
 from runner.execution.scheduling.ledger import Ledger
 
 MOST_JOBS_IN_FLIGHT = 2048
-# More jobs than permits, so that a request is ready whenever one comes free.
+# A permit is the right to have one call in flight. Slightly more jobs run than there are permits, so that a
+# request is ready whenever a permit comes free.
 _JOBS_PER_PERMIT = 1.25
+# At an endpoint that refuses at random, jobs that are backing off are replaced by others, up to this many.
 _MOST_RESTING_PER_PERMIT = 3
-# The last jobs start early and share the permits, or the endpoint would idle while a few stragglers finish.
+# Once only this many jobs per permit are left, all start and share the permits. Otherwise the endpoint would
+# sit idle while the last few finish.
 _LAST_JOBS_PER_PERMIT = 2
-# With fewer permits than this there is little to idle, and jobs are better kept in order.
+# With fewer permits than this, little capacity is wasted, and it is better to keep the jobs in order.
 _PERMITS_WORTH_FILLING = 5
-# What a turn is taken to use until a job of the same kind has finished.
+# Under a cap, a job's cost is guessed from these two until a job of the same kind has finished.
 _TYPICAL_TURN = Usage(input_tokens=20_000, output_tokens=1_000)
 _TYPICAL_TURNS = 30
+# After that, it is expected to cost this multiple of the mean so far.
 _COST_MARGIN = 1.5
 
 
@@ -31,7 +35,7 @@ _COST_MARGIN = 1.5
 class SandboxRoom:
     cores: float
     memory_mb: float
-    # Set by the user, in place of the two above.
+    # `executor.sandboxes`. If it is set, cores and memory are not checked.
     count: int | None = None
 
 
@@ -67,12 +71,13 @@ class Backlog:
         spent_before: Mapping[str, float],
         judges_of: Callable[[str], Sequence[Backbone]] = lambda episode_id: (),
     ) -> None:
-        """`spent_before` is by job. Without it, resumed jobs would make their kind look cheap."""
+        """`spent_before` is each job's cost in earlier runs, without which resumed jobs would look cheap."""
         self.running: dict[str, Entry] = {}
-        # The last call of an episode, and that of a verdict, need this much room, though they will cost less.
+        # The largest reserve that an episode's call, and a judge's call, has needed. That much must be left
+        # under the cap for the last call to be sent, although it will cost less.
         self._room_for_a_turn = self._room_for_a_verdict = 0.0
         self._judges_of = judges_of
-        # The judges that are owed a verdict, by the id of an episode that has started, or of the verdict.
+        # The judges whose verdicts still have to be paid for, by the id of the started episode or judge job.
         self._owed: dict[str, Sequence[Backbone]] = {}
         self._owed_by_endpoint: Counter[str] = Counter()
         # Episodes that have ended, and whose verdicts have not been added yet.
@@ -90,7 +95,7 @@ class Backlog:
 
     def add(self, job: Job) -> None:
         is_episode = isinstance(job, EpisodeJob)
-        # Verdicts come first, so that what is paid for reaches the table.
+        # Verdicts go first, so that episodes that were paid for reach the table.
         entry = Entry(
             job, next(self._orders) if is_episode else -1, spent=self._spent_before.get(job.id, 0.0)
         )
@@ -106,7 +111,7 @@ class Backlog:
             self._room_for_a_verdict = max(self._room_for_a_verdict, least_cost)
 
     def note_graded(self, job_ids: Iterable[str]) -> None:
-        """Any verdicts that these jobs need are about to be added."""
+        """Releases the money kept for grading these jobs. Their judge jobs, added next, keep it again."""
         for job_id in job_ids:
             self._ungraded.discard(job_id)
             self._owe(job_id, ())
@@ -165,7 +170,7 @@ class Backlog:
         return itertools.chain.from_iterable(self._queues.values())
 
     def awaited_endpoints(self) -> set[str]:
-        """Those for which a job has yet to start."""
+        """The endpoints that still have jobs waiting to start."""
         return {key for queue in self._queues.values() if queue for key in queue[0].endpoints}
 
     def _queue(self, entry: Entry) -> deque[Entry]:
@@ -174,11 +179,12 @@ class Backlog:
     def _can_start(self, entry: Entry) -> bool:
         for key in entry.endpoints:
             endpoint = self._endpoints[key]
-            # Jobs whose requests keep failing make way for others. Sandboxes have a bound of their own, since
-            # their jobs spend little of their time in calls.
+            # Jobs whose requests keep failing are not counted, so that others can start. Nor are sandbox
+            # jobs, which spend little of their time in calls and are limited by cores and memory instead.
             healthy = self._running_by_endpoint[key] - len(endpoint.suspects)
             limit = endpoint.limit.value
-            if endpoint.limit.has_stray_refusals:  # Then it has room for others while refused jobs wait.
+            # Such an endpoint has room for other jobs while the refused ones back off.
+            if endpoint.limit.has_stray_refusals:
                 healthy -= min(len(endpoint.resting), limit * _MOST_RESTING_PER_PERMIT)
             is_full = not entry.job.environment and healthy >= int(limit * _JOBS_PER_PERMIT)
             is_among_the_last = len(self._queue(entry)) <= limit * _LAST_JOBS_PER_PERMIT
@@ -205,7 +211,7 @@ class Backlog:
         return cpus <= room.cores and memory_mb <= room.memory_mb
 
     def _room_of(self, backend: SandboxBackend) -> SandboxRoom:
-        """An engine in a VM, as Docker Desktop's is, has only a share of each machine."""
+        """The room for this back end. An engine in a VM, like Docker Desktop's, has only part of the host."""
         if id(backend) not in self._rooms:
             here = this_machine()
             cores, memory = (
@@ -215,11 +221,11 @@ class Backlog:
         return self._rooms[id(backend)]
 
     def _can_pay_for(self, entry: Entry) -> bool:
-        """A job starts only if those under way can probably finish beside it."""
+        """Whether the cap probably has room to finish and grade this job as well as the running ones."""
         if self._ledger.cap is None or not self._expected_cost(entry):
             return True
         if self._ledger.is_exhausted:
-            return entry.order < 0  # A verdict may still fit where a turn did not.
+            return entry.order < 0  # A verdict may still fit under the cap where an episode's turn did not.
         expected = [(self._expected_cost(other), other.spent) for other in self.running.values()]
         committed = sum(max(cost - spent, cost / _TYPICAL_TURNS) for cost, spent in expected)
         needed = committed + self._expected_cost(entry)
@@ -229,7 +235,8 @@ class Backlog:
         return not (committed or self._ungraded) or needed <= self._ledger.left(for_a_verdict=False)
 
     def _owe(self, job_id: str, judges: Sequence[Backbone]) -> None:
-        """Keeps money back for these judges' verdicts, in place of what was kept for this job before."""
+        """Sets aside money for these judges' verdicts on a job, replacing what was set aside for it before.
+        """
         if self._ledger.cap is None:
             return
         self._owed_by_endpoint.subtract(judge.endpoint for judge in self._owed.pop(job_id, ()))

@@ -1,43 +1,53 @@
-"""Finds how many calls an endpoint takes at once."""
+"""Finds how many concurrent calls an endpoint can serve, from which requests it refuses with a 429."""
 
 import itertools
 from collections import Counter, deque
 from typing import NamedTuple
 
+# The limit starts here and, while it is fully used, grows by a quarter every tenth of a second. It ramps up
+# by time and not by replies, because a refusal comes back at once and a reply takes seconds.
 _FIRST_LIMIT = 8.0
 _RAMP_SECONDS = 0.1
 _RAMP_FACTOR = 1.25
 _FIRST_GAIN = 0.125
-# One call in 1 / gain is refused once the limit has settled.
+# After the ramp, each reply adds the gain to the limit and each refusal subtracts one, so the share of calls
+# that are refused settles near the gain. Each cut halves the gain, down to this floor.
 _LEAST_GAIN = 0.02
+# A limit counts as proven once the endpoint has given this many replies under it.
 _REPLIES_THAT_PROVE_A_LIMIT = 10
-# Some calls that count as in flight are still in our hands, so a capacity blurs by one part in this.
+# A single refusal may take the limit this far below the proven one. The proven limit can be slightly too
+# high, because calls that we are still sending or parsing count as in flight.
 _BLUR = 25
-# A full endpoint refuses one request after another. Chance seldom refuses this many in a row.
+# This many consecutive requests refused mean that the endpoint is full. It takes more where stray refusals
+# are common, since short runs then happen by chance.
 _RUN_OF_REFUSALS, _RUN_AMONG_STRAYS = 4, 6
 _REFUSALS_REMEMBERED = 256
+# A burst is three refusals among the last five results.
 _BURST_REFUSALS, _BURST_RESULTS = 3, 5
-# Refusals at this share of a load that has worked have some other cause than load.
+# A refusal at or below this share of a load that has worked is a stray: load did not cause it.
 _LIGHT_LOAD = 0.8
+# Stray refusals are ignored until they hit this share of the lightly loaded requests.
 _NOTABLE_STRAY_SHARE = 0.03
+# The count of calls being served is a moving average over as many replies as the limit, plus this many.
 _SMOOTHING_REPLIES = 10
 
 
 class Sent(NamedTuple):
-    # Its place among the requests to its endpoint.
+    # The request's position among all those sent to its endpoint.
     number: int
-    # The calls in flight, with it.
+    # The number of calls in flight when it was sent, including itself.
     load: int
-    # The replies that had come by then.
+    # The number of replies that the endpoint had given when it was sent.
     replies: int
 
 
 class AdaptiveLimit:
-    """A refusal comes back at once and a reply takes seconds, so the limit first grows with time.
+    """The number of calls that may be in flight to one endpoint.
 
-    After that, each reply adds the gain and each refusal takes one off. Only a burst of refusals cuts a limit
-    that has worked. Where requests are refused at a light load too, bursts come by chance and would wear the
-    limit down to nothing, so it then takes a run of requests that were all refused.
+    It ramps up until a run of consecutive requests is refused. From then on replies raise it slowly and
+    refusals lower it by one. Single refusals stop lowering it 4% below the proven limit, unless it is far
+    above the number of calls really being served. Going lower takes a burst of refusals or, at an endpoint
+    that also refuses at random, a run of them.
     """
 
     def __init__(self, ceiling: int) -> None:
@@ -52,7 +62,7 @@ class AdaptiveLimit:
         self._ramping = True
         self._full_since: float | None = None
         self._proven = 1
-        # How many calls the endpoint serves at once, and the most since it was last found full.
+        # The estimated number of calls being served at once, and its peak since the endpoint was last full.
         self._serving = self._most_served = 0.0
         self._replies_at_this_limit = 0
         self._replies_since_cut = 0
@@ -108,7 +118,7 @@ class AdaptiveLimit:
         elif self._ramping:
             return
         elif stray_share and self.value < (worked := int(self._most_served) - 1):
-            self._move_to(worked)  # The bursts that cut it were chance.
+            self._move_to(worked)  # The refusals that lowered the limit turned out to be strays.
             self._proven = self.value
             return
         elif not stray_share and sum(self._latest_were_refused) >= _BURST_REFUSALS:
@@ -137,17 +147,21 @@ class AdaptiveLimit:
 
     def _found_full(self, run: list[int]) -> None:
         served = max(min(run) - 1, 1)
-        # During the ramp, the run's earlier refusals have taken nothing off yet.
+        # During the ramp single refusals do not lower the limit, so the whole run is subtracted now.
         self._move_to(max(self._limit - (len(run) if self._ramping else 1), min(served, self._limit)))
         self._proven = min(served if self._ramping else self._proven, self.value)
         self._most_served = self._serving = min(self._serving, served)
-        if self._ramping:  # Requests sent in a rush arrive in any order, so their loads tell little.
+        # Requests sent during the ramp arrive in any order, so their recorded loads are unreliable.
+        if self._ramping:
             self._sent_at_load.clear()
             self._refused_at_load.clear()
             self._counted_from = next(self._numbers)
 
     def _run_with(self, request: Sent, stray_share: float) -> list[int]:
-        """If this refusal is part of a run, the loads at which the run's requests were sent."""
+        """The loads at which the requests of this refusal's run were sent.
+
+        Empty if it is not part of a run.
+        """
         refused = self._loads_of_refused
         refused[request.number] = request.load
         if len(refused) > _REFUSALS_REMEMBERED:
@@ -162,7 +176,7 @@ class AdaptiveLimit:
         return [refused[number] for number in range(first, last + 1)]
 
     def halve(self, in_flight: int) -> None:
-        """For a server at which one call too many makes all fail, so that the limit must grow slowly."""
+        """For a server where one call too many fails all calls. The limit regrows slowly afterwards."""
         self._move_to(min(self.value, in_flight) // 2)
         self._proven, self._most_served = min(self._proven, self.value), 0.0
         self._gain, self._ramping, self._replies_since_cut = _LEAST_GAIN, False, 0

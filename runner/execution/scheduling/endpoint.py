@@ -7,20 +7,25 @@ from harness_core.backbones.backbone import Backbone
 from harness_core.backbones.gate import LEAST_REPLY_TOKENS, UNTIMED_TOKENS_PER_SECOND, CallReport, Result
 from runner.execution.scheduling.concurrency import AdaptiveLimit, Sent
 
+# An endpoint is down after this many failures in a row, if that is also more than the calls in flight. It
+# then gets one probe request at a time, at intervals that double from the first value to the longest.
 _FAILURES_OF_AN_OUTAGE = 5
 _FIRST_PROBE_SECONDS = 1.0
 _LONGEST_PROBE_SECONDS = 15.0
 _ANSWERS = (Result.REPLIED, Result.OVERFLOW, Result.FILTERED, Result.MISCONFIGURED)
-# These can be the doing of one request as well as of an outage.
+# A 500, a stall or a garbled reply may be caused by one bad request as well as by an outage.
 _AMBIGUOUS = (Result.FAILED, Result.LOST)
-# So many of one kind in a row give the endpoint up. All but the first apply only before any answer.
+# This many such results in a row make us give up on the endpoint. Rejected requests and failed connections
+# count only until its first answer, when they most likely mean a wrong setting.
 _HOPELESS_AFTER = {Result.HOPELESS: 3, Result.REJECTED: 8, Result.UNREACHABLE: 4}
+# A server that was started together with the run gets this long to begin listening.
 _SECONDS_TO_COME_UP = 2.5
+# The measured speed of output is trusted once this many long replies have been timed.
 _REPLIES_THAT_SHOW_A_PACE = 5
 
 
 class Quota:
-    """So much a minute, spent evenly: a use holds back the next one for its share of the minute."""
+    """Spreads a per-minute quota evenly: each use delays the next by its share of the minute."""
 
     def __init__(self, per_minute: float | None) -> None:
         self._seconds_each = 60 / per_minute if per_minute else 0.0
@@ -39,7 +44,8 @@ class RepliesSeen:
 
     longest: int = 0
     has_tool_calls: bool = False
-    # It has billed more than the limit on a reply, so a lower limit saves nothing.
+    # Whether it has billed more tokens than a request allowed, in which case lowering the limit saves
+    # nothing.
     ignores_limits: bool = False
     _timed: int = 0
     _fastest: float = 0.0
@@ -64,7 +70,7 @@ class RepliesSeen:
 
 class Endpoint:
     def __init__(self, backbones: Sequence[Backbone], concurrency: int) -> None:
-        """Where the backbones that share it differ, the lowest quota and the longest patience hold."""
+        """Among the backbones that share it, the lowest quota and the longest `outage_seconds` apply."""
         self.backbones = backbones
         self.backbone = backbones[0]
         self.limit = AdaptiveLimit(min(concurrency, self.backbone.most_calls_in_flight or concurrency))
@@ -73,11 +79,11 @@ class Endpoint:
         self.replies = 0
         self.replies_seen = RepliesSeen()
         self._overloaded_at = 0.0
-        # Why it is no longer called.
+        # Why we have stopped calling it, if we have.
         self.given_up: str | None = None
-        # The jobs whose current call has met an ambiguous failure, and when it first did.
+        # The jobs whose current call has had an ambiguous failure, each with the time of the first one.
         self.suspects: dict[str, float] = {}
-        # The jobs that wait out a refusal before they ask again.
+        # The jobs that are backing off after a 429.
         self.resting: set[str] = set()
         self._requests = Quota(min(filter(None, (b.requests_per_minute for b in backbones)), default=None))
         self._tokens = Quota(min(filter(None, (b.tokens_per_minute for b in backbones)), default=None))
@@ -101,7 +107,7 @@ class Endpoint:
         return self.in_flight < self.limit.value
 
     def free_at(self) -> float:
-        """When a quota or a pause next lets a request through."""
+        """The earliest time at which the quotas, and any wait between probes, allow another request."""
         return max(self._requests.free_at, self._tokens.free_at, self._next_probe if self.is_down else 0)
 
     def send(self, tokens: int, now: float) -> Sent:
@@ -115,7 +121,7 @@ class Endpoint:
         self._tokens.correct(tokens_used - tokens_claimed)
 
     def learn(self, report: CallReport, job_id: str, sent: Sent, sent_at: float, now: float) -> None:
-        """Called after `release`, for a request that the endpoint itself answered or failed."""
+        """Updates the endpoint's state from a request that it answered or failed. Call `release` first."""
         was_probe = self._down_since is not None and sent_at > self._down_since
         if report.result in _ANSWERS:
             if was_probe:
@@ -146,7 +152,7 @@ class Endpoint:
             self._pause_if_down(report, was_probe, now)
 
     def check_patience(self, now: float) -> None:
-        """Failures return sooner than replies, so nothing is given up while a reply may be on its way."""
+        """Gives up on a dead endpoint, but not while a call is in flight, as that one may still succeed."""
         if self.given_up or self.in_flight:
             return
         if self._seems_hopeless:
@@ -165,7 +171,10 @@ class Endpoint:
         self._seems_hopeless = self._has_had_its_chance = False
 
     def _speaks_of_the_endpoint(self, result: Result, job_id: str, now: float) -> bool:
-        """A request that fails again and again, or while later ones succeed, is no sign of an outage."""
+        """Whether this failure is evidence of an outage.
+
+        An ambiguous failure counts once for each job, and not at all if a later request has succeeded.
+        """
         if result not in _AMBIGUOUS:
             return result != Result.REJECTED or not self.replies
         is_news = job_id not in self._failed_jobs
@@ -187,6 +196,7 @@ class Endpoint:
         if was_probe:
             self._probe_seconds = min(self._probe_seconds * 2, _LONGEST_PROBE_SECONDS)
         wait = report.retry_after or 0
-        # Calls that hang can outlast the patience, so it takes a failed probe, or the server's own word.
+        # Hanging calls alone can use up `outage_seconds`. So we give up only after a probe has failed too, or
+        # when the server asks us to wait longer than that.
         self._has_had_its_chance |= was_probe or wait > self._patience
         self._next_probe = max(self._next_probe, now + max(self._probe_seconds, wait))

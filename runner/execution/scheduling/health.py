@@ -1,4 +1,4 @@
-"""Stops a cell whose episodes keep ending in a fault of the set-up, while the others go on."""
+"""Stops a cell whose episodes keep failing because of the server's set-up. The other cells go on."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -9,15 +9,17 @@ from runner.execution.pool.jobs import EpisodeJob, Job
 from runner.execution.pool.protocol import Finished
 from runner.execution.scheduling.endpoint import Endpoint
 
-# So many faults in a row stop a cell. Each episode that the model decided adds one, up to the most.
+# This many set-up faults in a row stop a cell or a judge. Each of its jobs that ended normally raises the
+# threshold by one, up to the second number, so that a working cell survives a few unlucky tasks.
 _FAULTS_THAT_STOP, _MOST_FAULTS_IN_A_ROW = 4, 24
 
 
 class Health:
-    """Stands between the scheduler and all that counts or stores the jobs that end.
+    """Sees each ended job before it is counted or stored.
 
-    Calls that arrive as text are the server's fault only if it parses none. So such an episode is held until
-    the server has parsed a call, which gives the episode its own ending back, or until nothing more can come.
+    Tool calls that arrive as plain text are the server's fault only if it never parses any. An episode that
+    got only such calls is therefore held. If the server then parses a call of another job, the episode gets
+    its original ending back. If the run ends first, it is stored as a set-up fault.
     """
 
     def __init__(
@@ -56,7 +58,7 @@ class Health:
                 self._stop_group(job, finished, count)
 
     def release(self, is_over: bool) -> None:
-        """Passes on the held jobs that can be decided. `is_over` says that no job is running."""
+        """Passes on the held jobs whose ending is now known. `is_over` means that no job is running."""
         held, self._held = self._held, []
         for job, finished in held:
             if self._parses_calls(finished):
@@ -67,7 +69,7 @@ class Health:
                 self._held.append((job, finished))
 
     def admitted(self, jobs: list[Job]) -> list[Job]:
-        """Leaves out the verdicts of a judge that was stopped."""
+        """Filters out the jobs of a judge that has been stopped."""
         return [job for job in jobs if _group(job) not in self._stopped]
 
     def _parses_calls(self, finished: Finished) -> bool:

@@ -1,4 +1,4 @@
-"""The store's money: spent, reserved for calls in flight, and the cap on both."""
+"""Tracks the store's spending against `max_cost_usd`, including money reserved for calls in flight."""
 
 import math
 from dataclasses import dataclass
@@ -9,15 +9,15 @@ class Ledger:
     cap: float | None
     spent: float
     reserved: float = 0.0
-    # The most that a call could have cost, if one was refused for lack of money.
+    # The money that the last refused call needed. Zero if the cap has refused none.
     refused: float = 0.0
-    # What episodes must leave, so that the judge can grade them.
+    # Money that episodes may not use, so that the judge can still grade those that have started.
     kept_for_verdicts: float = 0.0
     _reservations: int = 0
 
     @property
     def is_exhausted(self) -> bool:
-        """Then no more paid work starts."""
+        """Whether the cap has refused a call. After that, no new paid episode starts."""
         return self.refused > 0
 
     def left(self, for_a_verdict: bool) -> float:
@@ -25,13 +25,17 @@ class Ledger:
         return math.inf if self.cap is None else self.cap - self.spent - kept
 
     def covers(self, cost: float, for_a_verdict: bool = False) -> bool:
-        """Calls in flight share half of what is left, so that one crash cannot use up the cap."""
+        """Whether a call that may cost this much can be sent now.
+
+        Calls in flight may together reserve only half of what is left, because a crash charges their reserves
+        and must not use up the whole cap. A call on its own may reserve all of it.
+        """
         needed = 2 * (self.reserved + cost) if self.reserved else cost
         return cost == 0 or needed <= self.left(for_a_verdict)
 
     @property
     def awaits_settlement(self) -> bool:
-        """Whether money that is reserved may still come back."""
+        """Whether calls are in flight whose unused reserves will be released."""
         return self._reservations > 0
 
     def reserve(self, cost: float) -> None:

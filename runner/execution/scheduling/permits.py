@@ -14,10 +14,12 @@ from runner.execution.scheduling.endpoint import Endpoint
 from runner.execution.scheduling.ledger import Ledger
 
 CAP_REACHED = "the next call could pass max_cost_usd"
-# Where the cap cannot reserve whole replies for all calls, each gets a limit in this range, or twice the
-# longest reply so far. A call waits for money to come back before it takes less.
+# Before each call, the most that it can cost is reserved. If the cap cannot cover the longest possible reply
+# for every running job, the request gets a lower `max_tokens`: within this range, and at least twice the
+# longest reply so far. It drops below the range only when no other call will release money. A reply that such
+# a limit cuts off is paid for and requested again with twice the limit.
 _USUAL_REPLY_TOKENS, _AMPLE_REPLY_TOKENS = 8192, 32_768
-# Beyond the usual limit, the calls in flight together reserve this share of what is left.
+# Limits above the usual one are granted only while all running jobs' calls fit in this share of what is left.
 _SHARE_FOR_LONG_REPLIES = 0.1
 
 
@@ -27,13 +29,13 @@ class _Call:
     ticket: int
     job_id: str
     reserve: Reserve
-    # When its job started, among all jobs.
+    # Its job's position in the starting order. Judge jobs have -1.
     seniority: int
     # How many calls its job has made in this run.
     earlier_calls: int
     sent_at: float | None = None
     sent: Sent | None = None
-    # The limit on its reply that the cap has paid for.
+    # The limit on its reply, for which money is reserved.
     reply_tokens: int = 0
 
     @property
@@ -86,8 +88,12 @@ class Permits:
             self.withdraw(link, ticket, may_have_been_sent=True)
 
     def grant(self, now: float, awaited: Container[str], callers: int) -> None:
-        """`awaited` are the endpoints for which jobs have yet to start. `callers` counts the running jobs."""
-        # The endpoint with the fewest calls goes first, so that those on one server share its bound.
+        """Sends a permit or a refusal to each waiting request that can have one now.
+
+        `awaited` are the endpoints with jobs that have yet to start. `callers` is the number of running jobs.
+        """
+        # The endpoint with the fewest calls goes first, so that models on one server share `concurrency`
+        # fairly.
         for key, endpoint in sorted(self.endpoints.items(), key=lambda pair: pair[1].in_flight):
             waiting = self._waiting[key]
             endpoint.check_patience(now)
@@ -101,8 +107,11 @@ class Permits:
                 if endpoint.is_down:  # The best probe is a request that has not failed yet.
                     call = min(waiting, key=lambda each: each.job_id in endpoint.suspects)
                 elif not self._ledger.covers(self._usual_cost(call) * len(waiting)):
-                    call = min(waiting, key=lambda each: each.seniority)  # What is left goes to finishing.
-                elif key not in awaited:  # The late starters catch up, so that all end together.
+                    # Money is short, so it goes to the oldest jobs, which are nearest to finishing.
+                    call = min(waiting, key=lambda each: each.seniority)
+                # No job is left to start, so those with the fewest calls go first and all end at about the
+                # same time.
+                elif key not in awaited:
                     call = min(waiting, key=lambda each: each.earlier_calls)
                 call.reply_tokens = self._reply_tokens(call, callers)
                 if self._ledger.covers(call.cost_usd, call.is_a_verdict):
@@ -117,7 +126,7 @@ class Permits:
                 waiting.remove(call)
 
     def next_change(self, now: float) -> float | None:
-        """When a request that is held back by time alone can go."""
+        """The next time at which a quota or a wait between probes lets a waiting request through."""
         times = [self.endpoints[key].free_at() for key, waiting in self._waiting.items() if waiting]
         return min((time for time in times if time > now), default=None)
 
@@ -130,7 +139,7 @@ class Permits:
         )
 
     def least_cost(self, reserve: Reserve) -> float:
-        """The room under the cap without which this request is refused."""
+        """The least money that must be left under the cap for this request to be sent."""
         return reserve.cost_with(self._least_tokens(reserve))
 
     def _least_tokens(self, reserve: Reserve, wanted: int = 0) -> int:
@@ -143,18 +152,21 @@ class Permits:
         return call.reserve.cost_with(self._least_tokens(call.reserve, self._usual_tokens(call)))
 
     def _usual_tokens(self, call: _Call) -> int:
-        """A user's limit is waited for in full. Under a lower one, a looping reply would get a second try."""
+        """A call waits until the user's own limit on a reply can be reserved in full.
+
+        Under a lower limit, a reply that loops would be cut off by us and get a second try.
+        """
         return max(self.endpoints[call.reserve.endpoint].given_reply_limit, _USUAL_REPLY_TOKENS)
 
     def _reply_tokens(self, call: _Call, callers: int) -> int:
-        """Asks for no more reply than can be reserved, and leaves room for the other jobs' calls."""
+        """The limit on this call's reply: what the cap can cover while leaving room for other jobs' calls."""
         reserve, left = call.reserve, self._ledger.left(call.is_a_verdict)
         share = left * _SHARE_FOR_LONG_REPLIES / max(callers, 1)
         if reserve.cost_usd <= share or not reserve.usd_per_reply_token:
             return reserve.most_reply_tokens
 
         def paid_by(usd: float) -> int:
-            # One token is held back against rounding.
+            # One token less, so that rounding cannot pass the cap.
             return int((usd - reserve.cost_with(0)) / reserve.usd_per_reply_token) - 1
 
         wanted = max(self._usual_tokens(call), min(paid_by(share), _AMPLE_REPLY_TOKENS))

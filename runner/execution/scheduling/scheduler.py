@@ -16,7 +16,7 @@ from runner.execution.scheduling.backlog import Backlog, Entry
 from runner.execution.scheduling.permits import Permits
 
 _TICK_SECONDS = 0.05
-# A job that has been on so many workers when they died is taken for the cause.
+# A job that was running on this many workers when they died is assumed to be the cause, and ends as crashed.
 _MOST_WORKERS_LOST = 5
 _MOST_FAILED_STARTS = 3
 
@@ -73,7 +73,7 @@ class Scheduler:
         self._advance()
 
     def release(self, job_ids: Container[str]) -> None:
-        """Lets those of the jobs that were held back start."""
+        """Lets these jobs start, if they were held back."""
         self.add([self._held_back.pop(job_id) for job_id in list(self._held_back) if job_id in job_ids])
 
     def stop(
@@ -84,8 +84,8 @@ class Scheduler:
     ) -> None:
         """Stops the chosen jobs while the others go on. Each ends as interrupted, so a later run resumes it.
 
-        Those that have not started never do. `running` says what becomes of those under way: they finish,
-        or they stop when the call in flight has returned (so that none is paid for twice), or at once.
+        A running job first gets the reply to its call in flight, so that the call is not paid for twice,
+        unless `at_once` is set.
         """
         for entry in self._backlog.running.values() if running != "finish" else ():
             if entry.stop_reason is None and entry.link and is_chosen(entry.job):
@@ -114,7 +114,8 @@ class Scheduler:
                 self._advance()
                 with suppress(WorkerLost):
                     await link.listen(self._hear)
-                await link.stop()  # One that is only out of reach must not go on beside its successor.
+                # A worker that is merely unreachable must not keep running beside its replacement.
+                await link.stop()
                 self._lose(link)
         except Exception as error:
             self._fail(error)

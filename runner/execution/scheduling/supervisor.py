@@ -12,7 +12,7 @@ class Supervisor:
     """
 
     def holds_back(self, job: Job) -> bool:
-        """Whether a job that the run starts with must wait for `scheduler.release`."""
+        """Whether this job, one of the run's initial ones, must wait for `scheduler.release`."""
         return False
 
     def job_ended(self, scheduler: Scheduler, job: Job, finished: Finished) -> None:
@@ -22,7 +22,7 @@ class Supervisor:
         """Called after a batch of ended jobs was written to the store and graded."""
 
     def all_settled(self, scheduler: Scheduler) -> None:
-        """Called when no job runs, none can start and all are stored. The run ends unless it adds more."""
+        """Called when nothing is left to run or store. The run then ends, unless this adds jobs."""
 
     def tick(self, scheduler: Scheduler) -> None:
         """Called a few times a second."""
