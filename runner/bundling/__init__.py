@@ -1,1 +1,1 @@
-"""Bundles: what a run records of where it came from, and the folder from which others run it again."""
+"""Records where a run's code came from, and writes the folder from which others can repeat it."""

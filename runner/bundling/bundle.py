@@ -27,15 +27,15 @@ from runner.config.stored import TARGET, restored
 from runner.storage.migration import last_gradings
 
 _README = Prompt(__file__, "readme.md")
-# A shorter question, such as "What year?", could stand in any text by chance.
+# A shorter question, such as "What year?", could appear in any file by chance.
 _SHORTEST_TELLING_QUESTION = 30
 
 
 def write_bundle(store: Store, cells: Sequence[StoredCell], folder: Path) -> list[str]:
-    """Of each harness's latest version among `cells`. Returns what the user should be told."""
+    """Bundles the latest version of each harness among `cells`. Returns the notes for the user."""
     folder = folder.expanduser()
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise BadInput(f"{folder} is in use. Name a folder that is new or empty.")
+        raise BadInput(f"{folder} is not empty. Name a folder that is new or empty.")
     latest = select(cells, ["version=latest"]) if cells else []
     if not (sweeps := stored_sweeps(store, latest)):
         raise BadInput(f"{store.folder} has no record of a run of these cells.")
@@ -64,11 +64,11 @@ class _Bundle:
         self.files: dict[str, bytes] = {}
         self.caveats: list[str] = []
         self.commands: list[str] = []
-        # Each path of the user's machine whose content is left out, and the place that stands for it.
+        # For each path on the user's machine whose content is not bundled, the path that replaces it.
         self.data: dict[str, str] = {}
         self._store = store
         runs = (pair for sweep in sweeps for pair in sweep.runs.items())
-        # The oldest first, since of two versions of a file or a package the later holds.
+        # Oldest first, so that the latest version of a file or a package wins.
         self._runs = dict(sorted(runs, key=lambda pair: pair[1]["name"]))
         self._option_names: dict[tuple[str, bytes], str] = {}
         gradings = last_gradings(store)
@@ -94,7 +94,7 @@ class _Bundle:
             data=list(self.data.values()),
             caveats=self.caveats,
         )
-        # The user's code may read a README of its own.
+        # The user's own code may have brought a README.md.
         self.files["BUNDLE.md" if "README.md" in self.files else "README.md"] = f"{readme}\n".encode()
 
     def _add_experiment(self, name: str, sweep: Sweep) -> None:
@@ -104,16 +104,12 @@ class _Bundle:
             if configs
         }
         for cell, run in sweep.runs.items():
-            # A score is official under the budget of this name, so it must be what it was for the run.
+            # Scores are official under the budget of this name, so the bundle pins it as it was for the run.
             if official := run.get("official_budgets", {}).get(cell.dataset_id):
                 self._add_yaml(
                     f"budget/{cell.config['benchmark']['default_budget']}.yaml", restored(official)
                 )
-        settings = {
-            "repeats": sweep.repeats,
-            "limit": sweep.limit,
-            "tasks": sweep.tasks and list(sweep.tasks),
-        }
+        settings = sweep.selection
         if sweep.latest["settings"].get("race"):
             settings |= {
                 key: value for key, value in sweep.latest["settings"].items() if key.startswith("race")
@@ -125,7 +121,7 @@ class _Bundle:
         self.commands.append(f"harnessgrid run --config-dir . +experiment={name}")
 
     def _add_option(self, folder: str, text: bytes) -> str:
-        """Under a name that none of ours has, since a user's file takes the place of ours."""
+        """Adds a config option and returns its name, which must not shadow a built-in option."""
         if (folder, text) not in self._option_names:
             config = orjson.loads(text)
             label = re.sub(r"\W+", "_", config["name"], flags=re.ASCII).lower()[:60]
@@ -138,7 +134,7 @@ class _Bundle:
         self.files[name] = (title + OmegaConf.to_yaml(content)).encode()
 
     def _portable(self, value: Any, file: str) -> Any:
-        """With no path of the user's machine."""
+        """Returns a config value with each path of the user's machine replaced."""
         if isinstance(value, list):
             return [self._portable(item, file) for item in value]
         if isinstance(value, dict):
@@ -231,7 +227,7 @@ class _Bundle:
 
 
 def _refuse_gated_text(store: Store, files: dict[str, bytes]) -> None:
-    """A prompt may quote a question as an example."""
+    """Refuses a bundle that quotes a gated benchmark's question, as a prompt's example might."""
     gated = {
         row["dataset_id"] for row in store.table("cells", ["dataset_id", "gated"]).to_pylist() if row["gated"]
     }
@@ -249,5 +245,5 @@ def _refuse_gated_text(store: Store, files: dict[str, bytes]) -> None:
 
 
 def _words(text: str) -> str:
-    """Without the line breaks, quotes and escapes that source code puts into a text."""
+    """The text's words alone, without the line breaks, quotes and escapes of source code."""
     return " ".join(re.findall(r"\w+", text.replace("\\n", " ")))

@@ -20,7 +20,7 @@ _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 class _Statement:
     text: str
     binds: set[str]
-    # Names whose earlier value it builds on, as `TOOLS.append(...)`, `x += 1` and `import a.b` do.
+    # The names whose earlier value it modifies, as `TOOLS.append(...)`, `x += 1` and `import a.b` do.
     changes: set[str]
     uses: set[str]
 
@@ -31,7 +31,7 @@ def main_module_text(class_names: Iterable[str]) -> str:
 
 
 def needed_statements(cells: Iterable[str], names: Iterable[str]) -> str:
-    """For each name, its last definition, the later changes to it, and in turn all that those use."""
+    """Source text with each name's last definition, later changes to it, and all that those depend on."""
     statements = [statement for cell in cells for statement in _statements(cell)]
     kept: set[int] = set()
     waiting, seen = ["*", *names], set()
@@ -80,11 +80,11 @@ def _described(node: ast.stmt, text: str) -> _Statement:
         ):
             changes = {name}
         case ast.Expr(value=ast.Call(func=ast.Attribute(value=ast.Name(id=name)))):
-            # A module's function, such as `harnessgrid.run`, does its work and leaves the module alone.
+            # Calling a module's function, such as `harnessgrid.run`, does not modify the module.
             changes = set() if _is_module(name) else {name}
         case ast.Assign():
             changes = binds & uses
-    # Annotations that are put off use names too, and pydantic reads them.
+    # Postponed annotations count as uses, because pydantic evaluates them.
     annotations = (getattr(each, "annotation", None) for each in ast.walk(node))
     uses |= {name.id for each in annotations if each for name in ast.walk(each) if isinstance(name, ast.Name)}
     return _Statement(text, binds, changes, uses)

@@ -19,7 +19,9 @@ def check_against_bundle(plan: Plan) -> Iterator[str]:
     try:
         bundled = orjson.loads((folder / MANIFEST).read_bytes())["experiments"].get(plan.grid.experiment)
     except (orjson.JSONDecodeError, KeyError, TypeError, AttributeError):
-        raise BadInput(f"{folder / MANIFEST} is damaged. Restore it, or delete it to go without.") from None
+        raise BadInput(
+            f"{folder / MANIFEST} is damaged. Restore it, or delete it to skip its check."
+        ) from None
     if not bundled:
         return
     others = [cell for cell in plan.cells if cell.id not in bundled]

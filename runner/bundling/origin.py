@@ -21,9 +21,9 @@ from harness_core.settings import Pluggable, Settings
 from harness_core.source_code import OUR_PACKAGES, is_local, is_ours, package_of
 from runner.bundling.definitions import MODULE, main_module_text
 
-# A file that code or a setting names is taken along if it is of these kinds. Others are data.
+# A file that the user's code or a setting names is bundled if it has one of these suffixes.
 _PROMPTS_AND_SCRIPTS = {".j2", ".jinja", ".jinja2", ".js", ".md", ".mjs", ".prompt", ".py", ".sh"}
-# A benchmark's files of these kinds may hold its questions and answers, so they are taken only for others.
+# These are bundled too, except for a benchmark, whose questions and answers they may hold.
 _TEXTS = {".json", ".toml", ".txt", ".yaml", ".yml"}
 _PROMPT_FOLDER = re.compile(r"\w*(prompt|template)\w*/?")
 _MOST_BYTES = 4 << 20
@@ -36,9 +36,9 @@ _OUR_ROOT = Path(__file__).parents[2]
 
 @dataclass
 class Origin:
-    # The user's own sources, by their place in a bundle, with any key taken out.
+    # The user's source files, by their path in a bundle, with any API key removed.
     files: dict[str, bytes] = field(default_factory=dict)
-    # Each path of this machine, and its place in a bundle if its content is among the `files`.
+    # Each path of this machine that is mentioned, with its path in a bundle if it is among `files`.
     paths: dict[str, str | None] = field(default_factory=dict)
     # The versions of the installed packages that the sources import.
     packages: dict[str, str] = field(default_factory=dict)
@@ -78,7 +78,7 @@ class _Finder:
     def add_class(self, kind: type) -> None:
         if "<locals>" in kind.__qualname__:
             self.origin.caveats.append(
-                f"{kind.__name__} is defined inside a function, so its code is lacking."
+                f"{kind.__name__} is defined inside a function, so its code is not bundled."
             )
         elif kind.__module__ != "__main__":
             self._add_module(kind.__module__)
@@ -112,7 +112,7 @@ class _Finder:
             self._add_named_file(word, Path.cwd(), "")
 
     def _add_module(self, module: str, beside: tuple[Path, str] | None = None) -> None:
-        """`beside` is the folder of a script, in which Python looks first, and its place in a bundle."""
+        """`beside` is the importing script's folder, searched first, and its path in a bundle."""
         package, parts = package_of(module), module.split(".")
         if package in (*OUR_PACKAGES, "__main__") or package in sys.stdlib_module_names:
             return
@@ -130,7 +130,7 @@ class _Finder:
                         self._add_source(place + name, (root / name).read_bytes(), (root / name).parent)
 
     def _add_source(self, name: str, content: bytes, folder: Path) -> None:
-        """With the modules that it imports and the files that it names."""
+        """Adds a source file, the modules that it imports and the files that it names."""
         if name in self.origin.files:
             return
         self._keep(name, content)
@@ -161,7 +161,7 @@ class _Finder:
         if path.is_absolute() or any(part.startswith(".") for part in path.parts):
             return
         if (folder / name).stat().st_size > _MOST_BYTES:
-            self.origin.caveats.append(f"{name} is too large to be taken along.")
+            self.origin.caveats.append(f"{name} is not bundled, as it is larger than {_MOST_BYTES >> 20} MB.")
         elif path.suffix == ".py":
             self._add_source(place + path.as_posix(), (folder / name).read_bytes(), (folder / name).parent)
         else:
@@ -180,7 +180,7 @@ class _Finder:
 
 
 def without_keys(text: str) -> str:
-    """Without the keys of the environment, and whatever looks like a provider's key."""
+    """Redacts the environment's API keys, and anything else that looks like a provider's key."""
     return _KEY.sub(REDACTED, redact(text))
 
 
@@ -204,7 +204,7 @@ def _roots_of(package: str) -> list[Path]:
 
 
 def _small_tree(path: Path) -> dict[str, Path]:
-    """A file, or a folder's files but for hidden ones, by name from its parent. Empty if large."""
+    """A file, or a folder's visible files, by path from its parent. Empty if they exceed `_MOST_BYTES`."""
     files, size = [path] * path.is_file(), 0
     for parent, folders, names in os.walk(path):
         folders[:] = sorted(name for name in folders if not name.startswith((".", "__pycache__")))

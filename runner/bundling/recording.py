@@ -22,11 +22,11 @@ class SourceKeeper:
 
     def __init__(self, store: Store) -> None:
         self._folder = store.folder
-        # By `id`. The component is held, so that no other can take its id.
+        # By the component's `id`. The component is kept too, so that Python cannot reuse that id.
         self._origins: dict[int, tuple[Settings, Origin]] = {}
 
     def of_plan(self, plan: Plan) -> dict[str, Any]:
-        """For the run's record."""
+        """The entries to add to the run's record in `runs/`."""
         cells = {planned.id: planned.cell for planned in plan.cells}
         return {
             "origins": {
@@ -41,11 +41,11 @@ class SourceKeeper:
         }
 
     def of_grading(self, grading: Grading) -> dict[str, Any]:
-        """For the grader's settings, since `score` can bring code that no run has seen."""
+        """The entries to add to the grader's settings, since `score` can use code that no run has."""
         return {"origin": self._record([grading.benchmark, grading.judge])}
 
     def _record(self, components: Iterable[Settings | None]) -> dict[str, Any]:
-        """Their `Origin` as JSON data, with a hash in place of each file's content."""
+        """The components' origins as JSON data, with a hash in place of each file's content."""
         origins = [self._origin(component) for component in components if component]
         return {
             "files": {name: digest(content) for each in origins for name, content in each.files.items()},
@@ -66,7 +66,7 @@ class SourceKeeper:
 
 
 def versions() -> dict[str, str]:
-    """Of Python, harnessgrid and the packages that it depends on."""
+    """The versions of Python, harnessgrid and its dependencies."""
     required = [line for line in metadata.requires("harnessgrid") or () if ";" not in line]
     names = ["harnessgrid", *(re.split(r"[^\w.-]", line)[0] for line in required)]
     return {"python": platform.python_version()} | {name: metadata.version(name) for name in names}

@@ -1,7 +1,7 @@
-"""Turns a store's runs into as few grids as plan the same episodes.
+"""Reduces a store's runs to as few grids as will plan the same episodes.
 
-A store can hold any set of cells, but each run was a grid. So a run that another covers is left out, and
-runs that differ in one group alone are joined.
+A store can hold any set of cells, but each run was a grid. A run whose episodes another run includes is
+dropped, and runs that differ in only one config group are merged.
 """
 
 from collections import defaultdict
@@ -15,6 +15,7 @@ import orjson
 from evaluators.analysis.cells import StoredCell
 from evaluators.store import Store
 from runner.config.dotted import Data
+from runner.planning.selection import matches
 from runner.storage.migration import current_config, last_gradings
 
 _SWEPT_GROUPS = ("backbone", "harness", "benchmark", "budget", "retriever", "sandbox", "judge")
@@ -27,35 +28,43 @@ class Sweep:
     repeats: int
     limit: int | None
     tasks: tuple[str, ...] | None
+    # The ids of the tasks that `exclude_tasks` left out.
+    excluded: frozenset[str]
     # For each cell, the record of the latest run that planned it.
     runs: dict[StoredCell, Data]
     # The record of the latest of its runs.
     latest: Data
 
+    @property
+    def selection(self) -> Data:
+        """The settings that choose its tasks and repeats."""
+        tasks = {"tasks": self.tasks and list(self.tasks), "exclude_tasks": sorted(self.excluded)}
+        return {"repeats": self.repeats, "limit": self.limit, **tasks}
+
     def covers(self, other: "Sweep") -> bool:
-        has_limit = self.limit is not None and (other.limit is None or other.limit > self.limit)
-        has_tasks = (self.tasks is None and self.limit is None) or (
-            self.tasks == other.tasks and not has_limit
-        )
+        """Whether this sweep plans every episode of the other."""
+        if self.limit is None:
+            has_tasks = self.tasks in (None, other.tasks) and self.excluded <= other.excluded
+        else:
+            has_same_pool = (self.tasks, self.excluded) == (other.tasks, other.excluded)
+            has_tasks = has_same_pool and other.limit is not None and other.limit <= self.limit
         return has_tasks and self.repeats >= other.repeats and self.runs.keys() >= other.runs.keys()
 
     def joined(self, earlier: "Sweep") -> "Sweep | None":
         differing = [
             group for group in _SWEPT_GROUPS if set(self.options[group]) != set(earlier.options[group])
         ]
-        # With no option, a group has its default, which cannot stand in a list.
+        # A group with no option uses its default, which cannot be listed beside other options.
         if len(differing) > 1 or not all(self.options[g] and earlier.options[g] for g in differing):
             return None
-        if (self.repeats, self.limit, self.tasks) != (earlier.repeats, earlier.limit, earlier.tasks):
-            return None
-        if differing == ["judge"]:
+        if differing == ["judge"] or self.selection != earlier.selection:
             return None
         options = {g: tuple(dict.fromkeys(earlier.options[g] + self.options[g])) for g in _SWEPT_GROUPS}
         return replace(self, options=options, runs=earlier.runs | self.runs)
 
 
 def stored_sweeps(store: Store, cells: Sequence[StoredCell]) -> list[Sweep]:
-    """The largest first."""
+    """The sweeps that together plan these cells, the largest first."""
     sweeps: list[Sweep] = []
     for sweep in _sweeps_of_runs(store, cells):
         sweeps = [*(each for each in sweeps if not sweep.covers(each)), sweep]
@@ -75,7 +84,7 @@ def _join_two(sweeps: list[Sweep]) -> bool:
 
 
 def _sweeps_of_runs(store: Store, cells: Sequence[StoredCell]) -> Iterator[Sweep]:
-    """One for each run and benchmark, the oldest first."""
+    """One sweep for each run and benchmark, the oldest first."""
     gradings, task_ids = last_gradings(store), defaultdict(set)
     for task in store.table("tasks", ["dataset_id", "task_id"]).to_pylist():
         task_ids[task["dataset_id"]].add(task["task_id"])
@@ -94,7 +103,10 @@ def _sweeps_of_runs(store: Store, cells: Sequence[StoredCell]) -> Iterator[Sweep
             if options["budget"] == _distinct([official]):
                 options["budget"] = ()
             tasks = settings["tasks"] and tuple(sorted(task_ids[dataset_id].intersection(settings["tasks"])))
-            yield Sweep(options, settings["repeats"], settings["limit"], tasks, dict.fromkeys(own, run), run)
+            patterns = settings.get("exclude_tasks", ())
+            excluded = frozenset(each for each in task_ids[dataset_id] if matches(each, patterns))
+            runs = dict.fromkeys(own, run)
+            yield Sweep(options, settings["repeats"], settings["limit"], tasks, excluded, runs, run)
 
 
 def _distinct(configs: Any) -> tuple[bytes, ...]:

@@ -26,7 +26,7 @@ from runner.execution.scheduling.scheduler import Scheduler
 from runner.execution.scheduling.supervisor import Supervisor
 from runner.planning.forecast import Outlook
 
-# For the heading, the progress bar and the cursor.
+# The terminal's lines that the heading, the progress bar and the cursor take.
 _OTHER_LINES = 4
 _LEAST_NAME_WIDTH = 20
 
@@ -42,7 +42,7 @@ class _Line:
     score: str = figures.NOTHING
     failed: int = 0
     warning: str = ""
-    # Why the rest of it does not run.
+    # Why its remaining episodes will not run.
     stop: str = ""
 
 
@@ -65,7 +65,7 @@ class _CellLines(Supervisor):
         self._ids = {each.planned.cell: each.planned.id for each in ahead}
         self._cells = [cell for cell in read_cells(store) if cell.cell_id in self._episodes]
         self._lines = self._first_lines(ahead)
-        # Scores come from the store, which takes too long to read on the loop that hands out the work.
+        # Reading scores from the store is too slow for the scheduler's event loop, so a thread does it.
         self._reader = ThreadPoolExecutor(1)
         self._reading: Future[None] | None = None
         self._has_news = False
@@ -85,7 +85,7 @@ class _CellLines(Supervisor):
         if finished.outcome.is_final:
             line.done += 1
         elif finished.was_stopped:
-            # What stopped a cell for its faults says less than the remedy that is there already.
+            # If set-up faults stopped the cell, the warning already shows the remedy.
             line.stop = "stopped" if line.warning and finished.reason != WITHDRAWN else finished.reason
         else:
             line.failed += 1
@@ -132,7 +132,7 @@ class _CellLines(Supervisor):
     def _texts(self, running: Counter[str], spent: dict[str, float]) -> list[str]:
         room, shown = len(self._bars) - 1, list(self._lines)
         if len(shown) > room:
-            # Those that most need watching get the lines that there are.
+            # Not all cells fit, so show those with warnings first, then those that are running.
             urgent = sorted(shown, key=lambda each: (not self._lines[each].warning, not running[each]))[
                 : room - 1
             ]

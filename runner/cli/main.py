@@ -9,7 +9,6 @@ import sys
 from collections.abc import Sequence
 
 from harness_core.errors import BadInput, nearest
-from harness_core.secrets import redact
 from runner.cli.startup import STORE_COMMANDS, skip_needless_work
 
 # Each has a module in `commands/` with `add_arguments(parser)` and `main(arguments) -> exit status`.
@@ -44,7 +43,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         return _dispatch(sys.argv[1:] if argv is None else list(argv))
     except BadInput as error:
-        print(f"harnessgrid: {redact(str(error))}", file=sys.stderr)
+        _report(error)
         return BAD_INPUT
     except KeyboardInterrupt:
         return INTERRUPTED
@@ -53,8 +52,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
     except OSError as error:
-        print(f"harnessgrid: {error}", file=sys.stderr)
+        _report(error)
         return 1
+
+
+def _report(error: Exception) -> None:
+    from runner.console import say
+
+    say(f"harnessgrid: {error}")
 
 
 def _dispatch(argv: list[str]) -> int:

@@ -1,6 +1,5 @@
-"""The progress bar, and the account of what did not finish."""
+"""The progress bar, and the closing summary of what did not finish."""
 
-import math
 import sys
 import time
 from collections import Counter, defaultdict
@@ -9,7 +8,7 @@ from tqdm import tqdm
 
 from evaluators.analysis.corrections import WITHDRAWN
 from evaluators.analysis.eliminations import ELIMINATED
-from harness_core.secrets import redact
+from runner.console import figure, say
 from runner.execution.pool.jobs import EpisodeJob, Job
 from runner.execution.pool.protocol import Finished
 from runner.execution.scheduling.ledger import Ledger
@@ -19,20 +18,6 @@ _SECONDS_BETWEEN_LOG_LINES = 30
 _NOTABLE_WAIT_SECONDS = 30
 _LISTED_TASKS = 5
 _LISTED_REASONS = 5
-
-
-def printable(text: str) -> str:
-    """Providers' and models' words reach the terminal as text, never as its control codes."""
-    return "".join(c if c.isprintable() or c == "\n" else " " for c in text)
-
-
-def say(text: str) -> None:
-    tqdm.write(printable(redact(text)), file=sys.stderr)
-
-
-def figure(value: float) -> str:
-    """With two decimals, or as many as two significant digits take."""
-    return f"{value:,.{max(2, 1 - math.floor(math.log10(value))) if value > 0 else 2}f}"
 
 
 class Progress:
@@ -54,14 +39,15 @@ class Progress:
             mininterval=interval,
             maxinterval=interval,
             miniters=0,
-            smoothing=0,  # A moving average would take each redraw for the start of the next episode.
+            # With smoothing, tqdm would treat each redraw as progress when it estimates the time left.
+            smoothing=0,
             dynamic_ncols=True,
         )
 
     def count(self, job: Job, finished: Finished) -> None:
         is_episode = isinstance(job, EpisodeJob)
         if finished.reason in (ELIMINATED, WITHDRAWN):
-            # These are no failures. The table says why they did not run.
+            # These are not failures. The table says why they did not run.
             self._bar.total = (self._bar.total or 0) - is_episode
             return
         self._bar.update(is_episode)
@@ -110,6 +96,6 @@ class Progress:
         if ledger.is_exhausted:
             say(
                 f"Stopped at the cap: ${figure(ledger.spent)} of ${figure(ledger.cap or 0)} is spent, "
-                "counting any lost call at its highest cost, and the next call could cost "
+                "counting calls that got no reply at their highest cost, and the next call could cost "
                 f"${figure(ledger.refused)}. Raise max_cost_usd to continue."
             )

@@ -14,10 +14,10 @@ class _NoPandas:
 
 
 def skip_needless_work() -> None:
-    """It changes the whole process, so only the command itself may call it."""
+    """This changes the whole process, so call it only from the command line's entry point."""
     # Arrow imports pandas wherever that is installed, which takes as long as reading a large store.
     sys.meta_path.insert(0, _NoPandas())
-    # NumPy and SciPy each start a thread for every core, which spin although no matrix is multiplied.
+    # NumPy and SciPy would each start a spinning thread for every core, which these commands never use.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Imports and traces make many objects and little garbage.
+    # Imports and traces create many objects but little garbage, so collect less often.
     gc.set_threshold(100_000)

@@ -75,7 +75,7 @@ class _Request(BaseHTTPRequestHandler):
     timeout = 60
 
     def handle(self) -> None:
-        with suppress(ConnectionError):  # The reader has left the page.
+        with suppress(ConnectionError):  # The browser has closed the page.
             super().handle()
 
     def do_GET(self) -> None:
@@ -92,7 +92,8 @@ class _Request(BaseHTTPRequestHandler):
             self._send(status, orjson.dumps(answer), "application/json")
 
     def _is_allowed(self, secret: str) -> bool:
-        # A site that points its own name at this machine still has that name in the Host header.
+        # Against DNS rebinding: a site that resolves its own name to this machine still sends that name as
+        # the Host.
         host = self.headers.get("Host", "")
         return (
             _LOCAL_HOST.fullmatch(host) is not None

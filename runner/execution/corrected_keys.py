@@ -12,12 +12,12 @@ from evaluators.store import Store
 from harness_core.digests import file_checksum
 from harness_core.errors import BadInput
 from harness_core.source_code import is_ours
-from runner.cli.progress import say
+from runner.console import say
 from runner.storage.writer import StoreWriter, key_columns, subject_of
 
 
 def correct_keys(writer: StoreWriter, benchmarks: Mapping[str, Benchmark], names_data: bool) -> None:
-    """`benchmarks` are by data set. `names_data` tells that the command line says where their data is."""
+    """`benchmarks` are by data set id. `names_data` is true if the command line gave a path to their data."""
     matched = 0
     for dataset_id, benchmark in benchmarks.items():
         items = defaultdict(list)
@@ -35,7 +35,10 @@ def correct_keys(writer: StoreWriter, benchmarks: Mapping[str, Benchmark], names
 
 
 def _load_again(store: Store, benchmark: Benchmark, names_data: bool) -> list[Item]:
-    """Published data sets are pinned, and a store can be graded where its data is not."""
+    """Reloads the items of a benchmark whose answer keys may have changed, and otherwise returns none.
+
+    A published data set is pinned, so it is not reloaded. Its store can then be graded without the data.
+    """
     file = benchmark.keys_file
     is_named = names_data and (file or getattr(benchmark, "data_dir", None))
     if not (is_named or (file and file.is_file()) or not is_ours(type(benchmark))):
@@ -53,7 +56,7 @@ def _load_again(store: Store, benchmark: Benchmark, names_data: bool) -> list[It
 
 
 def _was_run(store: Store, file: Path) -> bool:
-    """Whether a run recorded this very content's checksum."""
+    """Whether some run of this store used the file with exactly this content."""
     checksum = file_checksum(file).encode()
     return any(checksum in record.read_bytes() for record in (store.folder / "runs").glob("*.json"))
 
@@ -64,7 +67,7 @@ def _stored_tasks(store: Store, dataset_id: str) -> list[dict[str, Any]]:
 
 
 def _same_task(row: dict[str, Any], with_its_question: list[Item]) -> Item | None:
-    """The same question on other documents may have another answer. Format 1 did not record the documents."""
+    """Matches by documents too, since they can change the answer. Format 1 did not record them."""
     same = [item for item in with_its_question if row["subject_id"] in (None, subject_of(item))]
     if len(same) > 1:
         same = [item for item in same if item.task.id == row["task_id"]]

@@ -1,4 +1,4 @@
-"""Checks all that a run needs, and names the remedy for what is lacking."""
+"""The checks of `harnessgrid doctor`: everything that a run needs, with a remedy for each problem."""
 
 import asyncio
 import os
@@ -11,7 +11,6 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from evaluators.scoring.grader import Key
 from harness_core.backbones.backbone import Backbone, Connection
 from harness_core.backbones.client import ModelClient
 from harness_core.budget import Budget
@@ -20,13 +19,13 @@ from harness_core.episode import Attempt, Episode
 from harness_core.errors import BadInput
 from harness_core.messages import Message, ToolSchema
 from harness_core.outcomes import Ended
-from harness_core.secrets import keep_secret, redact
+from harness_core.secrets import keep_secret
 from harness_core.task import Task
 from harness_core.trace.journal import Journal
 from harness_core.trace.recorder import Recorder
-from runner.cli.progress import printable
-from runner.execution.launch import build_indexes
+from runner.console import printable
 from runner.execution.pool.jobs import EpisodeJob
+from runner.execution.preparation import make_jobs
 from runner.execution.rehearsal import CHECK_THE_SETTINGS, NO_TOOL_CALL, RehearsalGate, rehearse
 from runner.planning.checks import backbone_checks, distinct, machine_checks, task_checks
 from runner.planning.forecast import outlooks
@@ -37,7 +36,7 @@ _LEAST_FREE_GB = 1
 _PING = ToolSchema(
     "ping", "Check the connection.", {"type": "object", "properties": {"word": {"type": "string"}}}
 )
-# A check does not wait out an outage.
+# Settings that make a check fail quickly instead of waiting out an outage.
 _PROBE = {"tries": 2, "outage_seconds": 5}
 
 
@@ -48,7 +47,7 @@ class Finding:
     detail: str = ""
 
     def __str__(self) -> str:
-        detail = printable(redact(self.detail)).replace("\n", "\n      ")
+        detail = printable(self.detail).replace("\n", "\n      ")
         return f"{self.status:<5} {self.subject}{': ' if detail else ''}{detail}"
 
 
@@ -131,24 +130,23 @@ def _check_disk(folder: Path) -> str:
 def _check_data(grid: Grid, jobs: list[EpisodeJob]) -> str:
     """Adds to `jobs` one episode for each backbone, harness and kind of task."""
     plan = make_plan(grid)
-    ahead = outlooks(plan, None)
-    indexes = build_indexes(ahead)
+    all_jobs = make_jobs(outlooks(plan, None), None)
     plan.require_judges()
     gather(check for _, check in task_checks(plan.cells))
     firsts: dict[tuple[str, ...], EpisodeJob] = {}
-    for cell, item in ((each.planned.cell, each.new[0].item) for each in ahead if each.new):
-        index = indexes[id(cell.retriever), item.corpus.digest] if item.corpus else None
-        impatient = replace(cell, backbone=cell.backbone.model_copy(update=_PROBE))
-        job = EpisodeJob("doctor", {}, impatient, replace(item, key=Key(), corpus=None), index)
+    for job in all_jobs:
+        cell = job.cell
         firsts.setdefault(
             (cell.backbone.name, cell.backbone.endpoint, cell.harness.name, cell.benchmark.world), job
         )
-    jobs += firsts.values()
+    for job in firsts.values():
+        impatient = job.cell.backbone.model_copy(update=_PROBE)
+        jobs.append(replace(job, cell=replace(job.cell, backbone=impatient)))
     return ", ".join(f"{len(data.selected)} tasks of {data.benchmark.name}" for data in plan.benchmarks)
 
 
 def _check_round_trip(backbone: Backbone, gate: RehearsalGate, connection: Connection) -> str:
-    """For a backbone that plays no rehearsal, such as a judge."""
+    """Tests one tool call, for a backbone that no harness rehearses with, such as a judge."""
     gate.replies, gate.failures = 0, []
     with tempfile.TemporaryDirectory() as folder:
         try:

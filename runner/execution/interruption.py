@@ -1,4 +1,4 @@
-"""Brings Ctrl-C and stop signals to a run, also when it runs beside a notebook's own event loop."""
+"""Delivers Ctrl-C and stop signals to a run, even one that runs in a thread, as it does in a notebook."""
 
 import asyncio
 import os
@@ -18,7 +18,7 @@ ResultT = TypeVar("ResultT")
 
 @dataclass
 class _Relay:
-    """Only the main thread gets signals, so it passes them on to a run in another."""
+    """Passes signals from the main thread, which alone receives them, to a run in another thread."""
 
     handler: Callable[[], None] | None = None
     is_pending: bool = False
@@ -55,7 +55,7 @@ def on_interruption(handler: Callable[[], None]) -> Iterator[None]:
 
 
 def _hang_up(handler: Callable[[], None]) -> None:
-    """The terminal has gone. Writing to it would raise an error before the run has stored its work."""
+    """Redirects output away from a closed terminal, where a write would abort the run before it is stored."""
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # Both the shell and the kernel send it.
     outputs = select.poll()
     for descriptor in (1, 2):
@@ -66,7 +66,7 @@ def _hang_up(handler: Callable[[], None]) -> None:
 
 
 def outside_any_event_loop(work: Callable[[], ResultT]) -> ResultT:
-    """`work` may start event loops of its own. Where one is running already, it gets a thread."""
+    """Calls `work`, which may start event loops. If a loop is running here already, it uses a thread."""
     try:
         asyncio.get_running_loop()
     except RuntimeError:

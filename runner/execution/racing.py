@@ -1,4 +1,4 @@
-"""Carries out a race: lets each round start when the one before is decided, and records who is stopped."""
+"""Runs a race: starts each round once the previous one is decided, and records the eliminated cells."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from evaluators.analysis.eliminations import ELIMINATED, Elimination, read_eliminations
 from evaluators.reports import figures
 from evaluators.store import Store
-from runner.cli.progress import say
+from runner.console import say
 from runner.execution.pool.jobs import EpisodeJob, Job
 from runner.execution.scheduling.scheduler import Scheduler
 from runner.execution.scheduling.supervisor import Supervisor
@@ -36,7 +36,7 @@ class Referee(Supervisor):
 
     def all_settled(self, scheduler: Scheduler) -> None:
         decided_before = len(self._decided)
-        # A round may bring nothing that can start, as when the cap is reached.
+        # A round may add no job that can start, for example once the cap is reached.
         while scheduler.idle.is_set() and (due := self._advance()):
             scheduler.release(due)
         if len(self._decided) > decided_before:
@@ -61,7 +61,7 @@ class Referee(Supervisor):
 def record_eliminations(
     store: Store, cells: Mapping[str, Elimination | None]
 ) -> dict[str, Elimination | None]:
-    """`None` is for a cell that runs again. Returns those that the store did not know."""
+    """Stores and returns the decisions that are new to the store. `None` means that a cell runs again."""
     known = read_eliminations([store])
     news = {cell_id: why for cell_id, why in cells.items() if why != known.get(cell_id)}
     rows = [

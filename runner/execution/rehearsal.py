@@ -28,7 +28,7 @@ CHECK_THE_SETTINGS = "Check its model, its base_url and the key that its api_key
 _TRIES = 2
 _ENOUGH = "the rehearsal is over"
 _AT_THE_CAP = "The next call could pass max_cost_usd, so it was not made."
-# Some providers cache nothing shorter.
+# Some providers do not cache requests that are shorter than this.
 _SHORTEST_CACHED_TOKENS = 4096
 _REMEDIES = {
     Result.RATE_LIMITED: "Wait, or set backbone.requests_per_minute and .tokens_per_minute to your quota.",
@@ -62,14 +62,14 @@ class RehearsalGate:
         if report.result == Result.REPLIED:
             self.replies += 1
             self.failures.clear()
-        else:
+        elif report.result != Result.ADJUSTED:  # A run, too, just sends such a request again.
             self.failures.append(report)
 
 
 def rehearse(
     job: EpisodeJob, gate: RehearsalGate, connections: Mapping[str, Connection]
 ) -> tuple[str, list[str]]:
-    """A summary and any warnings. Raises `BadInput` with the remedy. Nothing is stored."""
+    """Returns a summary and any warnings, or raises `BadInput` with the remedy. Nothing is stored."""
     gate.replies, gate.failures = 0, []
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         journals = Path(folder) / "journals" / job.shelf
@@ -121,8 +121,8 @@ def _warnings(replies: Sequence[Event]) -> Iterator[str]:
     follow_ups = _follow_ups(counted)
     if len(counted) < len(replies):
         yield (
-            "The server reported no usage, so costs are estimates, and the cap counts each call at its most. "
-            "Set backbone.max_output_tokens to lower that."
+            "The server reported no usage, so costs are estimates, and max_cost_usd counts each call at its "
+            "highest possible cost. Set backbone.max_output_tokens to lower that."
         )
     if follow_ups and not any(after.cached_tokens for _, after in follow_ups):
         is_short = all(before.input_tokens < _SHORTEST_CACHED_TOKENS for before, _ in follow_ups)
@@ -131,7 +131,7 @@ def _warnings(replies: Sequence[Event]) -> Iterator[str]:
             "For Claude behind a gateway, set backbone.cache_markers=true. vLLM reports its cache with "
             "--enable-prompt-tokens-details, and SGLang with --enable-cache-report."
         )
-    # A reply that goes back whole makes the next request longer by at least its own length.
+    # If the server keeps a reply's reasoning, the next request is longer by about that reply's length.
     if any(
         _has_reasoning(a) and b.input_tokens - a.input_tokens < a.output_tokens * 0.8 for a, b in follow_ups
     ):

@@ -66,7 +66,7 @@ def _score(store: Store, source: ConfigSource, library: Library) -> list[Grading
     variants.raise_problems(_RUN_KEYS)
     assert settings, "a wrong run-level key was among the mistakes"
     if not gradings:
-        raise BadInput("The store has no such benchmark.")
+        raise BadInput("The store has no such benchmark. 'harnessgrid leaderboard STORE' shows what it has.")
     if judge_options and not any(grading.judge for grading in gradings):
         raise BadInput(
             "No benchmark here is graded by a judge. For your own questions, add benchmark.grader=judge."

@@ -6,11 +6,13 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 
+from evaluators.reports.figures import counted
 from evaluators.scoring.grading import Gradebook, Graded
 from harness_core.backbones.backbone import Backbone
 from harness_core.secrets import keep_secret
-from runner.cli.progress import Progress, say
+from runner.cli.progress import Progress
 from runner.config.settings import Executor
+from runner.console import say
 from runner.execution.interruption import on_interruption
 from runner.execution.pool.jobs import EpisodeJob, Job, JudgeJob
 from runner.execution.pool.pool import InProcessPool, Pool
@@ -46,7 +48,7 @@ def store_grades(writer: StoreWriter, graded: Graded) -> list[Job]:
     """Stores the rule-based grades, and returns a job for each grade that needs a judge."""
     writer.add_grades(graded.rows)
     for reason in dict.fromkeys(graded.failures):
-        say(f"{graded.failures.count(reason)} could not be graded: {reason}")
+        say(f"{counted(graded.failures.count(reason), 'episode')} could not be graded: {reason}")
     return [
         JudgeJob(due.labels["grade_id"], due.labels, due.grading.grader, due.grading.judge, submission)
         for due, submission in graded.for_the_judge
@@ -64,7 +66,7 @@ def carry_out(
 ) -> None:
     """`backbones` are all that the jobs, and the judges of their episodes, will call."""
     executor = resources.executor
-    ledger = Ledger(resources.max_cost_usd, writer.total_spend())
+    ledger = Ledger(resources.max_cost_usd, writer.total_spend(backbones))
     with ExitStack() as stack:
         by_endpoint = {backbone.endpoint: backbone for backbone in backbones}
         connections = {key: stack.enter_context(backbone.serving()) for key, backbone in by_endpoint.items()}
@@ -109,7 +111,7 @@ class _Sweep:
         self._ledger = ledger
         self._progress = progress
         self._supervisors = supervisors
-        self._health = Health(writer.store.folder, permits.endpoints, self._note_finished, self._stop, say)
+        self._health = Health(writer.store.folder, permits.endpoints, self._note_finished, self._stop)
         self._scheduler = Scheduler(pool, backlog, permits, self._health.job_ended)
         self._ended: list[Job] = []
         self._interruptions = 0
@@ -163,7 +165,7 @@ class _Sweep:
         return self._scheduler.idle.is_set() and not self._ended
 
     async def _wind_down(self) -> None:
-        say("Stopping. The same command continues from here.")
+        say("Stopping. Run the same command to continue from here.")
         deadline = time.monotonic() + _GRACE_SECONDS
         while self._ledger.awaits_settlement and self._interruptions == 1 and time.monotonic() < deadline:
             await asyncio.sleep(_REFRESH_SECONDS / 5)

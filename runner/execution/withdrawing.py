@@ -22,11 +22,9 @@ class WithdrawalWatcher(Supervisor):
             self._stop(scheduler)
 
     def results_stored(self, scheduler: Scheduler) -> None:
-        """Stored episodes bring new jobs for the judge, which must not be paid for withdrawn ones."""
+        """Storing episodes adds judge jobs, and those of withdrawn episodes must not be paid for."""
         if self._files:
             self._stop(scheduler)
 
     def _stop(self, scheduler: Scheduler) -> None:
-        scheduler.stop(
-            lambda job: job.labels["episode_id"] in self._withdrawals, WITHDRAWN, running="at_once"
-        )
+        scheduler.stop(lambda job: job.labels["episode_id"] in self._withdrawals, WITHDRAWN, at_once=True)

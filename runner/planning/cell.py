@@ -58,7 +58,9 @@ class Cell:
         return [key for key in Budget.model_fields if key in self.uses]
 
     def terms(self) -> dict[str, Any]:
-        """All that can change an episode's result, but for its task. What the harness ignores is left out."""
+        """Everything except the task that can change an episode's result, without settings that the harness
+        ignores.
+        """
         terms: dict[str, Any] = {
             "harness": self.harness.identity(),
             "budget": {key: value for key, value in self.budget.identity().items() if key in self.uses},
@@ -67,7 +69,7 @@ class Cell:
         if "context_window" in self.uses:
             windows = [backbone.window for backbone in self.backbones]
             terms["backbone"]["context_window"] = windows[0] if len(windows) == 1 else windows
-        if terms["budget"].get("usd"):  # Prices then decide when an episode ends.
+        if terms["budget"].get("usd"):  # Under a budget in dollars, prices decide when an episode ends.
             terms["budget"]["prices"] = [backbone.rates.identity() for backbone in self.backbones]
         if "retriever" in self.uses:
             terms["retriever"] = self.retriever.identity()

@@ -1,4 +1,4 @@
-"""What must hold before anything is spent."""
+"""The checks that must pass before anything is spent."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -59,6 +59,6 @@ def _check_cap_can_hold(backbone: Backbone) -> None:
     backbone.require_price("max_cost_usd")
     if backbone.rates.output and backbone.longest_reply is None:
         raise BadInput(
-            f"max_cost_usd cannot be held, since nothing bounds a reply of {backbone.name}. "
+            f"max_cost_usd cannot be enforced, since nothing limits the length of {backbone.name}'s replies. "
             "Set its max_output_tokens, as in backbone.max_output_tokens=8192."
         )

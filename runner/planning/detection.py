@@ -35,8 +35,8 @@ def detection(plan: Plan, store: Store | None, ahead: Sequence[Outlook], points:
 def _repeats(found: Need, ahead: Sequence[Outlook]) -> str:
     tasks, instead = counted(found.tasks, "task"), f"about {found.tasks_for_one_repeat:,} such tasks"
     if found.repeats is None:
-        least = f", which show {found.floor:.1f} points at best" if 0 < found.floor <= 100 else ""
-        return f"repeats cannot do it on {tasks}{least}. It takes {instead}, run once."
+        least = f", which can detect {found.floor:.1f} points at best" if 0 < found.floor <= 100 else ""
+        return f"no number of repeats is enough on {tasks}{least}. It takes {instead}, run once."
     lacking = [replace(each, new=[], further=_lacking(each, found.repeats)) for each in ahead]
     episodes = sum(each.further for each in lacking)
     cost = f"{counted(episodes, 'new episode')}. Their cost: {cost_in_words(lacking)}"
@@ -53,10 +53,13 @@ def _lacking(outlook: Outlook, repeats: int) -> int:
 def _basis(spread: Spread) -> str:
     if not spread.pilot_tasks:
         return (
-            "With no pilot to go by, every episode is taken for a coin flip. "
+            "There is no pilot, so this treats every episode as a coin flip. "
             "Run limit=20 repeats=2 on two cells or more, and plan again."
         )
     pilot = f"From the {counted(spread.pilot_tasks, 'task')} in the store"
     if spread.has_repeats:
         return f"{pilot}."
-    return f"{pilot}, if all their disagreements were luck. It may take more: repeats=2 would tell."
+    return (
+        f"{pilot}, assuming that cells differ on a task only by luck. More may be needed; "
+        "a pilot with repeats=2 would show that."
+    )

@@ -32,17 +32,17 @@ class Range:
 class Outlook:
     planned: PlannedCell
     new: list[PlannedEpisode]
-    # The settings in which it differs from the most alike stored cell, whose work it cannot reuse.
+    # If a similar stored cell cannot be reused, the settings in which this one differs from it.
     changes: list[str]
-    # The measures of each of its finished episodes.
+    # The turns, tokens, cost and time of each of its finished episodes.
     finished: list[dict[str, Any]]
     # The ids of stored episodes that ended in an error.
     failed: Set[str] = frozenset()
-    # Episodes that the store lacks and that are not new, since a race has stopped the cell.
+    # The number of episodes that will not run because a race has eliminated the cell.
     eliminated: int = 0
-    # Those of the new episodes that overflowed a smaller window than is declared now.
+    # The new episodes that are being redone because they overflowed a smaller window than is set now.
     outgrown: Set[str] = frozenset()
-    # Episodes beyond the plan's that a forecast is to cover, such as those of more repeats.
+    # The number of episodes beyond the plan's to include in a forecast, such as those of more repeats.
     further: int = 0
 
     @property
@@ -54,7 +54,7 @@ class Outlook:
         return len(self.planned.episodes) - len(self.new) - self.eliminated
 
     def forecast(self, measure: str) -> Range | None:
-        """A 95% prediction interval for the new episodes' total. It takes two finished episodes."""
+        """A 95% prediction interval for the new episodes' total. `None` before two have finished."""
         if not self.to_run:
             return Range(0, 0, 0)
         values: list[Any] = [
@@ -129,7 +129,10 @@ def outlooks(plan: Plan, store: Store | None) -> list[Outlook]:
 
 
 def _cost_now(cell: Cell, episode: dict[str, Any]) -> float | None:
-    """At today's price, if the pilot ran at none, or at another for which its tokens say all."""
+    """What a finished episode would cost at the current price.
+
+    The stored cost is kept where token totals are not enough to reprice it, as with tiers or cache writes.
+    """
     stored: float | None = episode["cost_usd"]
     if len(cell.backbones) != 1 or not (rates := cell.backbones[0].rates).is_known:
         return stored

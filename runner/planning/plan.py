@@ -23,7 +23,7 @@ MOST_EPISODES = 2_000_000
 
 
 class NoData(BadInput):
-    """A benchmark's tasks could not be had or read."""
+    """A benchmark's tasks could not be downloaded or read."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,13 +76,18 @@ class Plan:
     cells: list[PlannedCell]
     benchmarks: list[LoadedBenchmark]
     gradings: list[Grading]
-    # Those that need a judge and have none. `plan` tells of them, and `run` refuses.
+    # The benchmarks that need a judge and have none. `plan` mentions them, and `run` refuses to start.
     lacking_judge: list[str]
 
     @property
     def episode_ids(self) -> dict[str, list[str]]:
         """By the id of their cell."""
         return {cell.id: [episode.id for episode in cell.episodes] for cell in self.cells}
+
+    def pays_a_judge(self, cell: PlannedCell) -> bool:
+        """Whether a judge grades this cell's episodes, and is not known to be free."""
+        judges = [each.judge for each in self.gradings if each.dataset_id == cell.data.id and each.judge]
+        return not all(judge.rates.input == judge.rates.output == 0 for judge in judges)
 
     def require_judges(self) -> None:
         if self.lacking_judge:
@@ -144,7 +149,7 @@ def _with_redos(cells: list[PlannedCell], settings: RunSettings) -> list[Planned
 
 
 def gather(steps: Iterable[Callable[[], Any]]) -> list[Any]:
-    """Runs every step, and then names all that were refused at once."""
+    """Runs every step and returns their results. If any raise `BadInput`, it reports them all together."""
     results, mistakes = [], Mistakes()
     for step in steps:
         with mistakes.collecting():
@@ -168,7 +173,7 @@ def _task_digest(benchmark: Benchmark, item: Item) -> str:
 
 
 def _changed_fields(value: Any, *left_out: str) -> Data:
-    """Those not at their default, so that a release can add one without making finished work new."""
+    """The fields that differ from their defaults, so that adding a field changes no existing id."""
     return {
         field.name: getattr(value, field.name)
         for field in dataclasses.fields(value)

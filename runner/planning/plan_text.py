@@ -1,19 +1,20 @@
-"""A plan, in words."""
+"""The text that `plan` prints, and that `run` prints before it starts."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import yaml
 
+from evaluators.reports.figures import counted
 from harness_core.secrets import redact
 from runner.bundling.manifest import check_against_bundle
-from runner.cli.progress import figure
 from runner.config.dotted import flatten
+from runner.console import figure
 from runner.planning.forecast import Outlook, Range
 from runner.planning.grid import Grid
 from runner.planning.plan import Plan, PlannedCell
 
-# What the hours assume, since an endpoint's capacity is found only by running.
+# The forecast of time assumes this concurrency, since an endpoint's real capacity is found only by running.
 _ASSUMED_CALLS_IN_FLIGHT = 16
 
 
@@ -53,19 +54,22 @@ def summary(plan: Plan, outlooks: Sequence[Outlook]) -> list[str]:
         if each.changes
     ]
     lines += [
-        f"{each.planned.cell.title}: {len(each.outgrown)} that overflowed a smaller window run again."
+        f"{each.planned.cell.title}: {len(each.outgrown)} that overflowed a smaller context_window run again."
         for each in outlooks
         if each.outgrown
     ]
     cost = f" Cost of the new: {cost_in_words(outlooks)}." if new else ""
-    cells = "1 cell" if len(outlooks) == 1 else f"{len(outlooks)} cells"
-    lines.append(f"{cells}: {reused:,} episodes reused, {new:,} new.{cost}")
+    lines.append(f"{counted(len(outlooks), 'cell')}: {reused:,} episodes reused, {new:,} new.{cost}")
+    if any(each.new and plan.pays_a_judge(each.planned) for each in outlooks):
+        lines.append("The judge's calls cost extra. They count against max_cost_usd too.")
     if saved := sum(each.eliminated for each in outlooks):
-        lines.append(
-            f"Cells that the race has eliminated lack {saved:,} more. Without race=true they are run."
-        )
+        lines.append(f"The race skips {saved:,} more in eliminated cells. Leave out race=true to run them.")
     if new and plan.grid.settings.race:
-        lines.append("That is if the race stops no further cell. Each one that it stops costs less.")
+        lines.append(
+            "These figures assume that the race eliminates no further cell. The chance that it eliminates "
+            f"the full sweep's winner is at most {plan.grid.settings.race_error_rate * 100:g}% "
+            "(race_error_rate)."
+        )
     return lines
 
 
@@ -75,19 +79,18 @@ def forecast(plan: Plan, outlooks: Sequence[Outlook]) -> list[str]:
     tokens, seconds = _total(outlooks, "tokens"), _total(outlooks, "seconds")
     if tokens is None or seconds is None:
         return [
-            "An upper bound fills the window on every turn, far above real use. For a forecast of tokens, "
-            "dollars and hours, run a pilot with limit=5 and plan again."
+            "An upper bound assumes that every turn fills the context window, so real costs are far lower. "
+            "For a forecast of tokens, dollars and hours, run a pilot with limit=5 and plan again."
         ]
     new = sum(len(each.new) for each in outlooks)
     at_once = min(_ASSUMED_CALLS_IN_FLIGHT, plan.grid.settings.concurrency, new)
     unit, unit_seconds = ("Hours", 3600) if seconds.expected / at_once >= 3600 else ("Minutes", 60)
     duration = _range(seconds, "{:,.1f}".format, 1 / unit_seconds / at_once)
-    lines = [
+    return [
         f"Tokens: {_range(tokens, '{:,.0f}'.format)}.",
         f"{unit} at {at_once} episodes at a time: {duration}.",
-        "Ranges are 95% prediction intervals from each cell's finished episodes, added up.",
+        "Each range is the sum of the cells' 95% prediction intervals, from their finished episodes.",
     ]
-    return lines + ["The judge's calls are not included."] * any(each.judge for each in plan.gradings)
 
 
 def _total(outlooks: Sequence[Outlook], measure: str) -> Range | None:
@@ -113,7 +116,7 @@ def _range(value: Range, form: Callable[[float], str], scale: float = 1) -> str:
 
 
 def _setting(planned: PlannedCell, key: str) -> str:
-    """A setting at its default is not among a cell's terms, and neither is one that its harness ignores."""
+    """The value to show for a setting: its default if it was not set, or "-" if the harness ignores it."""
     cell, (group, _, name) = planned.cell, key.partition(".")
     is_ignored = {"budget": name, "retriever": group}.get(group) not in (None, *cell.uses)
     value = planned.settings.get(key, None if is_ignored else flatten(cell.config()).get(key))

@@ -32,7 +32,8 @@ class Heat:
         self.metric = settings.race_metric if settings.race_metric in metrics else metrics[0]
         self.eliminated: dict[str, Elimination] = {}
         self._error_rate = settings.race_error_rate
-        # The tasks are shuffled, so taking each cluster at its first task draws clusters by their size.
+        # The tasks are in random order. Ordering clusters by their first task therefore draws each with a
+        # chance in proportion to its size, as the sequential test requires.
         clusters = defaultdict(list)
         for item in cells[0].data.selected:
             clusters[item.cluster or (item.task.id,)].append(item.task.id)
@@ -49,9 +50,10 @@ class Heat:
     def advance(
         self, scores: Mapping[str, Mapping[str, float]], tried: Set[str], names: Mapping[str, str]
     ) -> set[str]:
-        """Decides each whole round, and returns the episodes that are due next.
+        """Decides every complete round, and returns the episodes that are due next.
 
-        `scores` are by cell and episode. A round is whole when each episode has a score or was `tried`.
+        `scores` are by cell and episode. A round is complete when each of its episodes has a score or was
+        `tried`.
         """
         # The last round decides nothing, since nothing is left to save.
         while self._test.running.sum() > 1 and self._rounds_decided < len(self._rounds) - 1:
@@ -85,6 +87,8 @@ class Heat:
                 for i, cell in enumerate(self.cells)
             ]
         )
+        # A missing score counts as right for its own cell and wrong for a rival, so an outage eliminates
+        # nobody.
         lowest, highest = (np.nan_to_num(values, nan=missing).mean(1) for missing in (0.0, 1.0))
         self._test.observe(lowest, highest, len(tasks))
 
@@ -109,7 +113,7 @@ class Heat:
 class Race:
     def __init__(self, plan: Plan) -> None:
         self.heats = _heats(plan)
-        # By id, how its table names each cell, without its benchmark and with it.
+        # By cell id, the cell's name as tables give it. `titles` add the benchmark.
         self._names: dict[str, str] = {}
         self.titles: dict[str, str] = {}
         self._tried: set[str] = set()
@@ -121,7 +125,7 @@ class Race:
         return {cell_id: why for heat in self.heats for cell_id, why in heat.eliminated.items()}
 
     def needed(self) -> set[str]:
-        """The episodes that have been due, and all those of the cells that are not eliminated."""
+        """The episodes of the rounds so far, and all episodes of the cells that are still in the race."""
         eliminated = self.eliminated
         running = (cell for cell in self._cells if cell.id not in eliminated)
         return self._tried | {episode.id for cell in running for episode in cell.episodes}
@@ -148,7 +152,7 @@ class Race:
 
 
 def without_eliminated(plan: Plan, store: Store | None, ahead: Sequence[Outlook]) -> list[Outlook]:
-    """What a race still needs, going by the rounds that the store has."""
+    """Removes the episodes of the cells that a race eliminates on the grades stored so far."""
     if not plan.grid.settings.race:
         return list(ahead)
     race = Race(plan)
@@ -171,7 +175,7 @@ def _heats(plan: Plan) -> list[Heat]:
     groups = defaultdict(list)
     for planned in plan.cells:
         backbone = planned.cell.labels["backbone"] if settings.race_within == "backbone" else None
-        # A cell that calls no model, such as the oracle, is a check on the tasks and nobody's rival.
+        # A cell that calls no model, such as the oracle, only checks the tasks. It races alone.
         alone = None if planned.cell.backbones else planned.id
         groups[planned.data.id, backbone, alone].append(planned)
     return [Heat(cells, gradings[data], settings) for (data, *_), cells in groups.items() if data in gradings]

@@ -17,7 +17,7 @@ _MOST_LISTED = 10
 def check_task_names(settings: RunSettings, datasets: Sequence[Dataset]) -> None:
     known = {item.task.id for dataset in datasets for item in dataset.items}
     unknown = [task_id for task_id in settings.tasks or () if task_id not in known]
-    unknown += [name for name in settings.exclude_tasks if not any(_matches(each, [name]) for each in known)]
+    unknown += [name for name in settings.exclude_tasks if not any(matches(each, [name]) for each in known)]
     if unknown:
         problems = (f"There is no task '{name}'. {nearest(name, known)}" for name in unknown[:_MOST_LISTED])
         raise BadInput("\n".join(problems))
@@ -30,11 +30,11 @@ def select(cells: Sequence[Cell], dataset: Dataset, settings: RunSettings) -> tu
         raise BadInput(f"{name} has no tasks.")
     wanted = set(settings.tasks or ())
     items = [item for item in dataset.items if not wanted or item.task.id in wanted]
-    excluded = {item.task.id for item in items if _matches(item.task.id, settings.exclude_tasks)}
+    excluded = {item.task.id for item in items if matches(item.task.id, settings.exclude_tasks)}
     if excluded and len(excluded) == len(items):
         raise BadInput(f"exclude_tasks leaves no task of {name}.")
     items = [item for item in items if item.task.id not in excluded]
-    # Ordered by a hash of the id, so that a pilot is a fair sample and stays the start of the whole.
+    # Ordering by a hash of the id makes `limit` a fair sample, and a smaller limit a prefix of a larger one.
     selected = sorted(items, key=lambda item: digest(item.task.id))[: settings.limit]
 
     sandboxed = list({id(cell.sandbox): cell for cell in cells if cell.needs_sandbox}.values())
@@ -60,12 +60,16 @@ def sandbox_departures(cell: Cell, items: Sequence[Item]) -> list[str]:
     )
 
 
-def _matches(task_id: str, patterns: Sequence[str]) -> bool:
+def matches(task_id: str, patterns: Sequence[str]) -> bool:
     return any(task_id == pattern or fnmatchcase(task_id, pattern) for pattern in patterns)
 
 
 def _misfit(item: Item, cells: Sequence[Cell]) -> str | None:
-    """A sandbox that the user named runs what it can, unofficially. A default one runs only what fits."""
+    """Why the task cannot run in these cells' sandboxes, if it cannot.
+
+    A default sandbox must give the task all that it asks for. One that the user chose runs it anyway, for an
+    unofficial score.
+    """
     environment = item.environment or Environment()
     for cell in cells:
         sandbox = cell.sandbox

@@ -8,7 +8,7 @@ import orjson
 
 from harness_core.corpus.retrievers.meter import Meter
 from harness_core.errors import BadInput
-from runner.cli.progress import figure, say
+from runner.console import figure, say
 
 _FOLDER = "indexing"
 # An endpoint's tokenizer may count this many times as many tokens as ours.

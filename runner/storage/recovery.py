@@ -37,12 +37,13 @@ class Recovery:
         current = {shelf.events_part(row) for row in shelf.unfinished.values()}
         for path in shelf.unfinished_files(shelf.events_name):
             if path.stem not in current:
+                # If its row and its journal were both deleted, this is the only record of what it cost.
+                shelf.keep_displaced(shelf.rows_name, self._rows_of(path))
                 shelf.displace(shelf.events_name, path)
         return self.repairs
 
     def _rebuild_rows(self) -> None:
-        """Rebuilds missing row files from the events, under the old name so that the original can replace it.
-        """
+        """Rebuilds lost row files from the events, under their old names in case the originals return."""
         shelf = self.shelf
         for path in self._parts_without_rows():
             write_rows(shelf.store.folder, shelf.rows_name, path.stem, self._rows_of(path))

@@ -1,6 +1,6 @@
 """Moves journals into Parquet files, in an order that loses nothing if the process dies at any point."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,7 +11,9 @@ import pyarrow.compute as pc
 from evaluators.duplicates import Row, rule_for
 from evaluators.store import DISPLACED, Store, read_files, schema_of
 from evaluators.traces import stored_events
+from harness_core.backbones.prices import Price
 from harness_core.digests import digest
+from harness_core.messages import Usage
 from harness_core.outcomes import FINAL_OUTCOMES
 from harness_core.trace.events import Event, Kind
 from harness_core.trace.journal import Journal
@@ -93,6 +95,23 @@ class Shelf:
                 if (row[self.id_column], row["journal_id"]) not in counted:
                     total += row["charged_usd_max"] or 0.0
         return total
+
+    def unpriced_usd(self, prices: Mapping[str, Price]) -> float:
+        """What the replies that were stored without a price cost at these prices, by backbone name."""
+        jobs = self.store.table(self.rows_name, [self.id_column, "cost_usd"])
+        ids = jobs.filter(pc.field("cost_usd").is_null())[self.id_column].to_pylist()
+        if not (ids and prices):
+            return 0.0
+        tokens = ["input_tokens", "cached_tokens", "output_tokens"]
+        replies = self.store.table(self.events_name, ["kind", "name", "cost_usd", *tokens], ids).filter(
+            (pc.field("kind") == Kind.REPLY)
+            & pc.field("cost_usd").is_null()
+            & pc.field("name").isin(list(prices))
+        )
+        return sum(
+            prices[reply["name"]].cost(Usage(*(reply[name] for name in tokens))) or 0.0
+            for reply in replies.to_pylist()
+        )
 
     def _store(self, batch: dict[str, list[Event]]) -> list[Row]:
         folder = self.store.folder

@@ -1,7 +1,7 @@
 """Opens a store for writing, and records plans in it."""
 
 import shutil
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -17,14 +17,16 @@ from evaluators.duplicates import rule_for
 from evaluators.scoring.grader import Key
 from evaluators.scoring.grading import Grading, encode_key
 from evaluators.store import DISPLACED, FORMAT_FILE, Store
+from harness_core.backbones.backbone import Backbone
+from harness_core.backbones.prices import Price
 from harness_core.digests import digest
 from harness_core.errors import BadInput
 from harness_core.secrets import redact
 from harness_core.trace.events import FORMAT_VERSION
 from harness_core.trace.schemas import SCHEMAS
 from runner.bundling.recording import SourceKeeper, versions
-from runner.cli.progress import say
 from runner.config.stored import stored
+from runner.console import say
 from runner.planning.plan import LoadedBenchmark, Plan, PlannedCell
 from runner.storage.artifacts import restore_artifacts
 from runner.storage.files import DRAFTS, new_part, replace_files, replacing, write_rows
@@ -43,9 +45,21 @@ class StoreWriter:
         self.grades = grade_shelf(store)
         self._sources = SourceKeeper(store)
 
-    def total_spend(self) -> float:
-        """What counts against the cap, in USD."""
-        return self.episodes.charged_usd() + self.grades.charged_usd() + indexing_spend(self.store.folder)
+    def total_spend(self, backbones: Iterable[Backbone] = ()) -> float:
+        """What counts against the cap, in USD.
+
+        A call that was made before its price was known counts at the latest price that its backbone was
+        given, in an earlier run or among `backbones`.
+        """
+        runs = sorted((self.store.folder / "runs").glob("[!.]*.json"))
+        recorded = (pair for run in runs for pair in orjson.loads(run.read_bytes())["prices"].items())
+        given = [(name, Price.model_validate(record)) for name, record in recorded]
+        given += [(backbone.name, backbone.rates) for backbone in backbones]
+        prices = {name: price for name, price in given if price.is_known}
+        calls = sum(
+            shelf.charged_usd() + shelf.unpriced_usd(prices) for shelf in (self.episodes, self.grades)
+        )
+        return calls + indexing_spend(self.store.folder)
 
     def record_plan(self, plan: Plan) -> None:
         folder = self.store.folder
@@ -141,7 +155,7 @@ def writing(folder: Path, runs_episodes: bool = False) -> Iterator[StoreWriter]:
     is_new = not (folder / FORMAT_FILE).exists()
     if is_new and any((folder / name).exists() for name in (*SCHEMAS, "journals", "artifacts")):
         raise BadInput(
-            f"{folder} is not a store, and has folders that a store would use. Choose another output_dir."
+            f"{folder} is not a store, but has folders whose names a store uses. Choose another output_dir."
         )
     try:
         (folder / DRAFTS).mkdir(parents=True, exist_ok=True)
@@ -163,7 +177,7 @@ def writing(folder: Path, runs_episodes: bool = False) -> Iterator[StoreWriter]:
                 say(repair)
         writer.displace_stale_grades()
         if restored := restore_artifacts(writer.store):
-            say(f"Restored {restored:,} folders of artifacts/ that another run had written into.")
+            say(f"Restored {restored:,} folders of artifacts/ in which two runs' files were mixed.")
         yield writer
 
 

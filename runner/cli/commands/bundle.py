@@ -18,7 +18,7 @@ def main(arguments: argparse.Namespace) -> int:
     from evaluators.analysis.cells import read_cells, select
     from evaluators.store import Store
     from runner.bundling.bundle import write_bundle
-    from runner.cli.progress import printable
+    from runner.console import printable
 
     store = Store(arguments.store)
     notes = write_bundle(store, select(read_cells(store), arguments.where), arguments.folder)

@@ -30,7 +30,7 @@ def main(arguments: argparse.Namespace) -> int:
         raise BadInput("Name an episode, or choose cells with --where KEY=VALUE.")
     ids = [each for each in ids if (each in withdrawals) == arguments.undo]
     if not ids:
-        raise BadInput("None of that is withdrawn." if arguments.undo else "That is withdrawn already.")
+        raise BadInput(f"Those episodes are {'not' if arguments.undo else 'already'} withdrawn.")
     record_decision(store, "withdrawals", ids, arguments.reason, undone=arguments.undo)
     if arguments.undo:
         print(f"Restored {counted(len(ids), 'episode')}. The next run finishes any that are unfinished.")

@@ -32,7 +32,7 @@ def main(arguments: argparse.Namespace) -> int:
     try:
         plan = make_plan(grid)
     except NoData as lack:
-        # A published experiment can be looked at before its gated data is granted.
+        # Users can preview a published experiment before they have access to its gated data.
         if not grid.experiment or any(override.startswith("benchmark") for override in grid.source.overrides):
             raise
         print(*(cell.title for cell in grid.cells), sep="\n")

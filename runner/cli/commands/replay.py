@@ -34,7 +34,6 @@ def main(arguments: argparse.Namespace) -> int:
     from evaluators.store import Store
     from harness_core.secrets import redact
     from runner.execution.replay.rebuilding import rebuild
-    from runner.execution.replay.replaying import ReplayJob
 
     store = Store(arguments.store)
     episode, trace = as_it_stands(store, find_episode(store, arguments.episode, arguments.selectors))
@@ -42,11 +41,11 @@ def main(arguments: argparse.Namespace) -> int:
         raise BadInput(f"Episode {episode.id} has no trace to replay.")
     if trace.events[0].data.get("format") == 1:
         raise BadInput("This trace is from harnessgrid 0.1, which did not keep all that a replay needs.")
-    job = rebuild(ReplayJob, episode, ConfigSource.of(arguments.set, arguments.config_dir))
+    job = rebuild(episode, ConfigSource.of(arguments.set, arguments.config_dir))
     if job.cell.needs_sandbox:
         print(
-            "Commands are answered from the trace, so the sandbox stays as it starts. Of a task with several "
-            "phases, only the first is replayed.",
+            "Commands are not run again: their output comes from the trace. If the task has several phases, "
+            "only the first is replayed.",
             file=sys.stderr,
         )
     replayed = asyncio.run(job.replay(trace))

@@ -30,8 +30,8 @@ def main(arguments: argparse.Namespace) -> int:
     from harness_core.corpus.retrievers.retriever import DEFAULT_HITS
     from harness_core.outcomes import Ended
     from harness_core.tools import Refused
-    from runner.cli.progress import printable
     from runner.config.source import ConfigSource
+    from runner.console import printable
     from runner.execution.searching import only_corpus
     from runner.planning.grid import compose_grid
 

@@ -44,7 +44,7 @@ def main(arguments: argparse.Namespace) -> int:
     if episode.row["missing"] == NOT_STARTED:
         print("Waiting for the episode to start. Ctrl-C stops.", file=sys.stderr)
     journal_seen, store_seen = None, None
-    # An episode that was withdrawn or eliminated has another reason to be missing, and will not go on.
+    # An episode that is missing for any other reason, such as being withdrawn, will not continue.
     while arguments.follow and episode.row["missing"] in (NOT_STARTED, RUNNING):
         time.sleep(_FOLLOW_SECONDS)
         versions = journal_version(store, stored.id), store_version([store])

@@ -9,10 +9,10 @@ from collections.abc import Mapping
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from evaluators.benchmarks.benchmark import Collected, Item
-from evaluators.scoring.grader import Grader, Submission, Ungraded
+from evaluators.scoring.grader import Grader, Key, Submission, Ungraded
 from harness_core.backbones import text_calls
 from harness_core.backbones.backbone import Backbone, Connection
 from harness_core.backbones.client import ModelClient
@@ -53,8 +53,7 @@ class Job(ABC):
         return None
 
     async def perform(self, store: Path, gate: Gate, connections: Mapping[str, Connection]) -> Event:
-        """Runs the job, resuming from its journal if possible, and returns the event that ends the attempt.
-        """
+        """Runs the job, resuming from its journal if it can, and returns the event that ends the attempt."""
         with self._journal(store) as journal:
             last = journal.events[-1] if journal.events else None
             if last and last.kind == Kind.END and Outcome(last.name).is_final:
@@ -98,7 +97,7 @@ class Job(ABC):
         return end
 
     def restore_own_ending(self, store: Path) -> Event:
-        """Restores the ending that `_blaming_the_parser` replaced, once the server has parsed a tool call."""
+        """Undoes `_blaming_the_parser`, once the server has shown that it can parse tool calls."""
         with self._journal(store) as journal:
             blame = journal.events[-1]
             journal.append(end := Event(Kind.END, seconds=blame.seconds, **blame.data["own_ending"]))
@@ -122,6 +121,14 @@ class EpisodeJob(Job):
     # Without its answer key, which a worker must never see.
     item: Item
     index: IndexedCorpus | None
+
+    @classmethod
+    def for_task(
+        cls, episode_id: str, repeat: int, cell: Cell, item: Item, index: IndexedCorpus | None
+    ) -> Self:
+        """Leaves out the item's answer key, and its list of documents, for which the index stands."""
+        labels = {"episode_id": episode_id, **cell.labels, "task_id": item.task.id, "repeat": repeat}
+        return cls(episode_id, labels, cell, replace(item, key=Key(), corpus=None), index)
 
     @property
     def backbones(self) -> list[Backbone]:

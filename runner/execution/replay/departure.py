@@ -13,12 +13,13 @@ _MOST_CHARACTERS = 300
 
 
 def describe_departure(recorded: Event | None, made: Sequence[Event], step: Event | None) -> list[str]:
-    """`recorded` is the step on record that was not taken, or None if the record had ended.
+    """Describes the first difference between a harness and its trace, as lines of text.
 
-    `made` are the harness's messages, tools and notes that the record lacks at this point.
-    `step` is the model call or the effect that it then asked for, or None if it ended.
+    `recorded` is the trace's next step, which the harness did not take, or None at the trace's end. `made`
+    are the messages, tools and notes that the harness produced and the trace lacks at this point. `step` is
+    the model call or effect that the harness asked for instead, or None if it ended.
     """
-    # Notes that the record lacks change nothing that the model sees, so they are no departure.
+    # Extra notes change nothing that the model sees, so they are not a difference.
     own = [event for event in made if event.kind != Kind.NOTE]
     alike = (event for event in [*made, *filter(None, [step])] if recorded and _are_alike(event, recorded))
     if recorded and (instead := next(alike, None)) and (lines := _difference(recorded, instead)):

@@ -1,11 +1,9 @@
 """Builds a stored episode's job again: its settings from the store, and its code as it is now."""
 
-import dataclasses
-from typing import Any, TypeVar
+from typing import Any
 
 from evaluators.benchmarks.benchmark import Benchmark
 from evaluators.reports.lookup import FoundEpisode
-from evaluators.scoring.grader import Key
 from harness_core.backbones.backbone import Backbone
 from harness_core.budget import Budget
 from harness_core.corpus.retrievers.retriever import Retriever
@@ -18,12 +16,12 @@ from runner.config.objects import given_axes
 from runner.config.source import ConfigSource
 from runner.config.stored import restored
 from runner.config.variants import Variants
-from runner.execution.pool.jobs import EpisodeJob
+from runner.execution.replay.replaying import ReplayJob
 from runner.planning.cell import Cell
 from runner.planning.grid import open_library
+from runner.storage.indexing_costs import IndexingMeter
 from runner.storage.migration import current_config
 
-JobT = TypeVar("JobT", bound=EpisodeJob)
 _GROUPS: dict[str, type[Settings]] = {
     "backbone": Backbone,
     "harness": Harness,
@@ -34,7 +32,7 @@ _GROUPS: dict[str, type[Settings]] = {
 }
 
 
-def rebuild(kind: type[JobT], episode: FoundEpisode, source: ConfigSource) -> JobT:
+def rebuild(episode: FoundEpisode, source: ConfigSource) -> ReplayJob:
     """The source's overrides take the place of stored settings."""
     cell = _cell(episode, source)
     if cell.benchmark.world == "desktop":
@@ -50,8 +48,8 @@ def rebuild(kind: type[JobT], episode: FoundEpisode, source: ConfigSource) -> Jo
         raise BadInput(f"{cell.benchmark.name} no longer has the task {task_id}.")
     if cell.needs_sandbox:
         cell.sandbox.check_machine()
-    index = cell.retriever.build(item.corpus) if item.corpus else None
-    return kind(episode.id, {}, cell, dataclasses.replace(item, key=Key(), corpus=None), index)
+    index = cell.retriever.build(item.corpus, IndexingMeter()) if item.corpus else None
+    return ReplayJob.for_task(episode.id, episode.row["repeat"], cell, item, index)
 
 
 def _cell(episode: FoundEpisode, source: ConfigSource) -> Cell:
@@ -67,7 +65,7 @@ def _cell(episode: FoundEpisode, source: ConfigSource) -> Cell:
         variants = Variants(library, [axis for axis in given.values() if "." in axis.key], mistakes)
         options: dict[str, Any] = {}
         for group, kind in _GROUPS.items():
-            # A cell without a sandbox stores none, and never starts the one that it is given here.
+            # A cell that needs no sandbox has none stored. This placeholder is never started.
             stored = restored(config[group]) if group in config else "docker"
             options[group] = variants.of(group, given[group].values if group in given else [stored], kind)
         try:

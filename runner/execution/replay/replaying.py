@@ -43,7 +43,7 @@ class _NoModel(ModelClient):
         raise Diverged
 
     def charge(self, event: Event) -> None:
-        """A replay keeps no books."""
+        """A replay spends nothing."""
 
 
 class _Rehearsal(Journal):
@@ -64,8 +64,9 @@ class ReplayJob(EpisodeJob):
     async def replay(self, trace: Trace) -> Replayed:
         """Nothing is written to the store."""
         stored_end = trace.events[-1] if trace.events[-1].kind == Kind.END else None
-        # A step after the last is a departure, and must not be carried out. But a crash may have come from
-        # within such a step, and then that is what the user wants to see.
+        # A final marker makes any step beyond the trace count as a departure, so that it is not carried out.
+        # A crashed episode gets none: the crash may have come from that step, and the user wants to see it
+        # again.
         has_crashed = stored_end is not None and stored_end.name == Outcome.CRASHED
         record = [*with_texts(trace.events), *[Event(Kind.EFFECT, key="the end")] * (not has_crashed)]
         with tempfile.TemporaryDirectory() as name, _Rehearsal(Path(name, "journal")) as journal:
@@ -89,7 +90,7 @@ class ReplayJob(EpisodeJob):
         return _verdict(trace, stored_end, end, journal)
 
     async def _run_harness(self, episode: Episode, seconds_used: float) -> Event:
-        """Stops before the benchmark collects anything, since a task's verifier has nothing to verify."""
+        """Stops before `collect`, since no command really ran and a verifier would find nothing."""
         raise _HarnessEnded(await super()._run_harness(episode, seconds_used))
 
 

@@ -235,8 +235,7 @@ class Backlog:
         return not (committed or self._ungraded) or needed <= self._ledger.left(for_a_verdict=False)
 
     def _owe(self, job_id: str, judges: Sequence[Backbone]) -> None:
-        """Sets aside money for these judges' verdicts on a job, replacing what was set aside for it before.
-        """
+        """Sets money aside for these judges' verdicts on a job, in place of any earlier amount for it."""
         if self._ledger.cap is None:
             return
         self._owed_by_endpoint.subtract(judge.endpoint for judge in self._owed.pop(job_id, ()))

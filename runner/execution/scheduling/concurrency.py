@@ -17,7 +17,7 @@ _LEAST_GAIN = 0.02
 _REPLIES_THAT_PROVE_A_LIMIT = 10
 # A single refusal may take the limit this far below the proven one. The proven limit can be slightly too
 # high, because calls that we are still sending or parsing count as in flight.
-_BLUR = 25
+_SLACK_BELOW_PROVEN = 0.04
 # This many consecutive requests refused mean that the endpoint is full. It takes more where stray refusals
 # are common, since short runs then happen by chance.
 _RUN_OF_REFUSALS, _RUN_AMONG_STRAYS = 4, 6
@@ -124,12 +124,16 @@ class AdaptiveLimit:
         elif not stray_share and sum(self._latest_were_refused) >= _BURST_REFUSALS:
             self._move_to(self._limit - 1)
             self._proven -= self._proven > self.value
-        elif self.value > self._proven - self._proven // _BLUR or self._is_far_above_what_is_served:
+        elif self._is_near_the_proven_limit or self._is_far_above_what_is_served:
             self._move_to(self._limit - 1)
         else:
             return
         self._gain = max(self._gain / 2, _LEAST_GAIN)
         self._ramping, self._replies_since_cut = False, 0
+
+    @property
+    def _is_near_the_proven_limit(self) -> bool:
+        return self.value > self._proven - int(self._proven * _SLACK_BELOW_PROVEN)
 
     @property
     def _is_far_above_what_is_served(self) -> bool:

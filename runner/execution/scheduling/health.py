@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from harness_core.outcomes import Outcome
+from runner.console import say
 from runner.execution.pool.jobs import EpisodeJob, Job
 from runner.execution.pool.protocol import Finished
 from runner.execution.scheduling.endpoint import Endpoint
@@ -28,13 +29,11 @@ class Health:
         endpoints: Mapping[str, Endpoint],
         pass_on: Callable[[Job, Finished], None],
         stop: Callable[[Callable[[Job], bool], str], None],
-        say: Callable[[str], None],
     ) -> None:
         self._store = store
         self._endpoints = endpoints
         self._pass_on = pass_on
         self._stop = stop
-        self._say = say
         self._decided: Counter[object] = Counter()
         self._faults_in_a_row: Counter[object] = Counter()
         self._stopped: dict[object, str] = {}
@@ -83,7 +82,7 @@ class Health:
         group = _group(job)
         subject = job.cell.title if isinstance(job, EpisodeJob) else f"Judge {job.backbones[0].name}"
         reason = self._stopped[group] = f"stopped after {count} faults of the set-up in a row"
-        self._say(f"{subject} is {reason}: {finished.reason} Then run the same command again.")
+        say(f"{subject} is {reason}: {finished.reason} Then run the same command again.")
         self._stop(lambda other: _group(other) == group, reason)
 
 

@@ -5,7 +5,6 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Iterable
 from contextlib import suppress
-from typing import Literal
 
 from harness_core.backbones.gate import CallReport
 from harness_core.outcomes import Outcome
@@ -76,21 +75,16 @@ class Scheduler:
         """Lets these jobs start, if they were held back."""
         self.add([self._held_back.pop(job_id) for job_id in list(self._held_back) if job_id in job_ids])
 
-    def stop(
-        self,
-        is_chosen: Callable[[Job], bool],
-        reason: str,
-        running: Literal["finish", "after_reply", "at_once"] = "after_reply",
-    ) -> None:
+    def stop(self, is_chosen: Callable[[Job], bool], reason: str, at_once: bool = False) -> None:
         """Stops the chosen jobs while the others go on. Each ends as interrupted, so a later run resumes it.
 
         A running job first gets the reply to its call in flight, so that the call is not paid for twice,
         unless `at_once` is set.
         """
-        for entry in self._backlog.running.values() if running != "finish" else ():
+        for entry in self._backlog.running.values():
             if entry.stop_reason is None and entry.link and is_chosen(entry.job):
                 entry.stop_reason = reason
-                if running == "at_once":
+                if at_once:
                     entry.link.order(Stop(entry.job.id, reason))
                 else:
                     self._stopping.append(entry)
@@ -107,7 +101,9 @@ class Scheduler:
                 except WorkerLost as error:
                     failed_starts += 1
                     if failed_starts == _MOST_FAILED_STARTS:
-                        raise OSError(f"a worker cannot be started: {error}") from None
+                        raise OSError(
+                            f"A worker could not be started in {failed_starts} tries: {error}"
+                        ) from None
                     continue
                 failed_starts = 0
                 self._load[link] = 0

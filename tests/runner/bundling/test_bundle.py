@@ -216,3 +216,9 @@ def test_our_own_options_come_through_a_bundle_unchanged(grid, store, tmp_path, 
     assert not any(
         re.search(r"(?m)[ '\"]/(tmp|home|root)/", file.read_text()) for file in Path().rglob("*.*")
     )
+
+
+@pytest.mark.parametrize("limit", ["null", "2"])
+def test_a_bundle_leaves_out_the_tasks_that_the_run_excluded(sweep, bundled, store, limit):
+    sweep("harness=direct", 'exclude_tasks=["q[12]"]', f"limit={limit}")
+    assert bundled()[1] == {"bundle": planned(store)}

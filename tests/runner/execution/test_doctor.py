@@ -76,3 +76,9 @@ def test_a_judge_makes_one_round_trip(sweep, endpoint):
     judge = ["judge=openai_compatible", "judge.model=judging", f"judge.base_url={endpoint.url}"]
     out = sweep("benchmark.grader=judge", *judge, command="doctor").out
     assert "judging: a tool call went there and back" in out
+
+
+def test_a_limit_that_must_be_lowered_twice_to_fit_the_window_is_no_failure(sweep, endpoint):
+    too_long = Error(400, "This model's maximum context length is exceeded.")
+    endpoint.script = lambda body: too_long if body["max_tokens"] > 1000 else solver(body)
+    assert "3 turns" in sweep("backbone.max_output_tokens=4000", command="doctor").out

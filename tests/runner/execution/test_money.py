@@ -93,3 +93,10 @@ def test_ctrl_c_waits_for_paid_calls_in_flight(sweep, store, endpoint):
     sweep(*PRICED, "limit=1")
     assert len(endpoint.requests) == 4
     assert rows(store)[0]["charged_usd"] == pytest.approx(charged(endpoint))
+
+
+def test_a_pilot_that_ran_before_the_price_was_set_counts_against_the_cap(sweep, endpoint):
+    sweep("backbone.max_output_tokens=100", "limit=2")
+    spent = charged(endpoint)
+    assert f"${spent:.2f} of" in sweep(*PRICED, f"max_cost_usd={spent}", status=1).err
+    assert charged(endpoint) == spent

@@ -1,7 +1,9 @@
 import re
+from types import SimpleNamespace
 
 import pytest
 
+from runner.execution import launch
 from tests.support.sweeps import rows, write_benchmark
 
 
@@ -63,3 +65,32 @@ def test_plan_says_what_it_takes_to_detect_a_difference(sweep, tmp_path):
     after = sweep(*grid, "--detect", 20, command="plan").out
     assert "repeats=1 on 40 tasks: 68 new episodes. Their cost: about $" in after
     assert "in points" in sweep(*grid, "--detect", -5, command="plan", status=2).err
+
+
+def test_a_paid_judge_of_a_free_backbone_is_announced_and_asked_about(sweep, tmp_path, endpoint, monkeypatch):
+    grid = [*write_benchmark(tmp_path, 60), "backbone.price.input=0", "backbone.price.output=0"]
+    grid += [
+        "benchmark.grader=judge",
+        "judge=openai_compatible",
+        "judge.model=j",
+        f"judge.base_url={endpoint.url}",
+    ]
+    assert "judge's calls cost extra" in sweep(*grid, command="plan").out
+    assert (
+        "judge's calls" not in sweep(*grid, "judge.price.input=0", "judge.price.output=0", command="plan").out
+    )
+    terminal = SimpleNamespace(
+        isatty=lambda: True, readline=lambda: "n", write=lambda text: 0, flush=lambda: None
+    )
+    monkeypatch.setattr(launch, "sys", SimpleNamespace(stdin=terminal, stderr=terminal))
+    assert "Nothing was run" in sweep(*grid, status=2).err
+    assert not endpoint.requests
+
+
+def test_a_race_states_its_error_bound_before_it_spends(sweep):
+    assert "winner is at most 20%" in sweep("harness=direct,react", "race=true", command="plan").out
+
+
+def test_an_error_passes_no_control_code_to_the_terminal(sweep):
+    said = sweep('tasks=["\x1b[2J"]', command="plan", status=2).err
+    assert "\x1b" not in said and r"\x1b[2J" in said

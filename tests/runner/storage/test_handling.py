@@ -253,3 +253,14 @@ def test_any_moving_copying_and_duplicating_loses_nothing(two_stores, tmp_path, 
         if is_tidied:
             assert len(rows(store)) == 12
     assert "Traceback" not in capsys.readouterr().err
+
+
+def test_an_unfinished_episode_keeps_its_trace_and_spend_without_its_row_and_journal(sweep, store, endpoint):
+    endpoint.script = lambda body: Error(400) if len(body["messages"]) > 3 else solver(body)
+    sweep(*PRICED, "limit=1", status=1)
+    for name in ("journals", "episodes"):
+        shutil.rmtree(store / name)
+    endpoint.script = solver
+    sweep(*PRICED, "limit=1")
+    assert spend(store) == pytest.approx(billed(endpoint))
+    assert sum(row["kind"] == "reply" for row in rows(store, "displaced/events")) == 1

@@ -113,7 +113,7 @@ def test_a_persons_grade_overrules_the_grader_and_is_shown_beside_it(quiz, cli):
         ("drop t000 --reason x", "has 2 episodes"),
         ("drop harness=react --reason x", "write --where harness=react"),
         ("drop --where harness=react", "--reason"),
-        ("drop --where harness=react --undo", "None of that is withdrawn"),
+        ("drop --where harness=react --undo", "are not withdrawn"),
         ("grade t000 harness=react --score 1", "--reason"),
         ("grade t000 harness=react --score nan --reason x", "from 0"),
         ("grade t000 harness=react --score 80 --reason x", "from 0"),

@@ -11,20 +11,20 @@ from tests.support.endpoint import tool_names
 from tests.support.sweeps import rows, solver, write_benchmark
 
 
-@pytest.mark.parametrize("running", ["finish", "after_reply", "at_once"])
-def test_a_stopped_cell_is_resumed_by_the_next_run(running, sweep, store, tmp_path, endpoint, monkeypatch):
+@pytest.mark.parametrize("at_once", [False, True])
+def test_a_stopped_cell_is_resumed_by_the_next_run(at_once, sweep, store, tmp_path, endpoint, monkeypatch):
     class StopsReact(Supervisor):
         has_stopped = False
 
         def tick(self, scheduler):
             if any(map(tool_names, endpoint.requests)):
-                scheduler.stop(lambda job: job.labels["harness"] == "react", "it was told to", running)
+                scheduler.stop(lambda job: job.labels["harness"] == "react", "it was told to", at_once)
                 self.has_stopped = True
 
     async def waits_for_the_stop(body):
         while tool_names(body) and not supervisor.has_stopped:
             await asyncio.sleep(0.01)
-        if running == "at_once" and tool_names(body):
+        if at_once and tool_names(body):
             await asyncio.Event().wait()
         return solver(body)
 
@@ -35,9 +35,8 @@ def test_a_stopped_cell_is_resumed_by_the_next_run(running, sweep, store, tmp_pa
         patch.setattr(launch, "carry_out", lambda *given: carry_out(*given[:5], [supervisor]))
         sweep(*both, status=1)
     endings = Counter((row["harness"], row["outcome"], row["reason"]) for row in rows(store))
-    react = ("answered", None) if running == "finish" else ("interrupted", "it was told to")
-    assert endings == {("direct", "answered", None): 6, ("react", *react): 1}
+    assert endings == {("direct", "answered", None): 6, ("react", "interrupted", "it was told to"): 1}
 
     endpoint.script = solver
     sweep(*both)
-    assert len(endpoint.requests) == 6 * (1 + 4) + (running == "at_once")
+    assert len(endpoint.requests) == 6 * (1 + 4) + at_once
