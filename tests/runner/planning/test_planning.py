@@ -33,7 +33,7 @@ def test_a_store_inside_the_corpus_is_no_document(sweep, tmp_path, endpoint):
     [
         ("budget.turns=range(1,5,0)", "no list of values"),
         ("backbone.extra_body.seed=99999999999999999999999", "JSON"),
-        ("backbone=null", "needs a backbone"),
+        ("backbone=null", "No backbone is selected"),
     ],
 )
 def test_a_mistake_is_named(sweep, mistake, words):
