@@ -1,6 +1,6 @@
 """A Docker engine for tests: rootless podman behind the real `docker` client, with no registry.
 
-It needs the packages podman, runc, nftables, python3 and ripgrep, and a `docker` client. The fixture `docker`
+It needs podman, runc, iptables, nftables, python3, ripgrep and a `docker` client. The fixture `docker`
 is the back end; subprocesses reach the same engine with `sandbox=docker sandbox.image=BASE_IMAGE`. When the
 tests run as root the engine runs as nobody, so what is mounted must be open to others: see `open_folder`.
 """
