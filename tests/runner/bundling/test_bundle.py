@@ -139,7 +139,7 @@ def test_a_prompt_that_quotes_a_gated_question_is_refused(sweep, mine, cli, stor
 
 def test_a_folder_in_use_is_left_alone(sweep, store):
     sweep("limit=1")
-    with pytest.raises(harnessgrid.BadInput, match="in use"):
+    with pytest.raises(harnessgrid.BadInput, match="not empty"):
         harnessgrid.load(store).bundle(store)
 
 
