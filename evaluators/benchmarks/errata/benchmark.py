@@ -8,12 +8,9 @@ from pydantic import Field, model_validator
 
 from evaluators.benchmarks.benchmark import FIGURES_GET_REVISED, Dataset, Item
 from evaluators.benchmarks.errata.bulletin import Bulletin, Publication, Share
-from evaluators.benchmarks.errata.chains import Chain, ChainDrawer, wording
-from evaluators.benchmarks.errata.printing import (
-    GUIDE,
-    TEXT_VERSION,
-    write_bulletin,
-)
+from evaluators.benchmarks.errata.chains import Chain, wording
+from evaluators.benchmarks.errata.drawing import ChainDrawer
+from evaluators.benchmarks.errata.printing import GUIDE, TEXT_VERSION, write_bulletin
 from evaluators.benchmarks.errata.solution import Solution
 from evaluators.benchmarks.generated import (
     CALCULATIONS,
@@ -28,10 +25,12 @@ from harness_core.errors import BadInput
 
 _CORPUS_NOTE = f"{FIGURES_GET_REVISED} {GUIDE} says how."
 _TRIES_PER_QUESTION = 500
-# A question's months need this many more, for the months that a step compares and for figures to settle.
+# After this many tries, a question goes without a late find: its months may have few misdated notices.
+_TRIES_WITH_LATE_FIND = 50
+# Beyond its inputs, a question needs this many months for its other steps and for figures to settle.
 _SPARE_MONTHS = 12
 # A question about a date is about the months before it, whose notices are still coming out.
-_MONTHS_BEFORE_A_DATE = 36
+_MONTHS_BEFORE_A_DATE = 60
 
 
 class Errata(Publication, GeneratedBenchmark):
@@ -39,12 +38,17 @@ class Errata(Publication, GeneratedBenchmark):
 
     default_budget: str = "errata"
     questions: int = Field(90, ge=1, le=10_000)
-    # Questions go through every pair of these: the figures in the calculation, and the steps before it.
+    # How many figures go into the final calculation. The questions go through every pair with `depth`.
     inputs: tuple[Annotated[int, Field(ge=3, le=80)], ...] = Field((3, 6, 12, 24, 48, 80), min_length=1)
+    # How many steps come before the final calculation.
     depth: tuple[Annotated[int, Field(ge=0, le=12)], ...] = Field((6, 8, 10), min_length=1)
+    # The calculations that a question may end with.
     operations: tuple[Operation, ...] = Field(("sum", "mean", "geometric_mean"), min_length=1)
     # The share of questions that ask what was known on a date.
     as_of: Share = 0.25
+    # The share of questions in which a later step leads to a notice that overturns an earlier step.
+    # Fewer get one if the bulletin has too few misdated notices.
+    late_finds: Share = 0.8
 
     @model_validator(mode="after")
     def _check_length(self) -> Self:
@@ -58,28 +62,37 @@ class Errata(Publication, GeneratedBenchmark):
         corpus = CorpusSource.of_folder(cached(f"errata/{name}", partial(write_bulletin, bulletin)))
         items = []
         for index in range(self.questions):
-            chain = self._draw_chain(bulletin, index)
+            chain, solution = self._draw_chain(bulletin, index)
             task = numbered_task(index + 1, wording(chain, bulletin), _CORPUS_NOTE)
-            solution = Solution(bulletin, chain)
             items.append(Item(task, solution.key(), corpus, categories=solution.categories()))
         return Dataset(items, {"generator": name})
 
-    def _draw_chain(self, bulletin: Bulletin, index: int) -> Chain:
+    def _draw_chain(self, bulletin: Bulletin, index: int) -> tuple[Chain, Solution]:
         chance = random.Random(f"errata/{self.seed}/{index}")
         rounds, place = divmod(index, len(self.inputs))
         inputs, depth = self.inputs[place], self.depth[(rounds + place) % len(self.depth)]
         calculation = CALCULATIONS[chance.choice(self.operations)]
         is_dated = chance.random() < self.as_of
-        for _ in range(_TRIES_PER_QUESTION):
-            as_of = chance.choice([each for each in bulletin.issues if each >= inputs + _SPARE_MONTHS - 1])
+        wants_late_find = chance.random() < self.late_finds and depth > 0 and bool(bulletin.misdated)
+        # An early date would leave so few notices that a reader could simply read them all.
+        earliest = max(inputs + _SPARE_MONTHS - 1, self.documents // 2)
+        dates = [issue for issue in bulletin.issues if issue >= earliest]
+        for tried in range(_TRIES_PER_QUESTION):
+            has_late_find = wants_late_find and tried < _TRIES_WITH_LATE_FIND
+            as_of = chance.choice(dates)
             last_issue = as_of if is_dated else bulletin.last_issue
             # Three months back, a figure is settled even if an issue is missing.
             period = range(last_issue - 2)[-(inputs + _MONTHS_BEFORE_A_DATE) if is_dated else 0 :]
-            drawer = ChainDrawer(bulletin, chance, period, partial(bulletin.as_known, issue=last_issue))
-            chain = Chain(drawer.draw(depth, inputs) or (), calculation, as_of if is_dated else None)
-            if chain.links and Solution(bulletin, chain).is_telling():
-                return chain
+            steps = ChainDrawer(bulletin, chance, period, last_issue).draw(depth, inputs, has_late_find)
+            if not steps:
+                continue
+            chain = Chain(steps, calculation, as_of if is_dated else None)
+            solution = Solution(bulletin, chain)
+            if solution.late_finds is None or (has_late_find and not solution.late_finds):
+                continue
+            if solution.is_telling():
+                return chain, solution
         raise BadInput(
-            f"This bulletin holds no question with {inputs} inputs whose answer needs a notice. "
-            "Raise benchmark.corrections or benchmark.documents, or lower benchmark.as_of."
+            f"This bulletin holds no fair question with {inputs} inputs whose answer needs a notice. Raise "
+            "benchmark.corrections or benchmark.documents, or lower benchmark.as_of or benchmark.misdated."
         )

@@ -6,7 +6,7 @@ Months and issues are counted from 0. Ports and goods are indexes.
 import random
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 from itertools import product
 from typing import Annotated, Literal, NamedTuple, Self
@@ -17,7 +17,7 @@ from evaluators.benchmarks.generated import GOODS, TOWNS
 from harness_core.settings import Settings
 
 Correction = Literal["replacement", "difference", "unit", "swap"]
-NoticeKind = Correction | Literal["renaming", "withdrawal", "reinstatement"]
+NoticeKind = Correction | Literal["renaming", "withdrawal", "reinstatement", "amendment"]
 Share = Annotated[float, Field(ge=0, le=1)]
 
 _MOST_FIGURES = 1_000_000
@@ -28,34 +28,43 @@ _TONNES_PER_UNIT = (2, 5, 10)
 _REVISED_AT_SECOND_PRINT = 0.25
 _CORRECTED_TWICE = 0.1
 _REINSTATED = 0.25
-# Above every figure, so that a search for a notice's number finds nothing else.
+_MOST_YEARS_MISDATED = 4
+# This is above every figure, so a search for a notice's number finds only notices.
 _FIRST_NOTICE = 70_001
 
 
 class Publication(Settings):
-    """Each of these is a source of difficulty."""
+    """The settings that decide the documents. Most of them are a source of difficulty."""
 
+    # The same seed and settings always give the same documents and questions.
     seed: int = 0
-    # Monthly issues, the ports with a table in each, and the goods in each table.
+    # The number of monthly issues. `documents` x `ports` x `goods` may be at most a million.
     documents: int = Field(180, ge=24, le=1800)
+    # The number of ports. Each has a table in every issue.
     ports: int = Field(24, ge=4, le=len(TOWNS) // 2)
+    # The number of goods, which are the columns of each table.
     goods: int = Field(4, ge=2, le=len(GOODS))
     # The fewest and the most months that an issue's tables show.
     window: tuple[Annotated[int, Field(ge=2)], Annotated[int, Field(le=24)]] = (4, 8)
-    # The share of figures that a notice corrects, and the forms that notices take.
+    # The share of figures that a notice corrects. With 0, the tables alone answer each question.
     corrections: float = Field(0.12, ge=0, le=0.5)
+    # How notices may correct a figure: with a new figure, a difference, another unit or two swapped columns.
     forms: tuple[Correction, ...] = Field(("replacement", "difference", "unit", "swap"), min_length=1)
-    # The most months from a figure's last monthly print to its notice, and from a notice to its withdrawal.
+    # The most months from a figure's last monthly print to its notice, or from a notice to one about it.
     longest_delay: int = Field(36, ge=1)
-    # Shares of the notices: those later withdrawn, and those that name a table's number and not its port.
+    # The share of notices that a later notice withdraws.
     withdrawn: Share = 0.25
+    # The share of notices that give the number of a table in place of the port's name.
     by_table_number: Share = 0.3
-    # The share of a port's years that a later review prints again, with stale figures.
+    # The share of the remaining notices on one figure that give the wrong year, until a later one amends it.
+    misdated: Share = 0.1
+    # The share of each port's years that a later review prints again, with stale figures.
     stale_reprints: Share = 0.5
     # The share of ports that get a new name.
     renamed: Share = 0.5
-    # Shares of the issues: those that put the tables in a new order, and those that never came out.
+    # The share of issues that put the tables in a new order.
     table_moves: Share = 0.06
+    # The share of issues that never came out.
     missing_issues: float = Field(0.05, ge=0, le=0.3)
 
     @model_validator(mode="after")
@@ -77,22 +86,29 @@ class Figure(NamedTuple):
 class Notice:
     kind: NoticeKind
     issue: int
-    # Picks one of the ways to word it.
+    # This picks one of the ways to word the notice.
     wording: int
     port: int = 0
     goods: tuple[int, ...] = ()
     months: range = range(0)
+    # The months that its text gives. They differ from `months` if it is misdated.
+    printed_months: range = range(0)
     # The new figure, the tonnes to add, or the tonnes in one unit.
     amount: int = 0
     # The issue by whose table number it names the port, if it does so.
     cited_issue: int | None = None
-    # What a withdrawal or a reinstatement is of. The correction lists them, oldest first.
+    # The correction that this notice withdraws, reinstates or amends.
     about: "Notice | None" = None
+    # The later notices that are about this one, oldest first.
     sequels: list["Notice"] = field(default_factory=list)
     number: int = 0
 
-    def is_in_force(self, issue: int) -> bool:
-        return self.issue <= issue and sum(sequel.issue <= issue for sequel in self.sequels) % 2 == 0
+    def months_corrected(self, issue: int) -> range:
+        """The months that it changes, for a reader of every issue up to this one."""
+        latest = [notice for notice in (self, *self.sequels) if notice.issue <= issue][-1:]
+        if not latest or latest[0].kind == "withdrawal":
+            return range(0)
+        return self.months if latest[0].kind == "amendment" else self.printed_months
 
 
 class Bulletin:
@@ -110,6 +126,7 @@ class Bulletin:
 
         self.notices: list[Notice] = []
         self.corrections: dict[Figure, list[Notice]] = defaultdict(list)
+        self.misdated: list[Notice] = []
         self.provisional: dict[Figure, int] = {}
         self.settled: dict[Figure, int] = {}
         self.renamings: dict[int, Notice] = {}
@@ -121,6 +138,10 @@ class Bulletin:
                 self.renamings[port] = self._publish("renaming", self._chance.choice(self.issues[1:]), port)
             for start in range(0, publication.documents, 12):
                 self._draw_year(port, range(start, min(start + 12, publication.documents)))
+        for notice in list(self.notices):
+            is_plain = len(notice.months) == 1 and notice.cited_issue is None and not notice.sequels
+            if is_plain and self._happens(publication.misdated):
+                self._misdate(notice)
         self._chance.shuffle(self.notices)
         self.notices.sort(key=lambda notice: notice.issue)
         for number, notice in enumerate(self.notices, _FIRST_NOTICE):
@@ -131,18 +152,18 @@ class Bulletin:
         return self._names[2 * port + is_renamed]
 
     def as_printed(self, figure: Figure, issue: int) -> int:
-        """In the monthly tables, which take no account of notices."""
+        """The figure in this issue's monthly table. Those tables take no account of notices."""
         return (self.provisional if issue < self.settled_in(figure.month) else self.settled)[figure]
 
     def settled_in(self, month: int) -> int:
         """The issue that prints this month for the second time. The last months never get one."""
         return self.prints[month][1] if len(self.prints[month]) > 1 else self.last_issue + 1
 
-    def as_known(self, figure: Figure, issue: int) -> int:
-        """By a careful reader of every issue up to this one."""
+    def as_known(self, figure: Figure, issue: int, missed: Container[Notice] = ()) -> int:
+        """The figure for a reader of every issue up to this one, who has overlooked the `missed` notices."""
         value = self.as_printed(figure, issue)
         for notice in self.corrections.get(figure, ()):
-            if not notice.is_in_force(issue):
+            if figure.month not in notice.months_corrected(issue) or notice in missed:
                 continue
             if notice.kind == "swap":
                 value = self.settled[figure._replace(good=sum(notice.goods) - figure.good)]
@@ -153,7 +174,7 @@ class Bulletin:
         return value
 
     def as_reviewed(self, figure: Figure) -> int:
-        """A review is set from type that was made up as soon as its year had been printed."""
+        """A review shows the figures as they stood when the last month of its year was first printed."""
         return self.as_known(figure, self.prints[figure.month // 12 * 12 + 11][0])
 
     def as_last_printed(self, figure: Figure, issue: int) -> int:
@@ -161,7 +182,7 @@ class Bulletin:
         return self.as_reviewed(figure) if is_reviewed else self.as_printed(figure, issue)
 
     def _draw_issues(self) -> list[int]:
-        """No two in a row are missing, nor is the first or the last."""
+        """The issues that came out. The first and the last always do, and no two in a row are missing."""
         issues, last = [0], self.publication.documents - 1
         for issue in range(1, last):
             if issues[-1] != issue - 1 or not self._happens(self.publication.missing_issues):
@@ -172,7 +193,7 @@ class Bulletin:
         order = list(range(self.publication.ports))
         for place, issue in enumerate(self.issues):
             start = issue + 1 - self._chance.randint(*self.publication.window)
-            # It reaches back far enough to settle all that the issue before it printed for the first time.
+            # The window must hold the months that the previous issue first printed, to settle them.
             start = max(min(start, self.issues[place - 2] + 1 if place > 1 else 0), 0)
             self.windows[issue] = range(start, issue + 1)
             for month in self.windows[issue]:
@@ -192,7 +213,7 @@ class Bulletin:
         if wide and self._happens(3 * publication.corrections):
             self._correct_several(chance.choice(wide), port, months)
         if single := [form for form in publication.forms if form in ("replacement", "difference")]:
-            # A figure that one notice on several months touches gets no other, so that order cannot matter.
+            # A figure with a unit or swap notice gets no other, since their order would be hard to read.
             for figure in figures:
                 if figure not in self.corrections and self._happens(publication.corrections):
                     self._correct_one(single, figure)
@@ -227,7 +248,7 @@ class Bulletin:
         self, form: Correction, issue: int, port: int, goods: tuple[int, ...], months: range
     ) -> Notice:
         notice = self._publish(form, issue, port)
-        notice.goods, notice.months = goods, months
+        notice.goods, notice.months, notice.printed_months = goods, months, months
         for good, month in product(goods, months):
             self.corrections[Figure(port, good, month)].append(notice)
         # Figures that were printed in another unit would be absurd without their notice.
@@ -236,6 +257,17 @@ class Bulletin:
             if self._happens(_REINSTATED) and (reinstated := self._later(withdrawn)):
                 notice.sequels.append(self._publish("reinstatement", reinstated, about=notice))
         return notice
+
+    def _misdate(self, notice: Notice) -> None:
+        """Makes the notice name the same month of another year, and publishes the amendment."""
+        years = self._chance.randint(1, _MOST_YEARS_MISDATED) * self._chance.choice((-1, 1))
+        named = Figure(notice.port, notice.goods[0], notice.months[0] + 12 * years)
+        has_left_tables = named in self.settled and self.prints[named.month][-1] < notice.issue
+        if has_left_tables and named not in self.corrections and (amended := self._later(notice.issue)):
+            notice.printed_months = range(named.month, named.month + 1)
+            notice.sequels.append(self._publish("amendment", amended, about=notice))
+            self.corrections[named].append(notice)
+            self.misdated.append(notice)
 
     def _publish(self, kind: NoticeKind, issue: int, port: int = 0, about: Notice | None = None) -> Notice:
         self.notices.append(Notice(kind, issue, self._chance.randrange(60), port, about=about))

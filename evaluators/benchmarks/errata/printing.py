@@ -8,7 +8,7 @@ from evaluators.benchmarks.errata.bulletin import Bulletin, Figure, Notice, Noti
 from evaluators.benchmarks.generated import FIRST_YEAR, GOODS, document_name, month_name
 
 # Raise it with any change to the text or to how the bulletin is drawn, since generated corpora are cached.
-TEXT_VERSION = 1
+TEXT_VERSION = 3
 GUIDE = "guide.md"
 
 _WORDINGS: dict[NoticeKind, tuple[str, ...]] = {
@@ -36,6 +36,11 @@ _WORDINGS: dict[NoticeKind, tuple[str, ...]] = {
         "Notice {about} rested on a faulty return, and is withdrawn.",
     ),
     "reinstatement": ("Notice {about}, which had been withdrawn, is reinstated.",),
+    # An amendment holds no word of the figure that it changes, so a search for that figure does not find it.
+    "amendment": (
+        "Notice {about} gave the wrong year. It concerns the same month, {years} {direction}.",
+        "Notice {about} applies instead to the month {years} {direction} than the one that it names.",
+    ),
 }
 
 
@@ -72,7 +77,9 @@ def notice_text(bulletin: Bulletin, notice: Notice) -> str:
     if notice.cited_issue is not None:
         table = bulletin.orders[notice.cited_issue].index(notice.port) + 1
         place = f"the port in Table {table} of the issue of {month_name(notice.cited_issue + 1)}"
-    goods, months = [GOODS[good] for good in notice.goods or [0]], notice.months or [0]
+    goods, months = [GOODS[good] for good in notice.goods or [0]], notice.printed_months or [0]
+    about = notice.about or notice
+    years = (about.months.start - about.printed_months.start) // 12
     is_up = notice.amount > 0
     wordings = _WORDINGS[notice.kind]
     sentence = wordings[notice.wording % len(wordings)].format(
@@ -86,7 +93,9 @@ def notice_text(bulletin: Bulletin, notice: Notice) -> str:
         stated="understated" if is_up else "overstated",
         moved="raised" if is_up else "lowered",
         changed="added to" if is_up else "taken from",
-        about=notice.about and notice.about.number,
+        about=about.number,
+        years="1 year" if abs(years) == 1 else f"{abs(years)} years",
+        direction="later" if years > 0 else "earlier",
     )
     return f"Notice {notice.number}. {sentence}"
 

@@ -1,9 +1,9 @@
 """A question's answer key, and the sources of difficulty that it meets."""
 
-from functools import partial
+from functools import cached_property, partial
 
 from evaluators.benchmarks.errata.bulletin import Bulletin, Figure, Notice
-from evaluators.benchmarks.errata.chains import Chain, Reader, is_turned
+from evaluators.benchmarks.errata.chains import Chain, Reader, follow, is_turned
 from evaluators.benchmarks.errata.printing import notice_text
 from evaluators.benchmarks.generated import document_name
 from evaluators.scoring.grader import Key
@@ -14,7 +14,7 @@ class Solution:
         self._bulletin, self._chain = bulletin, chain
         self._issue = bulletin.last_issue if chain.as_of is None else chain.as_of
         self._truth = partial(bulletin.as_known, issue=self._issue)
-        *self._compared, self._inputs = chain.follow(self._truth)
+        *self._compared, self._inputs = follow(chain.steps, self._truth)
         self._figures = [*(figure for step in self._compared for figure in step), *self._inputs]
         self._answer = chain.answer(self._truth)
         self._first_printed = chain.answer(bulletin.provisional.__getitem__)
@@ -34,8 +34,34 @@ class Solution:
             shortcuts.append(partial(bulletin.as_known, issue=bulletin.last_issue))
         return all(chain.answer(shortcut) != self._answer for shortcut in shortcuts)
 
+    @cached_property
+    def late_finds(self) -> int | None:
+        """How often a reader who follows every lead must go back to an earlier step to get the answer.
+
+        This reader knows of a misdated notice only once a step has come to the figure that its text names.
+        `None` means that the reader ends with a wrong answer, so the question would be unfair.
+        """
+        bulletin, steps = self._bulletin, self._chain.steps
+        missed = set(bulletin.misdated)
+        reader = partial(self._truth, missed=missed)
+        if self._chain.answer(reader) == self._answer:
+            return 0
+        count, done = 0, 0
+        while done < len(steps):
+            done += 1
+            followed = follow(steps[:done], reader)
+            for figure in followed[-1]:
+                missed -= {
+                    each
+                    for each in bulletin.corrections.get(figure, ())
+                    if figure.month in each.printed_months
+                }
+            if follow(steps[:done], reader) != followed:
+                count, done = count + 1, 0
+        return count if self._chain.answer(reader) == self._answer else None
+
     def key(self) -> Key:
-        """Any print after the first serves for a figure, so the evidence is the notices alone."""
+        """The evidence is the notices alone, since any print after the first serves for a figure."""
         notices = [each for notice in self._notices() for each in (notice, *notice.sequels)]
         evidence = tuple(
             (document_name(notice.issue), notice_text(self._bulletin, notice))
@@ -51,13 +77,15 @@ class Solution:
         spans = [range(step[0].month, step[-1].month + 3) for step in [*self._compared, self._inputs]]
         issues = [[issue for issue in span if issue in bulletin.orders] for span in spans]
         delays = [notice.issue - bulletin.prints[notice.months[-1]][-1] for notice in notices]
+        sequels = {each.kind for notice in notices for each in notice.sequels if each.issue <= self._issue}
         has: dict[str, bool] = {
             "as_of": self._chain.as_of is not None,
             **{
                 str(form): any(notice.kind == form for notice in notices)
                 for form in bulletin.publication.forms
             },
-            "withdrawn": any(notice.sequels and notice.sequels[0].issue <= self._issue for notice in notices),
+            "withdrawn": "withdrawal" in sequels,
+            "misdated": "amendment" in sequels,
             "by_table_number": any(notice.cited_issue is not None for notice in notices),
             "renamed": any(
                 bulletin.name(f.port) != bulletin.name(f.port, self._issue) for f in self._figures
@@ -73,6 +101,7 @@ class Solution:
             "inputs": str(len(self._inputs)),
             "depth": str(len(self._compared)),
             "steps_turned": str(turned),
+            "late_finds": str(self.late_finds),
             "corrections": f"{share_corrected:.1f}",
             "longest_delay": str(-(-max(delays, default=0) // 12) * 12),
             "window": str(min(len(bulletin.windows[issue]) for own in issues for issue in own)),

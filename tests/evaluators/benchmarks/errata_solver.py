@@ -36,7 +36,9 @@ class Reader:
                 self._read_table(issue, number, self.first_name.setdefault(name, name), body)
             for number, sentence in re.findall(r"^Notice (\d+)\. (.*)$", text, re.M):
                 self.notices[number] = issue, sentence
-        self.corrections, self.sequels = {}, {}
+        self.corrections, self.sequels, self.named = {}, {}, {}
+        # By the number of a misdated notice: the amendment's issue, and the figures before and after it.
+        self.amendments = {}
         for number, (issue, sentence) in self.notices.items():
             self._read_notice(number, issue, sentence)
 
@@ -50,6 +52,9 @@ class Reader:
                 self.prints.setdefault((port, good.lower(), month(name)), []).append(printed)
 
     def _read_notice(self, number, issue, sentence):
+        if amended := re.match(r"Notice (\d+) .* (\d) years? (earlier|later)", sentence):
+            self._read_amendment(amended[1], issue, int(amended[2]) * (12 if amended[3] == "later" else -12))
+            return
         if about := re.match(r"Notice (\d+)", sentence):
             self.sequels.setdefault(about[1], []).append((issue, "reinstated" in sentence))
             return
@@ -67,6 +72,14 @@ class Reader:
             for each in range(months[0], months[-1] + 1):
                 change = number, issue, sentence, amount, (port, other, each)
                 self.corrections.setdefault((port, good, each), []).append(change)
+                self.named[number] = port, good, each
+
+    def _read_amendment(self, number, issue, months):
+        named = port, good, wrong = self.named[number]
+        meant = port, good, wrong + months
+        self.amendments[number] = issue, named, meant
+        [change] = [each for each in self.corrections[named] if each[0] == number]
+        self.corrections[meant] = sorted([*self.corrections.get(meant, ()), (*change[:-1], meant)])
 
     def first_print(self, figure, date):
         return self.prints[figure][0][1]
@@ -77,11 +90,13 @@ class Reader:
     def settled(self, figure, date):
         return [value for issue, value, is_monthly in self.prints[figure] if issue <= date and is_monthly][1]
 
-    def careful(self, figure, date):
+    def careful(self, figure, date, missed=()):
         value = self.settled(figure, date)
         for number, issue, sentence, amount, other in self.corrections.get(figure, ()):
             standing = [True, *(counts for when, counts in self.sequels.get(number, ()) if when <= date)]
-            if issue > date or not standing[-1]:
+            amended, named, meant = self.amendments.get(number, (0, figure, figure))
+            is_about_it = figure == (meant if amended <= date else named)
+            if issue > date or not standing[-1] or not is_about_it or number in missed:
                 continue
             if other != figure:
                 value = self.settled(other, date)
@@ -94,6 +109,20 @@ class Reader:
             else:
                 value = amount
         return value
+
+    def answers_following_leads(self, question):
+        """The answer after each pass of a reader who sees only the notices that name a figure in hand."""
+        missed, visited, answers = set(self.amendments), set(), []
+
+        def way(figure, date):
+            visited.add(figure)
+            return self.careful(figure, date, missed)
+
+        while True:
+            answers.append(self.answer(question, way))
+            if not (met := {number for number in missed if self.amendments[number][1] in visited}):
+                return answers
+            missed -= met
 
     def answer(self, question, way):
         opening, *steps = question.splitlines()

@@ -6,11 +6,19 @@ from evaluators.benchmarks.errata.benchmark import Errata
 from tests.evaluators.benchmarks.errata_solver import Reader
 from tests.support.endpoint import call
 
-SMALL = {"documents": 96, "ports": 5, "goods": 3, "questions": 36}
+SMALL = {"documents": 96, "ports": 5, "goods": 3, "questions": 18, "misdated": 0.6}
 EXTREMES = [
     {"window": (2, 2), "missing_issues": 0.3, "table_moves": 1, "by_table_number": 1, "renamed": 1},
     {"corrections": 0.5, "withdrawn": 1, "longest_delay": 3, "stale_reprints": 1, "as_of": 0},
     {"forms": ("unit", "swap"), "depth": (0, 1, 2, 7), "as_of": 0, "window": (12, 24)},
+    {
+        "misdated": 1,
+        "withdrawn": 0,
+        "by_table_number": 0,
+        "late_finds": 1,
+        "depth": (1, 2, 5),
+        "inputs": (3, 24),
+    },
     {"documents": 24, "inputs": (3, 12), "longest_delay": 4, "as_of": 0},
 ]
 
@@ -25,16 +33,33 @@ def test_the_documents_alone_decide_each_answer_and_no_shortcut_does(settings):
 
     assert share_right(reader.careful) == 1
     assert max(map(share_right, (reader.first_print, reader.last_print, reader.settled))) < 0.2
+    assert all(reader.answers_following_leads(item.task.question)[-1] == item.key.answer for item in items)
 
 
-def test_the_default_has_every_source_of_difficulty_on_both_sides():
+@pytest.fixture(scope="module")
+def default():
     items = Errata().load().items
-    reader = Reader(items[0].corpus.files)
+    return items, Reader(items[0].corpus.files)
+
+
+def test_the_default_has_every_source_of_difficulty_on_both_sides(default):
+    items, reader = default
     assert all(reader.answer(item.task.question, reader.careful) == item.key.answer for item in items)
-    assert all(len({item.categories[name] for item in items}) > 1 for name in items[0].categories)
+    # With six steps or more, almost every question meets a replacement and a renamed port.
+    names = items[0].categories.keys() - {"replacement", "renamed"}
+    assert all(len({item.categories[name] for item in items}) > 1 for name in names)
     assert len({(item.categories["inputs"], item.categories["depth"]) for item in items[:18]}) == 18
     texts = {name: path.read_text() for name, path in items[0].corpus.files}
     assert all(quote in texts[name] for item in items for name, quote in item.key.evidence)
+
+
+def test_most_default_questions_lead_to_a_correction_only_after_its_figure_was_used(default):
+    items, reader = default
+    late = [item for item in items if item.categories["late_finds"] != "0"]
+    assert len(late) > 0.6 * len(items)
+    for item in late:
+        first, *_, last = reader.answers_following_leads(item.task.question)
+        assert first != last == item.key.answer
 
 
 def test_the_superseded_answer_is_what_first_prints_give():
