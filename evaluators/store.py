@@ -1,9 +1,11 @@
 """Reads a store. Every step after a run works from this alone."""
 
-from collections.abc import Iterator, Sequence
-from itertools import compress, pairwise
+from collections.abc import Container, Iterator, Sequence
+from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -60,7 +62,7 @@ class Store:
         if not rule.has_duplicates(table):
             return table.select(columns)
         if rule is _EVENT_RULE:
-            return pa.concat_tables(trace.select(columns) for _, trace in self.traces(name, episode_ids))
+            return pa.concat_tables(self.trace_files(name, episode_ids, columns)).select(columns)
         table = self.all_rows(name, list(dict.fromkeys([*columns, *rule.columns])), episode_ids)
         return table.filter(rule.counts(table)).select(columns)
 
@@ -78,30 +80,44 @@ class Store:
         raise AssertionError
 
     def traces(self, name: str, ids: Sequence[str] | None = None) -> Iterator[tuple[str, pa.Table]]:
-        """Each episode's or judge's events, holding one file at a time.
+        """Yields the id and the events of each episode, or of each judge's run."""
+        for events in self.trace_files(name, ids):
+            yield from _split(events)
 
-        Where an episode has several traces, this is the one that ends in the result that counts.
+    def trace_files(
+        self, name: str, ids: Sequence[str] | None = None, columns: Sequence[str] = EVENTS.names
+    ) -> Iterator[pa.Table]:
+        """Yields the wanted traces of one file at a time, so that memory use stays small.
+
+        If an episode has several traces, only the one that led to its result in `episodes/` is included.
         """
-        wanted = None if ids is None else pa.array(ids, pa.string())
+        wanted = None if ids is None else set(ids)
+        columns = list(dict.fromkeys([*columns, "episode_id", "time"]))
         ended_at = self._ending_times(ids) if name == "events" else {}
         files_read: set[Path] = set()
         found: set[str] = set()
 
-        def new_traces(path: Path, among: pa.Array | None) -> Iterator[tuple[str, pa.Table]]:
-            for owner, trace in trace_spans(path, among):
-                if owner not in found and ended_at.get(owner) in (None, trace["time"][-1].value):
+        def new_traces(path: Path, among: Container[str] | None) -> Iterator[pa.Table]:
+            if not (events := _read_events(path, among, columns)):
+                return
+            times, keep = events["time"].cast(pa.int64()).to_pylist(), np.zeros(len(events), bool)
+            for owner, start, end in spans(events):
+                is_wanted = (among is None or owner in among) and owner not in found
+                if is_wanted and ended_at.get(owner) in (None, times[end - 1]):
                     found.add(owner)
-                    yield owner, trace
+                    keep[start:end] = True
+            yield events if keep.all() else events.filter(keep)
 
-        # A run in progress moves an episode to a new file when it finishes. Its events are never split.
+        # A running sweep moves an episode to a new file when it finishes, so look again for new files.
+        # One episode's events are never split across files.
         while files := [path for path in self.files(name) if path not in files_read]:
             files_read.update(files)
             for path in files:
                 yield from new_traces(path, wanted)
-        # A trace can have been displaced while the file with its row was away.
+        # A trace may have been moved to `displaced/` while the file with its episode's row was missing.
         for path in self.files(f"{DISPLACED}/{name}"):
             if lacking := ended_at.keys() - found:
-                yield from new_traces(path, pa.array(lacking))
+                yield from new_traces(path, lacking)
 
     def _ending_times(self, episode_ids: Sequence[str] | None) -> dict[str, int]:
         rows = self.table("episodes", ["episode_id", "outcome", "ended_at"], episode_ids)
@@ -144,22 +160,29 @@ def read_files(
         raise BadInput(f"{paths[0].parent} cannot be read: {error}") from error
 
 
-def trace_spans(path: Path, wanted: pa.Array | None = None) -> Iterator[tuple[str, pa.Table]]:
-    """The traces in one file of events, or those of some episodes. A file that has just gone has none."""
+def trace_spans(path: Path) -> Iterator[tuple[str, pa.Table]]:
+    """Yields the id and the events of each trace in one file."""
+    return _split(_read_events(path, None, EVENTS.names))
+
+
+def spans(events: pa.Table) -> Iterator[tuple[str, int, int]]:
+    """Yields each trace's id, its first row and the row after its last."""
+    runs = pc.run_end_encode(events["episode_id"].combine_chunks())
+    bounds = pairwise([0, *runs.run_ends.to_pylist()])
+    return ((owner, *rows) for owner, rows in zip(runs.values.to_pylist(), bounds, strict=True))
+
+
+def _split(events: pa.Table) -> Iterator[tuple[str, pa.Table]]:
+    return ((owner, events.slice(start, end - start)) for owner, start, end in spans(events))
+
+
+def _read_events(path: Path, wanted: Container[str] | None, columns: Sequence[str]) -> pa.Table:
+    """Reads a file of events. Returns no rows if it holds no wanted trace, or has just been moved."""
     try:
-        with pq.ParquetFile(path) as file:
-            ids = file.read(["episode_id"])["episode_id"].combine_chunks()
-            runs = pc.run_end_encode(ids)
-            is_wanted = runs.values.is_valid() if wanted is None else pc.is_in(runs.values, wanted)
-            if not is_wanted.true_count:
-                return
-            table = file.read(EVENTS.names)
-    except FileNotFoundError:
-        return
+        with suppress(FileNotFoundError), pq.ParquetFile(path) as file:
+            owners = file.read(["episode_id"], use_threads=False)["episode_id"].unique().to_pylist()
+            if wanted is None or any(owner in wanted for owner in owners):
+                return file.read(columns, use_threads=False)
     except (OSError, pa.ArrowInvalid) as error:
         raise BadInput(f"{path} cannot be read: {error}") from error
-    spans = pairwise([0, *runs.run_ends.to_pylist()])
-    for episode_id, (start, end) in compress(
-        zip(runs.values.to_pylist(), spans, strict=True), is_wanted.to_pylist()
-    ):
-        yield episode_id, table.slice(start, end - start)
+    return EVENTS.empty_table()

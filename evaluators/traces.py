@@ -1,16 +1,20 @@
 """Reads episodes' events back from a store: conversations, notes and the evidence life cycle."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import Any, cast
+from itertools import chain, islice, repeat
+from typing import Any, NamedTuple, cast
 
 import orjson
 import pyarrow as pa
 
-from evaluators.store import Store
+from evaluators.store import Store, spans
 from harness_core.messages import Message, Speaker, ToolCall
 from harness_core.trace.events import Event, Kind
+
+_EVENTS_AT_ONCE = 1024
+_KINDS = {kind.value: kind for kind in Kind}
 
 
 @dataclass(slots=True)
@@ -21,18 +25,24 @@ class StoredEvent(Event):
     turn: int = 0
 
 
-@dataclass(frozen=True)
-class Step:
+class Step(NamedTuple):
     """One message of a conversation."""
 
-    # Without its images. A harness's state display is `message.transient`.
-    message: Message
     # For a model's message this is the reply, with its tokens, cost and backbone.
     event: StoredEvent
     # A reply's own turn. A tool's result has the turn of its call, and a prompt that of the reply before it.
     turn: int
     # The step's place among the episode's events, for merging conversations and notes.
     sequence: int
+
+    @property
+    def speaker(self) -> Speaker:
+        return _speaker(self.event)
+
+    @property
+    def message(self) -> Message:
+        """The message without its images."""
+        return _message(self.event)
 
     @property
     def images(self) -> list[str]:
@@ -125,19 +135,24 @@ def read_traces(
     store: Store, episode_ids: Sequence[str] | None = None, data_set: str = "events"
 ) -> Iterator[Trace]:
     """In no set order, holding one file at a time. An episode with no events yields nothing."""
-    for episode_id, trace in store.traces(data_set, episode_ids):
-        yield Trace(episode_id, stored_events(trace))
+    for table in store.trace_files(data_set, episode_ids):
+        events = chain.from_iterable(map(stored_events, table.to_batches(_EVENTS_AT_ONCE)))
+        for episode_id, start, end in spans(table):
+            yield Trace(episode_id, list(islice(events, end - start)))
 
 
-def stored_events(trace: pa.Table) -> list[StoredEvent]:
-    """The events in one episode's rows of `events/`."""
-    rows = trace.drop_columns(["episode_id", "time"]).append_column("time", trace["time"].cast(pa.int64()))
-    return [_event(row) for row in rows.to_pylist()]
-
-
-def _event(row: dict[str, Any]) -> StoredEvent:
-    row.update(kind=Kind(row["kind"]), data=orjson.loads(row["data"]), time=row["time"] / 1e6)
-    return StoredEvent(**row)
+def stored_events(rows: pa.Table | pa.RecordBatch) -> list[StoredEvent]:
+    """Builds events from rows of `events/`, column by column, which is far faster than row by row."""
+    columns = {
+        name: rows[name].to_pylist() for name in rows.column_names if name not in ("episode_id", "time")
+    }
+    columns |= {
+        "kind": map(_KINDS.__getitem__, columns["kind"]),
+        "data": map(orjson.loads, columns["data"]),
+        "call": repeat(None),
+        "time": (microseconds / 1e6 for microseconds in rows["time"].cast(pa.int64()).to_pylist()),
+    }
+    return list(map(StoredEvent, *(columns[each.name] for each in fields(StoredEvent))))
 
 
 def read_trace(store: Store, episode_id: str, data_set: str = "events") -> Trace:
@@ -211,7 +226,7 @@ class _ConversationBuilder:
     def _show(self, thread: _Thread, key: str, turn: int, sequence: int) -> None:
         assert thread.conversation is not None
         event = self._messages[key]
-        thread.conversation.steps.append(Step(_message(event), event, turn, sequence))
+        thread.conversation.steps.append(Step(event, turn, sequence))
         thread.shown.add(key)
         thread.shown_since_reply.add(key)
 
@@ -219,13 +234,14 @@ class _ConversationBuilder:
 def _awaits(thread: _Thread, call_id: str | None) -> bool:
     """Whether this call of the thread's last reply still has no result."""
     for step in reversed(thread.conversation.steps if thread.conversation else ()):
-        if step.message.speaker == "assistant" or step.message.call_id == call_id:
-            return any(call.id == call_id for call in step.message.tool_calls)
+        data = step.event.data
+        if step.speaker == "assistant" or data.get("call_id") == call_id:
+            return any(call["id"] == call_id for call in data.get("tool_calls", ()))
     return False
 
 
 def _speaker(event: StoredEvent) -> Speaker:
-    return "assistant" if event.kind == Kind.REPLY else cast(Speaker, event.name)
+    return "assistant" if event.kind == "reply" else cast(Speaker, event.name)
 
 
 def _message(event: StoredEvent) -> Message:

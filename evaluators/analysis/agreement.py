@@ -10,7 +10,8 @@ import numpy as np
 
 from evaluators.analysis.cells import StoredCell
 from evaluators.analysis.corrections import PersonGrade, read_person_grades
-from evaluators.analysis.results import GRADE_REASON, Results, read_results
+from evaluators.analysis.joins import GRADE_REASON
+from evaluators.analysis.results import Results, read_results
 from evaluators.analysis.statistics import Kappa, kappa
 from evaluators.store import Store
 from harness_core.outcomes import Outcome
@@ -88,6 +89,8 @@ def _raters(
         for row in store.table("graders").sort_by([("label", "ascending")]).to_pylist()
         if row["dataset_id"] == results[0].cell.dataset_id
     }
+    if len(used) < 2 and not person_grades:
+        return []
     labels, raters = Counter(row["label"] for row in used.values()), []
     episodes = {each.cell.cell_id: each.column("episode_id").tolist() for each in results}
     for grader_id, row in used.items():

@@ -12,6 +12,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from evaluators.analysis.joins import with_columns
 from evaluators.store import Store
 from harness_core.digests import digest
 
@@ -63,8 +64,8 @@ class Withdrawals:
             counts = pa.array(self._counts(rows), pa.bool_())
             changes = {name: None for name in rows.column_names if name.startswith("metric:")}
             for name, value in (changes | {"scored": False, "missing": WITHDRAWN}).items():
-                rows = _with_column(rows, name, pc.if_else(reasons.is_valid(), value, rows[name]))
-        return rows.append_column("withdrawal", reasons).append_column("counts", counts)
+                rows = with_columns(rows, {name: pc.if_else(reasons.is_valid(), value, rows[name])})
+        return with_columns(rows, {"withdrawal": reasons, "counts": counts})
 
     def _counts(self, rows: pa.Table) -> Iterator[bool]:
         planned = list(zip(rows["cell_id"].to_pylist(), rows["episode_id"].to_pylist(), strict=True))
@@ -138,14 +139,10 @@ def apply_person_grades(
                 column, is_graded, pa.array([row[name] for row in graded], column.type)
             )
 
-        for name in (
-            "scored",
-            "missing",
-            *(name for name in rows.column_names if name.startswith("metric:")),
-        ):
-            rows = _with_column(rows, name, merged(name, rows[name].combine_chunks()))
+        names = ["scored", "missing", *(name for name in rows.column_names if name.startswith("metric:"))]
+        rows = with_columns(rows, {name: merged(name, rows[name].combine_chunks()) for name in names})
         reasons, replaced = merged("person_reason", reasons), merged("grader_scores", replaced)
-    return rows.append_column("person_reason", reasons).append_column("grader_scores", replaced)
+    return with_columns(rows, {"person_reason": reasons, "grader_scores": replaced})
 
 
 def _overrule(row: dict[str, Any], grades: Sequence[PersonGrade], metrics: Sequence[str]) -> None:
@@ -160,5 +157,6 @@ def _overrule(row: dict[str, Any], grades: Sequence[PersonGrade], metrics: Seque
         row.update({f"metric:{name}": score for name, score in given.items()}, scored=True, missing=None)
 
 
-def _with_column(rows: pa.Table, name: str, values: pa.Array) -> pa.Table:
-    return rows.set_column(rows.column_names.index(name), name, values)
+def states(rows: pa.Table, otherwise: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Returns `SET_ASIDE` for each second try that no longer counts, and `otherwise` for all other rows."""
+    return pc.if_else(pc.or_(rows["counts"], rows["withdrawal"].is_valid()), otherwise, SET_ASIDE)

@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from evaluators.analysis.joins import with_columns
 from evaluators.analysis.results import SUPERSEDED, Results
 from evaluators.analysis.statistics import Scores
 
@@ -38,12 +39,12 @@ def cut_off(results: Results, measure: str, limit: float, share: float = 1) -> R
     With a `share`, these are the expected scores if each episode is run only with that chance.
     """
     # A cost is a sum of floats, and one that equals the limit must not exceed it by its last bit.
-    within, rows = spent(results, measure) <= limit * (1 + 1e-9), results.rows
+    weights = (spent(results, measure) <= limit * (1 + 1e-9)) * share
     metrics = tuple(metric for metric in results.metrics if metric != SUPERSEDED)
-    for metric in metrics:
-        name, scores = f"metric:{metric}", pa.array(results.scores(metric) * within * share, from_pandas=True)
-        rows = rows.set_column(rows.column_names.index(name), name, scores)
-    return replace(results, rows=rows, only=metrics)
+    scores = {
+        f"metric:{name}": pa.array(results.scores(name) * weights, from_pandas=True) for name in metrics
+    }
+    return replace(results, rows=with_columns(results.rows, scores), only=metrics)
 
 
 def solved_within(results: Results, metric: str, measure: str) -> tuple[Scores, Scores]:

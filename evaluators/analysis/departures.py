@@ -7,13 +7,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from evaluators.analysis.cells import StoredCell
+from evaluators.analysis.joins import GRADE_REASON
 
 # A grade's reason starts with this, and the departure runs up to the first semicolon.
 UNOFFICIAL = "unofficial: "
 _MOST_NAMED = 5
 
 
-def with_departures(cell: StoredCell, task_ids: pa.ChunkedArray, reasons: pa.ChunkedArray) -> StoredCell:
+def with_departures(cell: StoredCell, rows: pa.Table) -> StoredCell:
+    if "sandbox" not in cell.settings:
+        return cell
+    task_ids, reasons = rows["task_id"], rows[GRADE_REASON]
     departs = pc.starts_with(reasons, UNOFFICIAL)
     tasks = defaultdict(set)
     for task, reason in zip(*(each.filter(departs).to_pylist() for each in (task_ids, reasons)), strict=True):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from evaluators.analysis.joins import with_columns
 from evaluators.store import Store
 from harness_core.outcomes import Outcome
 
@@ -45,5 +46,6 @@ def mark_eliminated(rows: pa.Table, cell_ids: Collection[str]) -> pa.Table:
     is_left = pc.and_(rows["missing"].is_valid(), pc.invert(rows["started"]))
     is_left = pc.or_(is_left, pc.is_in(rows["missing"], pa.array([Outcome.INTERRUPTED], pa.string())))
     is_stopped = pc.is_in(rows["cell_id"], pa.array(list(cell_ids), pa.string()))
-    missing = pc.if_else(pc.and_(is_left, is_stopped), ELIMINATED, rows["missing"])
-    return rows.set_column(rows.column_names.index("missing"), "missing", missing)
+    return with_columns(
+        rows, {"missing": pc.if_else(pc.and_(is_left, is_stopped), ELIMINATED, rows["missing"])}
+    )

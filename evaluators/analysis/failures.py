@@ -2,21 +2,23 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import TYPE_CHECKING
+from functools import cache, lru_cache
+from itertools import islice
+from typing import Any
 
 import numpy as np
+import orjson
 
 from evaluators.analysis.cells import StoredCell
-from evaluators.analysis.results import SUPERSEDED, Results, read_tasks
-from evaluators.store import Store
-from evaluators.traces import Trace, read_traces
+from evaluators.analysis.joins import read_tasks
+from evaluators.analysis.results import SUPERSEDED, Results
+from evaluators.scoring.grader import Key, decode_key
+from evaluators.store import Store, spans
 from harness_core.outcomes import Outcome
 from harness_core.trace.events import Kind
-
-if TYPE_CHECKING:
-    from evaluators.scoring.grader import Key
 
 
 class FailureKind(StrEnum):
@@ -48,6 +50,8 @@ _BY_OUTCOME = {
 }
 # A superseded figure is often within 5% too, and is the better explanation.
 _BY_METRIC = {SUPERSEDED: FailureKind.SUPERSEDED, "within_5pct": FailureKind.WITHIN_5PCT}
+# Looking up an enum's member is slow, and these are compared with every event.
+_MESSAGE, _SPEECH = Kind.MESSAGE.value, {Kind.MESSAGE.value, Kind.REPLY.value}
 
 # For each cell, by episode id.
 Failures = dict[StoredCell, dict[str, FailureKind]]
@@ -68,9 +72,6 @@ def failure_kinds(
     known: KnownKinds | None = None,
 ) -> Failures:
     """Of each episode that lacks the full score in its `counted_metric`."""
-    # Imported late: it loads the harnesses and backbones, for which the page must not wait.
-    from evaluators.scoring.grading import decode_key
-
     known = {} if known is None else known
     keys = read_tasks(stores, ["key"])["key"].to_pylist()
     kinds: Failures = {each.cell: {} for each in results}
@@ -80,11 +81,15 @@ def failure_kinds(
         if not (counted := counted_metric(each, metric)):
             continue
         metrics = each.grading.metrics
-        ids, outcomes, tasks, places = map(each.column, ("episode_id", "outcome", "task", "store"))
+        ids, outcomes, tasks, places = (
+            each.rows[name].to_pylist() for name in ("episode_id", "outcome", "task", "store")
+        )
         signs = [
-            (kind, each.scores(name)) for name, kind in _BY_METRIC.items() if name in (*metrics, SUPERSEDED)
+            (kind, each.scores(name).tolist())
+            for name, kind in _BY_METRIC.items()
+            if name in (*metrics, SUPERSEDED)
         ]
-        for row in np.flatnonzero(each.scores(counted) < 1):
+        for row in np.flatnonzero(each.scores(counted) < 1).tolist():
             kind = _BY_OUTCOME.get(outcomes[row]) or next(
                 (kind for kind, sign in signs if sign[row] == 1), None
             )
@@ -92,24 +97,36 @@ def failure_kinds(
             kinds[each.cell][ids[row]] = kind or FailureKind.UNKNOWN
             if kind is None:
                 undecided[places[row]][ids[row]].append((each.cell, tasks[row]))
+    decoded = cache(decode_key)
     for place, episodes in undecided.items():
-        for trace in read_traces(stores[place], list(episodes)):
-            for cell, task in episodes[trace.episode_id]:
-                kind = _from_trace(trace, decode_key(keys[task]), has_shell="sandbox" in cell.settings)
-                kinds[cell][trace.episode_id] = known[trace.episode_id, keys[task]] = kind
+        for episode_id, seen in _what_was_seen(stores[place], list(episodes)):
+            for cell, task in episodes[episode_id]:
+                kind = _from_trace(seen, decoded(keys[task]), has_shell="sandbox" in cell.settings)
+                kinds[cell][episode_id] = known[episode_id, keys[task]] = kind
     return kinds
 
 
-def _from_trace(trace: Trace, key: "Key", has_shell: bool) -> FailureKind:
-    """By the needed rows where the key quotes them, and else by whole documents."""
-    retrieved, read, texts = _what_was_seen(trace)
-    context = next((note.data for note in trace.notes[::-1] if note.name == "context"), {})
-    if context.get("holds") == "whole documents":
+@dataclass
+class _Seen:
+    """What the model came across in an episode's last attempt."""
+
+    # The documents that searches found, and those that were read.
+    retrieved: set[str] = field(default_factory=set)
+    read: set[str] = field(default_factory=set)
+    # Every message that it was shown, except search results.
+    texts: list[str] = field(default_factory=list)
+    # The last note in which a single-call harness says what its prompt holds.
+    context: dict[str, Any] = field(default_factory=dict)
+
+
+def _from_trace(seen: _Seen, key: Key, has_shell: bool) -> FailureKind:
+    """Checks for the needed rows if the key quotes them, and otherwise for the documents that it names."""
+    if seen.context.get("holds") == "whole documents":
         return FailureKind.READ_BUT_WRONG
     if key.evidence:
-        unread = {document for document, quote in key.evidence if not _is_quoted(quote, texts)}
-    elif key.sources and context.get("holds") != "both ends":
-        unread = set(key.sources) - read - {hit[0] for hit in context.get("hits", ())}
+        unread = {document for document, quote in key.evidence if not _is_quoted(quote, seen.texts)}
+    elif key.sources and seen.context.get("holds") != "both ends":
+        unread = set(key.sources) - seen.read - {hit[0] for hit in seen.context.get("hits", ())}
     else:
         return FailureKind.UNKNOWN
     if not unread:
@@ -117,29 +134,52 @@ def _from_trace(trace: Trace, key: "Key", has_shell: bool) -> FailureKind:
     if has_shell:
         # A script can use a row without printing it.
         return FailureKind.UNKNOWN
-    return FailureKind.UNREAD if unread <= retrieved | read else FailureKind.NEVER_RETRIEVED
+    return FailureKind.UNREAD if unread <= seen.retrieved | seen.read else FailureKind.NEVER_RETRIEVED
 
 
-def _what_was_seen(trace: Trace) -> tuple[set[str], set[str], list[str]]:
-    """The documents that searches found, those that were read, and all the model was shown but hits."""
-    retrieved: set[str] = set()
-    read: set[str] = set()
-    texts = []
-    last_was_search: dict[str, bool] = {}
-    for event in trace.events:
-        if event.kind == Kind.EFFECT and event.name == "search":
-            retrieved.update(hit[0] for hit in event.data.get("hits", ()))
-            last_was_search[event.role] = True
-        elif event.kind == Kind.EFFECT and event.name == "read" and "document" in event.data:
-            read.add(event.data["document"])
-        if event.kind in (Kind.MESSAGE, Kind.REPLY):
-            is_hits = last_was_search.pop(event.role, False)
-            if event.kind == Kind.MESSAGE and not is_hits:
-                texts.append(event.text)
-    return retrieved, read, texts
+def _what_was_seen(store: Store, episode_ids: Sequence[str]) -> Iterator[tuple[str, _Seen]]:
+    """Reads a few columns directly, since building whole traces would take several times as long."""
+    columns = ("attempt", "kind", "role", "name", "text", "data")
+    for table in store.trace_files("events", episode_ids, columns):
+        rows = zip(*(table[name].to_pylist() for name in columns), strict=True)
+        for episode_id, start, end in spans(table):
+            yield episode_id, _seen_in(list(islice(rows, end - start)))
+
+
+def _seen_in(events: list[tuple[Any, ...]]) -> _Seen:
+    seen, last_attempt = _Seen(), events[-1][0]
+    # The roles whose next message is the result of a search.
+    searching: set[str] = set()
+    for attempt, kind, role, name, text, data in events:
+        if attempt != last_attempt:
+            continue
+        if kind in _SPEECH:
+            if role in searching:
+                searching.remove(role)
+            elif kind == _MESSAGE:
+                seen.texts.append(text)
+        elif name == "search" and kind == Kind.EFFECT:
+            seen.retrieved.update(hit[0] for hit in orjson.loads(data).get("hits", ()))
+            searching.add(role)
+        elif name == "read" and kind == Kind.EFFECT and (document := orjson.loads(data).get("document")):
+            seen.read.add(document)
+        elif name == "context" and kind == Kind.NOTE:
+            seen.context = orjson.loads(data)
+    return seen
 
 
 def _is_quoted(quote: str, texts: Sequence[str]) -> bool:
-    """Whatever the spaces and punctuation, which differ between a file and its converted text."""
-    pattern = re.compile(r"\W+".join(re.findall(r"\w+", quote)) + r"\b")
-    return any(pattern.search(text) for text in texts)
+    """Ignores spaces and punctuation, which differ between a file and its converted text."""
+    words = _words_of(quote)
+    # Plain substring searches rule out most texts at a fraction of a pattern's cost. The last word goes
+    # first, because in a table's row it is a figure, and so the rarest.
+    for word in reversed(words):
+        if not (texts := [text for text in texts if word in text]):
+            return False
+    pattern = r"(?<!\d)" * words[0][0].isdigit() + r"\W+".join(words) + r"\b" if words else ""
+    return any(re.search(pattern, text) for text in texts)
+
+
+@lru_cache(maxsize=1 << 16)
+def _words_of(quote: str) -> list[str]:
+    return re.findall(r"\w+", quote)

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from evaluators.analysis.results import Results, read_tasks
+from evaluators.analysis.joins import read_tasks
+from evaluators.analysis.results import Results
 from evaluators.analysis.standing import standing, task_scores
 from evaluators.analysis.statistics import Scores, detectable_difference, equal_clusters
 from evaluators.store import Store

@@ -1,4 +1,4 @@
-"""Joins each cell's planned episodes to their outcomes and grades. Every table starts from here."""
+"""Each cell's episodes with their outcomes and grades. Every table starts from here."""
 
 import math
 from collections import Counter
@@ -22,18 +22,18 @@ from evaluators.analysis.corrections import (
 )
 from evaluators.analysis.departures import with_departures
 from evaluators.analysis.eliminations import ELIMINATED, Elimination, mark_eliminated, read_eliminations
-from evaluators.store import Store, missing_tasks
+from evaluators.analysis.joins import (
+    GRADE_REASON,
+    NOT_GRADED,
+    NOT_STARTED,
+    first_of_each,
+    join_results,
+    numbered_tasks,
+)
+from evaluators.store import Store
 from harness_core.errors import BadInput, nearest
-from harness_core.outcomes import FINAL_OUTCOMES
 
 SUPERSEDED = "superseded"
-NOT_STARTED, NOT_GRADED, GRADING_FAILED = "not started", "not graded", "grading failed"
-# What the grader said of an episode. It may quote the answer key.
-GRADE_REASON = "grade_reason"
-_EPISODE_COLUMNS = (
-    *("outcome", "turns", "input_tokens", "cached_tokens", "output_tokens"),
-    *("cost_usd", "estimated_cost_usd", "model_versions", "result_id", "remedy", "cut_replies"),
-)
 
 
 @dataclass(frozen=True)
@@ -143,9 +143,10 @@ def read_results(
     if not cells:
         return []
     gradings = _choose_graders(stores, cells, grader)
-    tasks = read_tasks(stores, ["key_id", "categories", "cluster"])
+    tasks = numbered_tasks(stores)
     plan = pa.table(
         {
+            "cell": pa.arange(0, len(cells)),
             "cell_id": [cell.cell_id for cell in cells],
             "dataset_id": [cell.dataset_id for cell in cells],
             "grader_id": [gradings[cell.dataset_id].grader_id for cell in cells],
@@ -159,14 +160,16 @@ def read_results(
         columns = [*columns, GRADE_REASON]  # It tells of a sandbox that was not what the task asked for.
     parts = []
     for index, store in enumerate(stores):
-        part = _join(store, plan, tasks, sorted(metrics), columns)
+        part = join_results(store, plan, tasks, sorted(metrics), columns)
         parts.append(part.append_column("store", pa.array(np.full(len(part), index))))
     rows = pa.concat_tables(parts)
     withdrawals = read_withdrawals(stores)
     if episodes is not None:
-        episodes = {cell_id: withdrawals.with_relatives(ids) for cell_id, ids in episodes.items()}
-        wanted = [f"{cell_id}\0{episode}" for cell_id, ids in episodes.items() for episode in ids]
-        rows = rows.filter(pc.is_in(_key(rows, "cell_id", "episode_id"), pa.array(wanted, pa.string())))
+        wanted = {
+            (cell_id, each) for cell_id, ids in episodes.items() for each in withdrawals.with_relatives(ids)
+        }
+        pairs = zip(rows["cell_id"].to_pylist(), rows["episode_id"].to_pylist(), strict=True)
+        rows = rows.filter(pa.array([pair in wanted for pair in pairs], pa.bool_()))
     copies = _scored_by_cell(rows, len(cells))
     if len(stores) > 1:
         # The same episode in two stores counts once: a scored one first, then by the order of the stores.
@@ -184,7 +187,7 @@ def read_results(
     starts = np.searchsorted(rows["cell"].to_numpy(), np.arange(len(cells) + 1))
     return [
         Results(
-            _marked(cell, rows.slice(start, end - start)),
+            with_departures(cell, rows.slice(start, end - start)),
             gradings[cell.dataset_id],
             rows.slice(start, end - start),
             set_aside.filter(pc.equal(set_aside["cell_id"], cell.cell_id)),
@@ -196,25 +199,8 @@ def read_results(
     ]
 
 
-def _marked(cell: StoredCell, rows: pa.Table) -> StoredCell:
-    return with_departures(cell, rows["task_id"], rows[GRADE_REASON]) if "sandbox" in cell.settings else cell
-
-
 def _scored_by_cell(rows: pa.Table, cells: int) -> NDArray[Any]:
     return np.bincount(rows["cell"].filter(rows["scored"]).to_numpy(), minlength=cells)
-
-
-def read_tasks(stores: Sequence[Store], columns: Sequence[str]) -> pa.Table:
-    """Where stores disagree on a task's key, it is that of the one where its data set was last graded."""
-    parts = []
-    for store in stores:
-        tasks = store.table("tasks", ["dataset_id", "task_id", *columns])
-        used = store.table("graders", ["dataset_id", "used_at"]).sort_by([("used_at", "descending")])
-        parts.append(tasks.append_column("used_at", look_up(tasks, used, "dataset_id")["used_at"]))
-    tasks = pa.concat_tables(parts).sort_by(
-        [("dataset_id", "ascending"), ("task_id", "ascending"), ("used_at", "descending")]
-    )
-    return first_of_each(tasks, "dataset_id", "task_id").drop_columns("used_at")
 
 
 def _choose_graders(
@@ -230,8 +216,11 @@ def _choose_graders(
         labels = {row["grader_id"]: f"'{row['label']}' (id {row['grader_id'][:8]})" for row in used}
         if not named:
             raise BadInput(f"No grader matches '{wanted}'. These were used: {', '.join(labels.values())}.")
-        if len({(row["dataset_id"], row["grader_id"]) for row in named}) > len(
-            {r["dataset_id"] for r in named}
+        if (
+            max(
+                Counter(dataset for dataset, _ in {(r["dataset_id"], r["grader_id"]) for r in named}).values()
+            )
+            > 1
         ):
             choices = dict.fromkeys(labels[row["grader_id"]] for row in named)
             raise BadInput(f"'{wanted}' matches several graders. Name one by its id: {', '.join(choices)}.")
@@ -240,67 +229,6 @@ def _choose_graders(
         metrics = tuple(metric for metric in row["metrics"] if metric != SUPERSEDED)
         chosen[row["dataset_id"]] = ChosenGrader(row["grader_id"], row["label"], metrics, recency)
     return chosen
-
-
-def _join(
-    store: Store, plan: pa.Table, tasks: pa.Table, metrics: Sequence[str], columns: Sequence[str]
-) -> pa.Table:
-    planned = store.table("planned")
-    planned = planned.append_column("cell", pc.index_in(planned["cell_id"], plan["cell_id"]))
-    planned = planned.filter(planned["cell"].is_valid())
-    rows = {name: planned[name] for name in planned.column_names}
-    rows |= {name: plan[name].take(rows["cell"]) for name in ("dataset_id", "grader_id")}
-
-    rows["task"] = pc.index_in(_key(rows, "dataset_id", "task_id"), _key(tasks, "dataset_id", "task_id"))
-    if rows["task"].null_count:
-        raise missing_tasks(store)
-    rows |= {name: tasks[name].take(rows["task"]) for name in ("key_id", "categories")}
-    # A cluster is known by the number of its first task, so a task in none is a cluster of its own.
-    clusters = _key(tasks, "dataset_id", "cluster")
-    first_task = pc.index_in(clusters, clusters, skip_nulls=True)
-    rows["cluster"] = pc.coalesce(first_task.take(rows["task"]), rows["task"])
-
-    names = [name for name in dict.fromkeys([*_EPISODE_COLUMNS, *columns]) if name != GRADE_REASON]
-    ended = look_up(rows, store.table("episodes", ["episode_id", *names]), "episode_id")
-    rows |= {name: ended[name] for name in names}
-    keys = ("episode_id", "grader_id", "key_id", "result_id")
-    reason = ["reason"] if GRADE_REASON in columns else []
-    grades = store.table("grades", [*keys, "metrics", "cost_usd", *reason])
-    # Results and grades of format 1 have no result id, and match each other.
-    grades = grades.take(
-        pc.index_in(_key(rows, *keys, nulls="replace"), _key(grades, *keys, nulls="replace"))
-    )
-    if reason:
-        rows[GRADE_REASON] = grades["reason"]
-
-    final = pc.is_in(rows["outcome"], pa.array(FINAL_OUTCOMES))
-    has_grade = grades["episode_id"].is_valid()
-    rows["started"] = rows["outcome"].is_valid()
-    rows["scored"] = pc.and_(final, grades["metrics"].is_valid())
-    why = pc.if_else(final, pc.if_else(has_grade, GRADING_FAILED, NOT_GRADED), rows["outcome"])
-    rows["missing"] = pc.if_else(rows["scored"], None, why.fill_null(NOT_STARTED))
-    rows["judge_cost_usd"] = pc.if_else(has_grade, grades["cost_usd"], 0.0)
-    for metric in metrics:
-        score = pc.map_lookup(grades["metrics"], metric, "first")
-        rows[f"metric:{metric}"] = pc.if_else(rows["scored"], score, None)
-    return pa.table(rows).drop_columns(["dataset_id", "grader_id", "key_id"])
-
-
-def _key(table: Any, *names: str, nulls: str = "emit_null") -> pa.ChunkedArray:
-    return pc.binary_join_element_wise(*(table[name] for name in names), "\0", null_handling=nulls)
-
-
-def look_up(left: Any, right: pa.Table, *names: str) -> pa.Table:
-    """For each row of `left`, the first of `right` with the same key, or nulls.
-
-    Arrow's own join does not keep the order and cannot carry maps or lists.
-    """
-    return right.take(pc.index_in(_key(left, *names), _key(right, *names)))
-
-
-def first_of_each(table: pa.Table, *names: str) -> pa.Table:
-    keys = _key(table, *names)
-    return table.take(pc.index_in(keys, keys).unique())
 
 
 def keep_metrics(results: Sequence[Results], metrics: Sequence[str]) -> list[Results]:

@@ -10,7 +10,8 @@ from typing import Any
 
 import orjson
 
-from evaluators.analysis.results import Results, read_tasks
+from evaluators.analysis.joins import read_tasks
+from evaluators.analysis.results import Results
 from evaluators.store import Store
 from evaluators.traces import Conversation, Step, StoredEvent, Trace, read_traces
 from harness_core.messages import ToolCall
@@ -26,8 +27,7 @@ Json = dict[str, Any]
 
 def export(stores: Sequence[Store], results: Sequence[Results], folder: Path) -> Iterator[Path]:
     """Writes EPISODE_ID/trajectory.json, with its images beside it, for each finished episode."""
-    tasks = read_tasks(stores, ["question"]).to_pylist()
-    questions = {(task["dataset_id"], task["task_id"]): task["question"] for task in tasks}
+    questions = read_tasks(stores, ["question"])["question"].to_pylist()
     release = version("harnessgrid")
     finished: dict[int, dict[str, tuple[Results, Json]]] = defaultdict(dict)
     for each in results:
@@ -39,7 +39,7 @@ def export(stores: Sequence[Store], results: Sequence[Results], folder: Path) ->
         for trace in read_traces(stores[index], list(episodes)):
             each, row = episodes[trace.episode_id]
             agent = {"name": each.cell.harness, "version": release}
-            question = questions[each.cell.dataset_id, row["task_id"]]
+            question = questions[row["task"]]
             document = trajectory(trace, agent, question, row["answer"]) | {"extra": _facts(each, row)}
             place = folder / trace.episode_id
             place.mkdir(parents=True, exist_ok=True)

@@ -4,7 +4,7 @@ from typing import Any
 
 import orjson
 
-from evaluators.analysis.results import GRADE_REASON
+from evaluators.analysis.joins import GRADE_REASON
 from evaluators.reports.figures import counted, dollars
 from evaluators.reports.lookup import FoundEpisode
 from evaluators.traces import StoredEvent, Trace
@@ -51,6 +51,8 @@ def reply_spend(reply: StoredEvent) -> str:
 
 def aside(event: StoredEvent) -> tuple[str, str] | None:
     """The label and text of an event that is in no conversation: a harness's note, or a call that failed."""
+    if event.kind == "message":  # The commonest kind, and an enum's members are slow to look up.
+        return None
     if event.kind == Kind.NOTE:
         return "note", " ".join(
             [event.name, *(f"{name}={_plain(value)}" for name, value in event.data.items())]

@@ -8,8 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from evaluators.analysis.cells import LABELS, StoredCell, dotted_keys, shown
-from evaluators.analysis.corrections import SET_ASIDE
-from evaluators.analysis.results import GRADE_REASON, Results, first_of_each, look_up, read_tasks
+from evaluators.analysis.corrections import states
+from evaluators.analysis.joins import GRADE_REASON, first_of_each, read_tasks
+from evaluators.analysis.results import Results
 from evaluators.reports.board import setting_values
 from evaluators.store import Store
 from harness_core.errors import BadInput
@@ -48,9 +49,7 @@ def episode_frame(stores: Sequence[Store], results: Sequence[Results]) -> pa.Tab
         ]
     ).take(rows["owner"])
     tasks = read_tasks(stores, ["question", "answer", "cluster"])
-    tasks = look_up(
-        {"dataset_id": cells["dataset_id"], "task_id": rows["task_id"]}, tasks, "dataset_id", "task_id"
-    )
+    tasks = tasks.take(rows["task"])
 
     frame = {"episode_id": rows["episode_id"], **{name: cells[name] for name in LABELS}}
     frame |= {name: rows[name] for name in ("task_id", "repeat", "outcome", "answer")}
@@ -67,7 +66,7 @@ def episode_frame(stores: Sequence[Store], results: Sequence[Results]) -> pa.Tab
     others = (name for name in rows.column_names if name not in {*_FOR_TABLES_ALONE, "owner"})
     frame |= {name: rows[name] for name in others if not name.startswith("metric:")}
     frame["scored"] = pc.and_(counts, rows["scored"])
-    frame["missing"] = pc.if_else(pc.or_(counts, rows["withdrawal"].is_valid()), rows["missing"], SET_ASIDE)
+    frame["missing"] = states(rows, rows["missing"])
     return pa.table(frame | {name: cells[name] for name in cells.column_names})
 
 

@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 
 from evaluators.analysis.cells import StoredCell, read_cells, select, telling_keys
 from evaluators.analysis.corrections import read_withdrawals
-from evaluators.analysis.results import GRADE_REASON, Results, read_results
+from evaluators.analysis.joins import GRADE_REASON
+from evaluators.analysis.results import Results, read_results
 from evaluators.reports.tables import one_line
 from evaluators.store import Store
 from harness_core.errors import BadInput, nearest

@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 from evaluators.analysis.cells import row_keys, shown
-from evaluators.analysis.results import NOT_GRADED, SUPERSEDED
+from evaluators.analysis.joins import NOT_GRADED
+from evaluators.analysis.results import SUPERSEDED
 from evaluators.reports import figures
 from evaluators.reports.board import Board, Row
 from evaluators.reports.corrections import copy_notes, correction_notes
@@ -23,6 +24,10 @@ def flags(row: Row) -> list[str]:
 
 def marks(row: Row, unmarked: Collection[str] = ()) -> str:
     return "".join(MARKS[flag] for flag in flags(row) if flag not in unmarked)
+
+
+def marked_label(row: Row, keys: Sequence[str]) -> str:
+    return f"{row.cell.describe(row_keys(keys))} {marks(row)}".strip()
 
 
 def row_notes(board: Board, rows: Sequence[Row], unmarked: Collection[str] = ()) -> list[str]:

@@ -6,18 +6,17 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-import orjson
+import pyarrow as pa
 
 from evaluators.reports.lookup import FoundEpisode
 from evaluators.store import Store
-from evaluators.traces import StoredEvent, Trace, read_trace
+from evaluators.traces import Trace, read_trace, stored_events
 from harness_core.digests import digest
 from harness_core.outcomes import FINAL_OUTCOMES
 from harness_core.trace.events import Event, Kind
 from harness_core.trace.journal import parse_journal
-from harness_core.trace.schemas import SCHEMAS
+from harness_core.trace.schemas import EVENTS, SCHEMAS
 from harness_core.trace.summary import episode_row, event_rows
 
 RUNNING, NOT_STORED = "running", "not stored yet"
@@ -80,9 +79,9 @@ def as_it_stands(store: Store, episode: FoundEpisode) -> tuple[FoundEpisode, Tra
         row |= {"outcome": RUNNING, "reason": None}
     if not row["withdrawal"]:
         row["missing"] = NOT_STORED if row["outcome"] in FINAL_OUTCOMES else row["outcome"]
-    return replace(episode, row=row), Trace(episode.id, list(map(_stored, event_rows(episode.id, events))))
+    return replace(episode, row=row), Trace(episode.id, stored_events(as_table(episode.id, events)))
 
 
-def _stored(row: dict[str, Any]) -> StoredEvent:
-    del row["episode_id"]
-    return StoredEvent(**row | {"data": orjson.loads(row["data"]), "time": row["time"] / 1e6})
+def as_table(episode_id: str, events: list[Event]) -> pa.Table:
+    """A journal's events as they would be stored in `events/`."""
+    return pa.Table.from_pylist(event_rows(episode_id, events), EVENTS)

@@ -8,8 +8,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
+import orjson
 from pydantic.alias_generators import to_snake
 
+from harness_core.digests import digest
 from harness_core.outcomes import Outcome
 from harness_core.settings import Pluggable
 
@@ -40,6 +42,20 @@ class Key:
     def accepted(self) -> tuple[str, ...]:
         """`answer` and `other_answers`."""
         return (self.answer, *self.other_answers)
+
+
+def encode_key(key: Key) -> tuple[bytes, str]:
+    """Returns the key as JSON, and its id."""
+    encoded = orjson.dumps(key, option=orjson.OPT_SORT_KEYS)
+    # These fields enter the id only when they are set, so that the keys of older stores keep their ids.
+    added = [key.other_answers, key.rubric] if key.other_answers or key.rubric else []
+    return encoded, digest([key.answer, key.superseded_answer, key.extra, *added])[:12]
+
+
+def decode_key(text: str) -> Key:
+    fields = orjson.loads(text)
+    tuples = {name: tuple(fields.get(name, ())) for name in ("sources", "other_answers")}
+    return Key(**fields | tuples | {"evidence": tuple(map(tuple, fields["evidence"]))})
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import Any
 import orjson
 
 from evaluators.benchmarks.benchmark import Benchmark
-from evaluators.scoring.grader import Grade, Grader, Key, Submission, Ungraded
+from evaluators.scoring.grader import Grade, Grader, Key, Submission, Ungraded, decode_key
 from evaluators.store import Store, missing_tasks
 from harness_core.backbones.backbone import Backbone
 from harness_core.digests import digest
@@ -161,20 +161,6 @@ class Gradebook:
                 else:
                     graded.rows.append(_free_grade_row(due, grade.metrics, grade.reason))
         return graded
-
-
-def encode_key(key: Key) -> tuple[bytes, str]:
-    """The key as JSON, and its id."""
-    encoded = orjson.dumps(key, option=orjson.OPT_SORT_KEYS)
-    # Left out where they are empty, so that the keys of older stores keep their ids.
-    added = [key.other_answers, key.rubric] if key.other_answers or key.rubric else []
-    return encoded, digest([key.answer, key.superseded_answer, key.extra, *added])[:12]
-
-
-def decode_key(text: str) -> Key:
-    fields = orjson.loads(text)
-    tuples = {name: tuple(fields.get(name, ())) for name in ("sources", "other_answers")}
-    return Key(**fields | tuples | {"evidence": tuple(map(tuple, fields["evidence"]))})
 
 
 def _grade_id(stem: str, result_id: str | None) -> str:

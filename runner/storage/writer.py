@@ -14,8 +14,8 @@ import pyarrow.compute as pc
 from evaluators.analysis.cells import read_cells
 from evaluators.benchmarks.benchmark import Item
 from evaluators.duplicates import rule_for
-from evaluators.scoring.grader import Key
-from evaluators.scoring.grading import Grading, encode_key
+from evaluators.scoring.grader import Key, encode_key
+from evaluators.scoring.grading import Grading
 from evaluators.store import DISPLACED, FORMAT_FILE, Store
 from harness_core.backbones.backbone import Backbone
 from harness_core.backbones.prices import Price

@@ -7,8 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from evaluators.scoring.grader import Key
-from evaluators.scoring.grading import encode_key
+from evaluators.scoring.grader import Key, encode_key
 from evaluators.store import FORMAT_FILE, Store
 from harness_core.digests import digest
 from harness_core.trace.events import FORMAT_VERSION

@@ -16,10 +16,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from evaluators.analysis.agreement import agreements
-from evaluators.analysis.cells import NOT_APPLICABLE, row_keys
-from evaluators.analysis.corrections import SET_ASIDE
+from evaluators.analysis.cells import NOT_APPLICABLE
+from evaluators.analysis.corrections import states
 from evaluators.analysis.failures import FailureKind, Failures, KnownKinds, failure_kinds
-from evaluators.analysis.results import SUPERSEDED, Results, read_tasks
+from evaluators.analysis.joins import read_tasks
+from evaluators.analysis.results import SUPERSEDED, Results
 from evaluators.reports.agreement import agreement_notes, agreement_records, agreement_tables
 from evaluators.reports.board import Board, Row, with_baseline
 from evaluators.reports.budgets import budget_records, budget_tables
@@ -28,7 +29,7 @@ from evaluators.reports.failures import FAILURE_NOTES, failure_records, failure_
 from evaluators.reports.formats import Records, render
 from evaluators.reports.leaderboard import by_benchmark, cell_tables, paper_tables
 from evaluators.reports.lookup import EPISODE_COLUMNS, FoundEpisode
-from evaluators.reports.notes import board_notes, marks
+from evaluators.reports.notes import board_notes, marked_label
 from evaluators.reports.page.baselines import against_cell, selector_baselines
 from evaluators.reports.page.episode import EpisodeWriter, Json
 from evaluators.reports.page.search import search
@@ -133,12 +134,8 @@ class Content:
             )
         return {"benchmarks": benchmarks, "plots": PLOTS, "kinds": list(map(kind_name, FailureKind))}
 
-    def _label(self, row: Row) -> str:
-        name = row.cell.describe(row_keys(self.board.keys))
-        return f"{name} {marks(row)}".strip()
-
     def _cell(self, row: Row) -> Json:
-        backbone, label = row.cell.backbone, self._label(row)
+        backbone, label = row.cell.backbone, marked_label(row, self.board.keys)
         counts = {"planned": row.standing.planned, "scored": row.standing.scored}
         names = {"label": label, "backbone": backbone, "harness": label.removeprefix(f"{backbone} / ")}
         # A narrow list shows the start of a name, and a model's long name would hide the harness.
@@ -211,10 +208,8 @@ class Content:
         ]
 
     def _agreement(self, title: str) -> Json:
-        found, keys = (
-            agreements(self.stores, [row.standing.results for row in self.benchmarks[title]]),
-            self.board.keys,
-        )
+        keys = self.board.keys
+        found = agreements(self.stores, [row.standing.results for row in self.benchmarks[title]])
         return self._tables(
             "", agreement_tables(found, keys), agreement_notes(found), agreement_records(found, keys)
         )
@@ -243,8 +238,6 @@ class Content:
         numbers, places = np.unique(episodes["task"].to_numpy(), return_inverse=True)
         tasks = self.tasks.take(numbers)
         questions = pc.utf8_slice_codeunits(tasks["question"], 0, _QUESTION_CHARACTERS).to_pylist()
-        states = pc.coalesce(episodes["missing"], episodes["outcome"])
-        states = pc.if_else(pc.or_(episodes["counts"], episodes["withdrawal"].is_valid()), states, SET_ASIDE)
         return {
             "tasks": tasks["task_id"].to_pylist(),
             "questions": questions if all(map(self.is_open, rows)) else [],
@@ -252,7 +245,7 @@ class Content:
             "task": places.tolist(),
             "cell": np.repeat(np.arange(len(rows)), list(map(len, parts))).tolist(),
             "repeat": episodes["repeat"].to_numpy().tolist(),
-            "state": states.to_pylist(),
+            "state": states(episodes, pc.coalesce(episodes["missing"], episodes["outcome"])).to_pylist(),
             "byPerson": pc.indices_nonzero(episodes["person_reason"].is_valid()).to_pylist(),
             "scores": {
                 metric: pc.if_else(episodes["counts"], episodes[f"metric:{metric}"], None).to_pylist()

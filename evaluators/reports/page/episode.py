@@ -54,27 +54,29 @@ class EpisodeWriter:
         blocks: list[Json] = []
         tool_names: dict[str | None, str] = {}
         for step in conversation.steps:
-            message, is_reply = step.message, step.message.speaker == "assistant"
-            if is_reply or not blocks:
+            # The stored event is read directly, since building a `Message` would double the time.
+            speaker, text, data = step.speaker, step.event.text, step.event.data
+            if speaker == "assistant" or not blocks:
                 blocks.append(
                     {"role": conversation.role, "turn": None, "sequence": step.sequence, "parts": []}
                 )
-            if is_reply:
-                blocks[-1] |= {"turn": step.turn, "spend": reply_spend(step.event)}
-                blocks[-1]["cutOff"] = bool(step.event.data.get("cut_off"))
-                tool_names = {call.id: call.name for call in message.tool_calls}
-                parts = [("reasoning", "reasoning", message.reasoning), ("reply", "says", message.text)]
+            if speaker == "assistant":
+                blocks[-1].update(
+                    turn=step.turn, spend=reply_spend(step.event), cutOff=bool(data.get("cut_off"))
+                )
+                calls = data.get("tool_calls", ())
+                tool_names = {call["id"]: call["name"] for call in calls}
+                parts = [("reasoning", "reasoning", data.get("reasoning")), ("reply", "says", text)]
                 parts = [part for part in parts if part[2]]
-                parts += [("call", call.name, call.arguments) for call in message.tool_calls]
-            elif message.call_id:
-                parts = [("result", f"result of {tool_names.get(message.call_id, 'a call')}", message.text)]
+                parts += [("call", call["name"], call["arguments"]) for call in calls]
+            elif call_id := data.get("call_id"):
+                parts = [("result", f"result of {tool_names.get(call_id, 'a call')}", text)]
             else:
-                parts = [("prompt", "state" if message.transient else message.speaker, message.text)]
+                parts = [("prompt", "state" if data.get("transient") else speaker, text)]
             own = blocks[-1]["parts"]
-            own += [
-                {"kind": kind, "label": label, "text": self._bounded(text)} for kind, label, text in parts
-            ]
-            if step.images and own:
+            for kind, label, text in parts:
+                own.append({"kind": kind, "label": label, "text": self._bounded(text)})
+            if "images" in data and own:
                 own[-1]["pictures"] = list(filter(None, map(self._picture, step.images)))
         return blocks
 

@@ -11,12 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from evaluators.analysis.results import GRADE_REASON, Results
-from evaluators.reports.running import journal_events, journal_states
+from evaluators.analysis.joins import GRADE_REASON
+from evaluators.analysis.results import Results
+from evaluators.reports.running import as_table, journal_events, journal_states
 from evaluators.store import Store
 from harness_core.trace.events import Kind
 from harness_core.trace.schemas import EVENTS
-from harness_core.trace.summary import event_rows
 
 _EPISODE_TEXTS = ("outcome", "answer", "reason", "remedy", "withdrawal", "person_reason", GRADE_REASON)
 _TASK_TEXTS = ("question", "answer", "superseded_answer")
@@ -52,8 +52,8 @@ def _in_file(phrase: str, path: Path) -> pa.Array:
 
 
 def _in_journals(phrase: str, store: Store) -> pa.Array:
-    rows = [row for each in journal_states(store) for row in event_rows(each, journal_events(store, each))]
-    return _in_events(phrase, pa.Table.from_pylist(rows, EVENTS))
+    tables = [as_table(each, journal_events(store, each)) for each in journal_states(store)]
+    return _in_events(phrase, pa.concat_tables([EVENTS.empty_table(), *tables]))
 
 
 def _in_events(phrase: str, events: pa.Table) -> pa.Array:

@@ -26,7 +26,7 @@ from evaluators.analysis.standing import Score
 from evaluators.reports import figures
 from evaluators.reports.board import Row
 from evaluators.reports.failures import failures_of, kind_name
-from evaluators.reports.notes import MARKS, flags, marks
+from evaluators.reports.notes import MARKS, flags, marked_label
 from evaluators.reports.plots.layout import (
     COLOURS,
     GREY,
@@ -103,9 +103,6 @@ class Charts:
             fix_layout(figure)
             yield figure
 
-    def _label(self, row: Row) -> str:
-        return f"{row.cell.describe(row_keys(self.keys))} {marks(row)}".strip()
-
     @cached_property
     def _only_backbone(self) -> str | None:
         backbone, *others = {row.cell.backbone for row in self.rows}
@@ -115,7 +112,7 @@ class Charts:
     def _labels(self) -> dict[Row, str]:
         """A backbone that all rows share is named once, in the caption."""
         shared = f"{self._only_backbone} / " if self._only_backbone else ""
-        return {row: self._label(row).removeprefix(shared) for row in self.rows}
+        return {row: marked_label(row, self.keys).removeprefix(shared) for row in self.rows}
 
     @cached_property
     def _caption(self) -> str:
@@ -176,7 +173,7 @@ class Charts:
                 labels.append(f"{backbone}:")
             axes.plot([x, x], [low, high], color=colour, linewidth=0.8, alpha=0.5)
             handles += axes.plot(x, mean, markers[backbone], color=colour, ms=5, clip_on=False, zorder=3)
-            labels.append(f"{number}  {self._label(row).removeprefix(f'{backbone} / ')}")
+            labels.append(f"{number}  {marked_label(row, self.keys).removeprefix(f'{backbone} / ')}")
             points.append((x, mean))
         if len(frontier := _frontier(points)) > 1:
             handles += axes.step(*zip(*frontier, strict=True), ":", where="post", color=GREY, linewidth=0.8)

@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from evaluators.analysis.results import NOT_STARTED
+    from evaluators.analysis.joins import NOT_STARTED
     from evaluators.reports.lookup import find_episode
     from evaluators.reports.running import RUNNING, as_it_stands, journal_version, store_version
     from evaluators.reports.terminal_trace import TraceWriter

@@ -5,8 +5,7 @@ import pytest
 from pydantic import ValidationError
 
 from evaluators.benchmarks.custom.benchmark import Custom
-from evaluators.scoring.grader import Key
-from evaluators.scoring.grading import encode_key
+from evaluators.scoring.grader import Key, encode_key
 from harness_core.errors import BadInput
 from tests.support.machine import shared_data
 

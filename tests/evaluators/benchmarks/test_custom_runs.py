@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from evaluators.scoring.grading import decode_key, encode_key
+from evaluators.scoring.grader import decode_key, encode_key
 from tests.support.corpora import write_files
 from tests.support.endpoint import call, say, tool_names, tool_results
 from tests.support.sweeps import rows
