@@ -21,7 +21,7 @@ Row = dict[str, Any]
 
 @dataclass(frozen=True)
 class Rule:
-    # The columns that say which thing a row is about.
+    # The columns that identify a row.
     key: tuple[str, ...]
     # The further columns that `choose` reads.
     reads: tuple[str, ...] = ()
@@ -47,7 +47,7 @@ class Rule:
 
 
 def _first_to_finish(rows: Sequence[Row]) -> Row:
-    """The first result holds whatever its score, so that two runs of an episode are no best-of-two."""
+    """Picks the result that finished first, so that a rerun cannot give the best of two."""
 
     def was_redone(row: Row) -> bool:
         later = (each for each in rows if each["attempts"] > row["attempts"])
@@ -88,6 +88,6 @@ _RULES = {
 
 
 def rule_for(name: str) -> Rule:
-    """In a data set with no rule of its own, rows that are equal count once."""
+    """Returns a data set's rule. Without a rule of its own, only identical rows are duplicates."""
     plain_columns = tuple(field.name for field in SCHEMAS[name] if not pa.types.is_nested(field.type))
     return _RULES.get(name) or Rule(plain_columns)

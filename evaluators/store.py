@@ -1,4 +1,4 @@
-"""Reads a store. Every step after a run works from this alone."""
+"""Reads a store's Parquet files. Every step after a run works from these alone."""
 
 from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
@@ -25,7 +25,7 @@ _READ_TRIES = 5
 
 def _advice(folder: Path) -> str:
     if inside := sorted(str(path.parent) for path in folder.glob(f"*/{FORMAT_FILE}")):
-        return f"These in it are: {', '.join(inside)}."
+        return f"It contains these stores: {', '.join(inside)}."
     if "=" in str(folder):
         return f"To choose cells, write --where {folder}."
     return "Name the output_dir of an earlier run."
@@ -49,13 +49,13 @@ class Store:
         return self.folder / "artifacts" / episode_id
 
     def files(self, name: str) -> list[Path]:
-        """A data set's files, each before its copies. Hidden files, as macOS leaves them, are left out."""
+        """Lists a data set's files, each original before its copies. Hidden files are skipped."""
         return sorted((self.folder / name).glob("[!.]*.parquet"), key=lambda path: path.stem)
 
     def table(
         self, name: str, columns: Sequence[str] | None = None, episode_ids: Sequence[str] | None = None
     ) -> pa.Table:
-        """One of the data sets in `SCHEMAS`, or only some episodes' rows of it. Duplicates count once."""
+        """Reads one of the data sets in `SCHEMAS`, optionally for some episodes only, without duplicates."""
         columns = list(columns or SCHEMAS[name].names)
         rule = _EVENT_RULE if SCHEMAS[name] is EVENTS else rule_for(name)
         table = self.all_rows(name, list(dict.fromkeys([*columns, *rule.key])), episode_ids)
@@ -69,12 +69,12 @@ class Store:
     def all_rows(
         self, name: str, columns: Sequence[str] | None = None, episode_ids: Sequence[str] | None = None
     ) -> pa.Table:
-        """As `table`, but with any duplicates."""
+        """Like `table`, but keeps any duplicates."""
         for tries_left in reversed(range(_READ_TRIES)):
             try:
                 return read_files(self.files(name), name, columns, episode_ids)
             except BadInput:
-                # A run in progress replaces the files that hold unfinished episodes.
+                # A running sweep replaces the files of unfinished episodes, so a listed file can vanish.
                 if not tries_left:
                     raise
         raise AssertionError
@@ -142,13 +142,13 @@ def read_files(
     columns: Sequence[str] | None = None,
     episode_ids: Sequence[str] | None = None,
 ) -> pa.Table:
-    """Some files of a data set. A column that an older file lacks is null."""
+    """Reads some files of a data set. A column that an older file lacks is filled with nulls."""
     schema = schema_of(name)
     if not paths:
         return schema.empty_table().select(columns or schema.names)
     filters = None if episode_ids is None else [("episode_id", "in", pa.array(episode_ids, pa.string()))]
     try:
-        # Buffering ahead is for remote files. On many small local ones it takes a third of the time.
+        # Pre-buffering only helps with remote files. With small local files it costs a third of the time.
         return pq.read_table(
             list(map(str, paths)),
             columns=columns and list(columns),

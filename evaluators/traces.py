@@ -21,7 +21,7 @@ _KINDS = {kind.value: kind for kind in Kind}
 class StoredEvent(Event):
     attempt: int = 1
     sequence: int = 0
-    # The replies of the attempt, over all roles, up to and including this event.
+    # The number of model replies in this attempt so far, over all roles and including this event.
     turn: int = 0
 
 
@@ -30,7 +30,7 @@ class Step(NamedTuple):
 
     # For a model's message this is the reply, with its tokens, cost and backbone.
     event: StoredEvent
-    # A reply's own turn. A tool's result has the turn of its call, and a prompt that of the reply before it.
+    # The turn number. A tool's result has the turn of its call, and a prompt that of the preceding reply.
     turn: int
     # The step's place among the episode's events, for merging conversations and notes.
     sequence: int
@@ -82,12 +82,12 @@ class EvidenceLife:
 @dataclass
 class Trace:
     episode_id: str
-    # Of every attempt, in order.
+    # The events of every attempt, in order.
     all_events: list[StoredEvent]
 
     @cached_property
     def events(self) -> list[StoredEvent]:
-        """Of the last attempt, which is the one that counts. All below are too."""
+        """The events of the last attempt, which is the one that counts. The properties below use these."""
         return [event for event in self.all_events if event.attempt == self.all_events[-1].attempt]
 
     @cached_property
@@ -96,7 +96,7 @@ class Trace:
 
     @cached_property
     def conversations(self) -> list[Conversation]:
-        """In the order in which they began."""
+        """The conversations, in the order in which they began."""
         builder = _ConversationBuilder()
         for event in self.events:
             builder.add(event)
@@ -104,7 +104,7 @@ class Trace:
 
     @cached_property
     def evidence(self) -> list[EvidenceLife]:
-        """In the order of admission. Ids repeat if a harness ran LongHarness more than once."""
+        """The evidence records, in the order of admission. Ids repeat if LongHarness ran more than once."""
         lives: list[EvidenceLife] = []
         by_id: dict[tuple[str, str], EvidenceLife] = {}
         reads: dict[tuple[str, str], Happening] = {}
@@ -134,7 +134,7 @@ class Trace:
 def read_traces(
     store: Store, episode_ids: Sequence[str] | None = None, data_set: str = "events"
 ) -> Iterator[Trace]:
-    """In no set order, holding one file at a time. An episode with no events yields nothing."""
+    """Yields traces in no particular order, one file at a time. Episodes without events are skipped."""
     for table in store.trace_files(data_set, episode_ids):
         events = chain.from_iterable(map(stored_events, table.to_batches(_EVENTS_AT_ONCE)))
         for episode_id, start, end in spans(table):
@@ -156,16 +156,16 @@ def stored_events(rows: pa.Table | pa.RecordBatch) -> list[StoredEvent]:
 
 
 def read_trace(store: Store, episode_id: str, data_set: str = "events") -> Trace:
-    """`data_set="judge_events"` with a grade's id gives its judge's trace."""
+    """Reads one episode's trace. For a judge's trace, pass a grade's id and `data_set="judge_events"`."""
     return next(read_traces(store, [episode_id], data_set), Trace(episode_id, []))
 
 
 @dataclass
 class _Thread:
     conversation: Conversation | None = None
-    # The ids of its last request.
+    # The message ids in its last request.
     request: list[str] = field(default_factory=list)
-    # The ids in its conversation: all of them, and those since its last reply.
+    # The message ids in its conversation: all of them, and those added since its last reply.
     shown: set[str] = field(default_factory=set)
     shown_since_reply: set[str] = field(default_factory=set)
 
@@ -175,7 +175,7 @@ class _ConversationBuilder:
         self.conversations: list[Conversation] = []
         self._messages: dict[str, StoredEvent] = {}
         self._tools: dict[str, list[dict[str, Any]]] = {}
-        # By role and number, with the one that was last answered at the end.
+        # The threads by role and number. The one that was answered last is at the end.
         self._threads: dict[tuple[str, int], _Thread] = {}
 
     def add(self, event: StoredEvent) -> None:
@@ -183,7 +183,7 @@ class _ConversationBuilder:
             self._tools[event.key] = event.data["functions"]
         elif event.kind == Kind.MESSAGE:
             self._messages[event.key] = event
-            # The last results of a conversation are in no request.
+            # Tool results are added here, because a conversation's last results appear in no request.
             if event.name == "tool" and (thread := self._awaiting(event)):
                 self._show(thread, event.key, event.turn, event.sequence)
         elif event.kind == Kind.REPLY:
@@ -212,7 +212,7 @@ class _ConversationBuilder:
             new = thread.request
         else:
             tail = len(thread.request) - (unanswered or 0)
-            # What a harness put in when it rewrote its history, such as a summary.
+            # Messages that the harness inserted when it rewrote its history, such as a summary.
             inserted = [
                 key
                 for key in thread.request[kept:tail]

@@ -45,14 +45,14 @@ class Rater:
 class Agreement:
     a: Rater
     b: Rater
-    # Both verdicts on each episode that both have graded. There is at least one.
+    # The two verdicts on each episode that both raters graded. There is at least one pair.
     pairs: list[tuple[GivenGrade, GivenGrade]]
     # The cells that they graded.
     results: Sequence[Results] = ()
 
     @property
     def cell(self) -> StoredCell:
-        """Any one of its cells, for what they share, which is their benchmark."""
+        """One of the graded cells, for looking up the benchmark that they all share."""
         return self.pairs[0][0].cell
 
     @property
@@ -65,7 +65,7 @@ class Agreement:
 
 
 def agreements(stores: Sequence[Store], results: Sequence[Results]) -> list[Agreement]:
-    """For each benchmark: each pair of the graders that were used on it, and each of them with people."""
+    """For each benchmark, compares every pair of its graders, and each grader with people's grades."""
     by_dataset = defaultdict(list)
     for each in results:
         by_dataset[each.cell.dataset_id].append(each)
@@ -82,7 +82,7 @@ def agreements(stores: Sequence[Store], results: Sequence[Results]) -> list[Agre
 def _raters(
     stores: Sequence[Store], results: Sequence[Results], person_grades: Mapping[str, list[PersonGrade]]
 ) -> list[tuple[Rater, Rater]]:
-    """Each grader of one data set, with people's grades in that grader's metric."""
+    """Returns each grader of one data set, paired with people's grades in that grader's metric."""
     used = {
         row["grader_id"]: row
         for store in stores
@@ -127,7 +127,7 @@ def _add_verdicts(
         ]
         if given:
             people.verdicts[episode_id] = verdict(score=given[-1].score, reason=given[-1].reason)
-        # Every grader fails an episode that left nothing to grade, which is no sign that they agree.
+        # All graders fail an episode that left nothing to grade, which would inflate their agreement.
         left_nothing = row["outcome"] != Outcome.ANSWERED and row["collected"] == "{}"
         if row[score] is not None and (given or not left_nothing):
             grader.verdicts[episode_id] = verdict(score=row[score], reason=row[GRADE_REASON])

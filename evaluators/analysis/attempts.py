@@ -1,4 +1,4 @@
-"""What k attempts at a task are worth: pass@k and pass^k."""
+"""Estimates pass@k and pass^k from a task's repeats."""
 
 from dataclasses import dataclass
 from math import comb
@@ -12,7 +12,7 @@ from evaluators.analysis.statistics import TaskScores
 
 @dataclass(frozen=True)
 class Attempts:
-    """On the tasks that have at least k scored repeats."""
+    """Scores over the tasks that have at least k scored repeats."""
 
     # The best of k attempts: for right-or-wrong scores, the chance that any is right (pass@k).
     best: Score
@@ -37,11 +37,11 @@ def k_attempts(results: Results, metric: str, k: int) -> Attempts:
     enough = counts >= k
 
     def extreme(others: list[int]) -> Score:
-        """A repeat is the extreme of a choice if the other k - 1 are all among its `others`."""
+        """A repeat is the best (or worst) of k if the rest come from the `others` below (or above) it."""
         weights = [comb(m, k - 1) / (comb(n, k) or 1) for m, n in zip(others, repeats.tolist(), strict=True)]
         means = np.bincount(position, scores[order] * weights, len(counts))[enough].clip(0, 1)
         rows = order[first[enough]]
-        # Each task gives one estimate, so to an interval it is one trial.
+        # Each task gives one estimate, so it counts as one trial in the interval.
         return estimate(results, TaskScores.of(means, tasks[rows], clusters[rows]))
 
     return Attempts(extreme(below.tolist()), extreme((repeats - 1 - below).tolist()), int(enough.sum()))

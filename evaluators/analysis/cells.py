@@ -40,14 +40,14 @@ class StoredCell:
     gated: bool
 
     def value(self, key: str) -> Any:
-        """A label or a setting. One that is at its default is found in the config."""
+        """Returns the value of a label or setting. Settings at their default are looked up in the config."""
         if key == "cell":
             return self.cell_id
         if key in (*LABELS, "budget"):
             return getattr(self, key)
         if key in self.settings:
             value = self.settings[key]
-            # A harness with several roles has a window for each, and mostly they are one and the same.
+            # A harness with several roles has a window for each role. If they are all equal, one is shown.
             is_one_window = key == _WINDOW_SETTING and isinstance(value, list) and len(set(value)) == 1
             return value[0] if is_one_window else value
         group, *path = key.split(".")
@@ -62,7 +62,8 @@ class StoredCell:
         if group == "budget":
             return path[0] in self.enforced
         if group in LABELS:
-            # Another kind of harness has other fields, and only some harnesses heed the window.
+            # A field does not apply if this kind of harness lacks it. The window applies only if it is in
+            # `settings`.
             return path != ["context_window"] and path[0] in self.config.get(group, path)
         return bool(path) and group in self.settings
 
@@ -75,7 +76,7 @@ class StoredCell:
 
 
 def read_cells(*stores: Store) -> list[StoredCell]:
-    """In the order of first planning. A cell that is in several stores is one, with the caveats of all."""
+    """Returns the cells in the order of first planning. Copies are merged, keeping all their notes."""
     cells: dict[str, StoredCell] = {}
     for store in stores:
         for row in store.all_rows("cells").to_pylist():
@@ -97,7 +98,7 @@ def shown(value: Any) -> str:
 
 
 def _split(terms: Iterable[str]) -> Iterator[tuple[str, str, str]]:
-    """Each key, its sign (`=` or `!=`) and the text of its values."""
+    """Yields each term's key, its operator (`=` or `!=`) and the text of its values."""
     for text in terms:
         for term in re.split(rf"[,\s]+(?={_KEY}!?=)", text.strip()):
             if not (found := re.fullmatch(rf"({_KEY})(!?=)(.*)", term, re.DOTALL)):
@@ -110,35 +111,36 @@ def named_keys(selector: str) -> set[str]:
 
 
 def select(cells: Sequence[StoredCell], terms: Iterable[str]) -> list[StoredCell]:
-    """`harness=react,codex,budget.turns=25` is either harness, at 25 turns. Values may be globs.
+    """Returns the cells that match all the selectors.
 
-    `harness!=direct` leaves cells out, and `version=latest` keeps each harness's latest version.
-    Raises `BadInput` if any value matches no cell.
+    `harness=react,codex,budget.turns=25` selects either harness, at 25 turns. Values may be globs.
+    `harness!=direct` excludes cells, and `version=latest` keeps each harness's latest version. Raises
+    `BadInput` if any value matches no cell.
     """
-    wanted: dict[tuple[str, str], list[str]] = defaultdict(list)
+    wanted: dict[tuple[str, str], set[str]] = defaultdict(set)
     values: dict[str, dict[StoredCell, str]] = {}
-    for key, sign, text in _split(terms):
+    asked = list(_split(terms))
+    for key, sign, text in asked:
         _check_key(key, cells)
         values[key] = _versions(cells) if key == "version" else {c: shown(c.value(key)) for c in cells}
         present = set(values[key].values())
         # A name or a list may itself hold commas.
-        for value in [text] if _any_match(present, [text]) else map(str.strip, text.split(",")):
-            if not _any_match(present, [value]):
+        for value in [text] if _matching(present, text) else map(str.strip, text.split(",")):
+            if not (matching := _matching(present, value)):
                 raise BadInput(f"No cell has {key}={value}. {nearest(value, present)}")
-            wanted[key, sign].append(value)
+            wanted[key, sign] |= matching
     chosen = [
         cell
         for cell in cells
-        if all(_any_match([values[key][cell]], own) == (sign == "=") for (key, sign), own in wanted.items())
+        if all((values[key][cell] in own) == (sign == "=") for (key, sign), own in wanted.items())
     ]
     if wanted and not chosen:
-        asked = " and ".join(f"{key}{sign}{','.join(own)}" for (key, sign), own in wanted.items())
-        raise BadInput(f"No one cell has {asked}.")
+        raise BadInput(f"No one cell has {' and '.join(map(''.join, asked))}.")
     return chosen
 
 
 def _versions(cells: Sequence[StoredCell]) -> dict[StoredCell, str]:
-    """`latest` or `older`. The latest version of a harness is the one that was added to the store last."""
+    """Labels each cell `latest` or `older`. A harness's latest version is the one added to the store last."""
     versions = dict.fromkeys((cell.harness, cell.settings.get(_VERSION_SETTING)) for cell in cells)
     latest = dict(list(versions))
     return {
@@ -155,7 +157,7 @@ def _check_key(key: str, cells: Sequence[StoredCell]) -> None:
         return
     for cell in cells:
         fields = dotted_keys({group: cell.config.get(group) for group in (*LABELS, "budget")})
-        # Only those that may be meant, or a list of valid keys would be all `backbone.` ones.
+        # Add only the fields that the user may have meant, so that they lead the suggestions.
         known.update(field for field in fields if "." in key or field.partition(".")[2] == key)
     if key not in known:
         raise BadInput(f"Cells have no label or setting '{key}'. {nearest(key, known)}")
@@ -168,19 +170,20 @@ def dotted_keys(config: Mapping[str, Any]) -> Iterable[str]:
             yield from (f"{name}.{key}" for key in dotted_keys(value))
 
 
-def _any_match(values: Iterable[str], wanted: Sequence[str]) -> bool:
-    return any(_matches(value, each) for value in values for each in wanted)
+def _matching(present: set[str], wanted: str) -> set[str]:
+    """An exact match excludes all others, so that the label 3.1 does not also select 3.10."""
+    return present & {wanted} or {value for value in present if _matches(value, wanted)}
 
 
 def _matches(value: str, wanted: str) -> bool:
     try:
-        return value == wanted or float(value) == float(wanted)
+        return float(value) == float(wanted)
     except ValueError:
         return fnmatchcase(value, wanted)
 
 
 def telling_keys(cells: Sequence[StoredCell]) -> list[str]:
-    """The settings that must stand beside the labels, since one label covers several of their values."""
+    """Returns the settings that tables must show, because cells with the same label differ in them."""
     keys = []
     for key in ["budget", *sorted({key for cell in cells for key in cell.settings} - {*LABELS, "budget"})]:
         group = key.partition(".")[0]
@@ -196,10 +199,10 @@ def telling_keys(cells: Sequence[StoredCell]) -> list[str]:
 
 
 def table_keys(keys: Iterable[str]) -> list[str]:
-    """Those of the benchmark, which a table's title names."""
+    """Returns the benchmark's keys, which go in a table's title."""
     return [key for key in keys if key.startswith("benchmark.")]
 
 
 def row_keys(keys: Sequence[str]) -> list[str]:
-    """Those that tell the rows of one table apart."""
+    """Returns the keys that tell the rows of one table apart."""
     return [key for key in keys if key not in table_keys(keys)]

@@ -18,30 +18,30 @@ Pair = tuple[Results, Results]
 
 @dataclass(frozen=True)
 class Comparison:
-    """A less B in one metric, on the tasks for which both have a score."""
+    """The difference A minus B in one metric, on the tasks for which both have a score."""
 
     a: Results
     b: Results
     metric: str
     tasks: int = 0
-    # The rest is None or empty if they share no task.
+    # The remaining fields are None or empty if the two cells share no task.
     a_score: float | None = None
     b_score: float | None = None
     result: Difference | None = None
     p_holm: float | None = None
     a_better: Sequence[str] = ()
     b_better: Sequence[str] = ()
-    # Set if the dearer side was held to the cheaper's cost.
+    # Set if the more expensive cell was limited to the cheaper one's cost.
     equal_cost: EqualCost | None = None
 
 
 def selected_pairs(results: Sequence[Results], a: str, b: str) -> tuple[list[Pair], list[str]]:
-    """The pairs that two selectors ask for, and the settings that tell their cells apart."""
+    """Returns the pairs of cells that two selectors ask for, and the settings that tell those cells apart."""
     by_cell = {each.cell: each for each in results}
     first, second = ([by_cell[cell] for cell in select(list(by_cell), [terms])] for terms in (a, b))
     free = named_keys(a) | named_keys(b)
     keys = telling_keys([each.cell for each in results if each in first or each in second])
-    # A key that only one side names narrows the choice, and like still goes with like if it can.
+    # First let cells differ only in the keys that both selectors name, and then in those that either names.
     if pairs := pair_up(first, second, named_keys(a) & named_keys(b)) or pair_up(first, second, free):
         return pairs, keys
     if first == second and len({each.cell.dataset_id for each in first}) == len(first):
@@ -50,17 +50,17 @@ def selected_pairs(results: Sequence[Results], a: str, b: str) -> tuple[list[Pai
     if not rivals:
         raise BadInput(f"{a} and {b} did not run on the same benchmark with the same content.")
     if len({x.cell.dataset_id for x, _ in rivals}) == len(rivals):
-        # There is no doubt which cells are meant, and their names show how else they differ.
+        # Each benchmark has just one candidate pair, so use it. The cells' names show how else they differ.
         return rivals, keys
     differences = min((_other_differences(x.cell, y.cell, free) for x, y in rivals), key=len)
     raise BadInput(
-        f"Cells with {a} and {b} also differ in {', '.join(differences)}. To compare them all the same, "
+        f"Cells with {a} and {b} also differ in {', '.join(differences)}. To compare them anyway, "
         f"name that on both sides, as in {a},{differences[0]}=VALUE."
     )
 
 
 def pair_up(first: Sequence[Results], second: Sequence[Results], free: Collection[str]) -> list[Pair]:
-    """Cells on the same data set that agree in all but the `free` keys. A group's name frees all of it."""
+    """Pairs cells on the same data set that differ only in the `free` keys or groups of keys."""
     candidates = defaultdict(list)
     labels = ["dataset_id", *(label for label in ("backbone", "harness") if label not in free)]
     for b in second:
@@ -74,7 +74,7 @@ def pair_up(first: Sequence[Results], second: Sequence[Results], free: Collectio
 
 
 def _other_differences(a: StoredCell, b: StoredCell, free: Collection[str]) -> list[str]:
-    """The labels and settings in which they differ, beside the `free` ones."""
+    """Returns the labels and settings in which two cells differ, other than the `free` ones."""
     keys = []
     for key in dict.fromkeys(["backbone", "harness", *a.settings, *b.settings]):
         values = a.value(key), b.value(key)
@@ -85,10 +85,10 @@ def _other_differences(a: StoredCell, b: StoredCell, free: Collection[str]) -> l
 
 
 def compare(pairs: Sequence[Pair], at_equal_cost: bool = False) -> list[Comparison]:
-    """Holm's correction runs over all the pairs, for each metric apart.
+    """Compares each pair in each metric, and applies Holm's correction over all pairs, for each metric.
 
-    A pair with no p-value, as when a cell was eliminated or withdrawn, counts as one of 1. The others were
-    chosen by their scores, so a correction for those alone would give stars that the full sweep does not.
+    A pair without a p-value, as when a cell was eliminated or withdrawn, counts as p = 1. Leaving it out
+    would weaken the correction, and could award stars that the full sweep would not.
     """
     comparisons = []
     for pair in pairs:
@@ -118,7 +118,7 @@ def _compare(a: Results, b: Results, metric: str) -> Comparison:
         differences, first.clusters[in_first], single_binary=single and first.binary and second.binary
     )
     if a.elimination or b.elimination:
-        # The scores decided how many tasks there are, which these tests assume that they did not.
+        # A race stopped the cell because of its scores, but the tests assume a fixed number of tasks.
         result = Difference(result.difference)
     ids = a.rows["task_id"].take(np.searchsorted(a.column("task"), shared)).to_numpy()
     return Comparison(

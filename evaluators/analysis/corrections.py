@@ -1,7 +1,7 @@
-"""What people changed after a run: episodes that they withdrew, and grades that they gave.
+"""Applies what people changed after a run: episodes that they withdrew, and grades that they gave.
 
-Each decision is a row that is only ever added, and an episode's last row holds. A withdrawn episode stays in
-the store. The next run does its task again under a new id, which is derived from the old one.
+Decisions are appended as rows, and an episode's last row counts. A withdrawn episode stays in the store. The
+next run does its task again under a new id, which is derived from the old one.
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -17,17 +17,17 @@ from evaluators.store import Store
 from harness_core.digests import digest
 
 WITHDRAWN = "withdrawn"
-# Of a second try, once the withdrawn episode that it replaced has been restored.
+# The state of a second try after the withdrawn episode that it replaced has been restored.
 SET_ASIDE = "set aside"
 
 
 @dataclass(frozen=True)
 class PersonGrade:
     score: float
-    # The one metric that it is for, or None for all of the grader's.
+    # The metric that the grade is for, or None if it is for all of the grader's metrics.
     metric: str | None
     reason: str
-    # The result that the person saw. The grade holds for no other run of the episode.
+    # The result that the person saw. The grade does not apply to any other run of the episode.
     result_id: str | None
 
 
@@ -40,7 +40,7 @@ class Withdrawals:
         return self.reasons.get(episode_id) is not None
 
     def to_run(self, episode_id: str) -> str:
-        """The id under which a plan runs this episode: its own, unless that is withdrawn."""
+        """Returns the id under which to run this episode: its own, or a new one if it was withdrawn."""
         while episode_id in self:
             episode_id = _redo_id(episode_id)
         return episode_id
@@ -52,10 +52,10 @@ class Withdrawals:
         return {relative for each in episode_ids for relative in self._tries_of.get(each, [each])}
 
     def apply(self, rows: pa.Table) -> pa.Table:
-        """Takes away the scores of withdrawn episodes, and adds the columns `withdrawal` and `counts`.
+        """Removes the scores of withdrawn episodes, and adds the columns `withdrawal` and `counts`.
 
-        Of the tries at one task and repeat, the first that is not withdrawn counts. So restoring an episode
-        never offers a choice between it and its replacement.
+        Among the tries at one task and repeat, the first that is not withdrawn counts. So restoring an
+        episode never lets a user pick the better of two results.
         """
         places = pc.index_in(rows["episode_id"], pa.array(list(self.reasons), pa.string()))
         reasons = pa.array(list(self.reasons.values()), pa.string()).take(places)
@@ -99,7 +99,7 @@ def read_withdrawals(stores: Sequence[Store]) -> Withdrawals:
 
 
 def read_person_grades(stores: Sequence[Store]) -> dict[str, list[PersonGrade]]:
-    """By episode id, the grades that hold. A later one in a list overrules an earlier one."""
+    """Returns the grades in force, by episode id. In each list, later grades override earlier ones."""
     grades: dict[str, list[PersonGrade]] = {}
     for row in _in_order(stores, "person_grades"):
         if row["undone"] or row["metric"] is None:
@@ -123,9 +123,9 @@ def _in_order(stores: Sequence[Store], name: str) -> list[dict[str, Any]]:
 def apply_person_grades(
     rows: pa.Table, grades: Mapping[str, list[PersonGrade]], metrics: Mapping[str, Sequence[str]]
 ) -> pa.Table:
-    """Puts people's scores in place of the grader's. `metrics` has the grader's, by cell id.
+    """Replaces the grader's scores with people's. `metrics` holds the grader's metrics, by cell id.
 
-    Adds the columns `person_reason` and `grader_scores`, which tells what was replaced.
+    Adds the columns `person_reason` and `grader_scores`, which holds the replaced scores as text.
     """
     reasons = replaced = pa.nulls(len(rows), pa.string())
     is_graded = pc.is_in(rows["episode_id"], pa.array(list(grades), pa.string())).combine_chunks()
@@ -149,7 +149,7 @@ def _overrule(row: dict[str, Any], grades: Sequence[PersonGrade], metrics: Seque
     grades = [grade for grade in grades if grade.result_id == row["result_id"]]
     before = {name: score for name in metrics if (score := row[f"metric:{name}"]) is not None}
     given = {name: grade.score for grade in grades for name in metrics if grade.metric in (None, name)}
-    # A score for one metric cannot stand in for a grade that is missing altogether.
+    # If the grader gave no grade at all, a person's scores count only if they cover every metric.
     holds = bool(given) and (row["scored"] or len(given) == len(metrics))
     row["person_reason"] = grades[-1].reason if holds else None
     row["grader_scores"] = ", ".join(f"{name} {score:g}" for name, score in before.items()) if holds else None

@@ -1,7 +1,7 @@
 """Scores as they would be if each episode were cut off at some spend.
 
-These come from one run. A model that is told of a smaller budget may act otherwise, so they are not the
-scores of a run under that budget.
+They are computed from one run. A model that is told of a smaller budget may act differently, so they are not
+the scores of a real run under that budget.
 """
 
 import math
@@ -24,7 +24,7 @@ _MOST_POINTS = 8
 
 
 def spent(results: Results, measure: str) -> Scores:
-    """By episode. NaN where it has not started, or its price is unknown."""
+    """Returns each episode's spend. It is NaN if the episode has not started, or its price is unknown."""
     total: Scores = np.sum([results.column(name) for name in MEASURES[measure]], axis=0, dtype=float)
     return total
 
@@ -38,7 +38,7 @@ def cut_off(results: Results, measure: str, limit: float, share: float = 1) -> R
 
     With a `share`, these are the expected scores if each episode is run only with that chance.
     """
-    # A cost is a sum of floats, and one that equals the limit must not exceed it by its last bit.
+    # The margin keeps rounding error from pushing a cost that equals the limit over it.
     weights = (spent(results, measure) <= limit * (1 + 1e-9)) * share
     metrics = tuple(metric for metric in results.metrics if metric != SUPERSEDED)
     scores = {
@@ -48,14 +48,14 @@ def cut_off(results: Results, measure: str, limit: float, share: float = 1) -> R
 
 
 def solved_within(results: Results, metric: str, measure: str) -> tuple[Scores, Scores]:
-    """The whole curve, for a plot: each amount that an episode spent, and the score if cut off there."""
+    """Returns the curve for a plot: each amount that an episode spent, and the score with that cut-off."""
     scores = results.scores(metric)
     amounts, weights, rows = _weighted_spend(results, measure, ~np.isnan(scores))
     return amounts, np.cumsum(scores[rows] * weights)
 
 
 def round_limits(results: Sequence[Results], measure: str) -> list[float]:
-    """A few round numbers that span what the scored episodes spent. The last one cuts off nothing."""
+    """Returns a few round limits that span the scored episodes' spend. The last one cuts off nothing."""
     amounts = np.concatenate([spent(each, measure)[each.column("scored")] for each in results])
     amounts = amounts[amounts > 0]
     if not len(amounts):
@@ -72,17 +72,17 @@ def round_limits(results: Sequence[Results], measure: str) -> list[float]:
 
 @dataclass(frozen=True)
 class EqualCost:
-    """How the dearer of two cells is held to what the cheaper spends, in whichever way costs it less score.
+    """How the more expensive of two cells is limited to the cheaper one's spend.
 
-    Either its episodes are cut off at a limit, or it attempts only a share of the tasks. Cutting off alone
-    would fail every episode of a cell that is always just a little dearer.
+    Either its episodes are cut off at a limit, or it attempts only a share of the tasks, whichever loses less
+    score. A cut-off alone would fail every episode of a cell that always costs slightly more.
     """
 
     measure: str
-    # The mean spend of an episode of each side as it was run, on the tasks that both finished.
+    # Each cell's actual mean spend for an episode, on the tasks that both finished.
     a_mean: float
     b_mean: float
-    # The most that an episode of the dearer side may spend.
+    # The most that an episode of the more expensive cell may spend.
     limit: float | None = None
     # The share of the tasks that it attempts.
     share: float = 1.0
@@ -95,7 +95,7 @@ class EqualCost:
 
 
 def equal_cost(a: Results, b: Results) -> EqualCost | None:
-    """In dollars, or in tokens if a price is unknown or zero. `None` if they share no finished task."""
+    """Equalises dollars, or tokens if a price is unknown or zero. Returns `None` if no task is shared."""
     shared = np.intersect1d(*(side.column("task")[side.column("scored")] for side in (a, b)))
     if not len(shared):
         return None
@@ -110,7 +110,7 @@ def equal_cost(a: Results, b: Results) -> EqualCost | None:
     dearer, (amounts, weights, rows) = (a, sides[0]) if a_mean > b_mean else (b, sides[1])
     if math.isclose(least, most) or not dearer.metrics:
         return EqualCost(measure, a_mean, b_mean)
-    # The mean spend with the limit at each episode's own. Between two of them it grows in a straight line.
+    # The mean spend if the limit were each episode's own spend. It is linear between those points.
     means = np.cumsum(amounts * weights) + amounts * (1 - np.cumsum(weights))
     limit = float(np.interp(least, [0, *means], [0, *amounts]))
     scores = np.nan_to_num(dearer.scores(dearer.metrics[0])[rows]) * weights
@@ -120,7 +120,7 @@ def equal_cost(a: Results, b: Results) -> EqualCost | None:
 
 
 def _weighted_spend(results: Results, measure: str, kept: NDArray[np.bool_]) -> tuple[Scores, Scores, Any]:
-    """What the `kept` episodes spent, in rising order, their weights and their rows. Tasks weigh the same."""
+    """Returns the sorted spend of the `kept` episodes, their weights and their rows. Tasks weigh equally."""
     _, position, repeats = np.unique(results.column("task")[kept], return_inverse=True, return_counts=True)
     amounts = spent(results, measure)[kept]
     order = np.argsort(amounts)

@@ -1,4 +1,4 @@
-"""Marks a score unofficial for what showed only when an episode ran, such as an image that was rebuilt."""
+"""Marks a score unofficial for reasons found only while an episode ran, such as a rebuilt image."""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from evaluators.analysis.cells import StoredCell
 from evaluators.analysis.joins import GRADE_REASON
 
-# A grade's reason starts with this, and the departure runs up to the first semicolon.
+# A grader reports a departure by starting its reason with this. The departure ends at the first semicolon.
 UNOFFICIAL = "unofficial: "
 _MOST_NAMED = 5
 

@@ -24,7 +24,7 @@ class Elimination:
     metric: str
     # The cell's score on those tasks, with any missing episode counted as right.
     score: float
-    # The cell that led then, and its score on the same tasks, with any missing episode counted as wrong.
+    # The leading cell, and its score on the same tasks, with any missing episode counted as wrong.
     leader_cell_id: str
     leader: str
     leader_score: float
@@ -32,7 +32,7 @@ class Elimination:
 
 
 def read_eliminations(stores: Sequence[Store]) -> dict[str, Elimination]:
-    """By cell id. A cell's latest row holds, and one with no round says that the cell runs again."""
+    """Returns eliminations by cell id. A cell's latest row counts, and a row with no round lifts it again."""
     rows = pa.concat_tables(store.table("eliminations") for store in stores).sort_by("decided_at")
     return {
         cell_id: Elimination(**{field.name: row[field.name] for field in fields(Elimination)})
@@ -42,7 +42,7 @@ def read_eliminations(stores: Sequence[Store]) -> dict[str, Elimination]:
 
 
 def mark_eliminated(rows: pa.Table, cell_ids: Collection[str]) -> pa.Table:
-    """Gives the reason `ELIMINATED` to the episodes that these cells did not get to, or did not finish."""
+    """Sets `missing` to `ELIMINATED` for the episodes that these cells did not start, or did not finish."""
     is_left = pc.and_(rows["missing"].is_valid(), pc.invert(rows["started"]))
     is_left = pc.or_(is_left, pc.is_in(rows["missing"], pa.array([Outcome.INTERRUPTED], pa.string())))
     is_stopped = pc.is_in(rows["cell_id"], pa.array(list(cell_ids), pa.string()))

@@ -53,14 +53,14 @@ _BY_METRIC = {SUPERSEDED: FailureKind.SUPERSEDED, "within_5pct": FailureKind.WIT
 # Looking up an enum's member is slow, and these are compared with every event.
 _MESSAGE, _SPEECH = Kind.MESSAGE.value, {Kind.MESSAGE.value, Kind.REPLY.value}
 
-# For each cell, by episode id.
+# The kind of each failure, by cell and then by episode id.
 Failures = dict[StoredCell, dict[str, FailureKind]]
-# What traces have told so far, by episode id and answer key. Reading them is the slow part.
+# A cache of the kinds found from traces, by episode id and answer key, since reading traces is slow.
 KnownKinds = dict[tuple[str, str], FailureKind]
 
 
 def counted_metric(results: Results, chosen: str | None = None) -> str | None:
-    """The metric by which an episode is wrong: the chosen one, or else the first that the table shows."""
+    """Returns the metric that decides whether an episode failed: the chosen one, or else the first."""
     shown = [metric for metric in (*results.metrics, *results.grading.metrics) if metric != SUPERSEDED]
     return chosen if chosen in shown else next(iter(shown), None)
 
@@ -71,11 +71,11 @@ def failure_kinds(
     metric: str | None = None,
     known: KnownKinds | None = None,
 ) -> Failures:
-    """Of each episode that lacks the full score in its `counted_metric`."""
+    """Classifies each episode that lacks the full score in its cell's `counted_metric`."""
     known = {} if known is None else known
     keys = read_tasks(stores, ["key"])["key"].to_pylist()
     kinds: Failures = {each.cell: {} for each in results}
-    # By store and episode id. Two cells can share an episode.
+    # The episodes whose trace must be read, by store and episode id. Two cells can share an episode.
     undecided: dict[int, dict[str, list[tuple[StoredCell, int]]]] = defaultdict(lambda: defaultdict(list))
     for each in results:
         if not (counted := counted_metric(each, metric)):

@@ -17,7 +17,7 @@ from evaluators.store import Store
 from harness_core.errors import BadInput
 
 _FEWEST_PILOT_TASKS = 5
-# The variance of the difference of two right-or-wrong runs, at its largest: both are coin flips.
+# The largest possible variance of the difference between two right-or-wrong runs: both are coin flips.
 _COIN_FLIPS = 0.5
 _MOST_REPEATS = 100
 _MOST_TASKS = 10**12
@@ -27,12 +27,12 @@ _MOST_TASKS = 10**12
 class Spread:
     """The variance of two cells' difference on a task is `lasting + noise / repeats`."""
 
-    # Because one cell really is the better on some tasks and the worse on others. No repeat removes it.
+    # The variance that repeats cannot reduce: a cell really is better on some tasks and worse on others.
     lasting: float = 0.0
     noise: float = _COIN_FLIPS
-    # The most tasks that two cells of the pilot have both finished. With none, the figures are assumed.
+    # The most tasks that two cells of the pilot both finished. If it is 0, the variances are assumed.
     pilot_tasks: int = 0
-    # Only a pilot with repeats can tell the two parts apart. Without, all is taken for noise.
+    # Only a pilot with repeats can separate the two parts. Without repeats, all variance is treated as noise.
     has_repeats: bool = False
 
 
@@ -43,19 +43,19 @@ class Need:
     points: float
     tasks: int
     spread: Spread
-    # None if even very many are not enough.
+    # The repeats needed, or None if even `_MOST_REPEATS` are not enough.
     repeats: int | None
     # The smallest difference, in points, that endless repeats of these tasks would detect.
     floor: float
-    # The number of such tasks that would do with one repeat.
+    # The number of similar tasks that would be enough with a single repeat.
     tasks_for_one_repeat: int
 
 
 def measure_spread(results: Sequence[Results]) -> Spread:
-    """Pooled over all pairs of these cells, which are of one data set, in their first metric."""
+    """Estimates the spread in the first metric, pooled over all pairs of these cells of one data set."""
     scored = [each for each in results if each.metrics and each.scored]
     tasks = np.unique([task for each in scored for task in each.column("task")])
-    # By cell and task.
+    # These arrays are indexed by cell and task.
     means, repeats = np.zeros((2, len(scored), len(tasks)))
     within = 0.0
     for index, each in enumerate(scored):
@@ -66,7 +66,7 @@ def measure_spread(results: Sequence[Results]) -> Spread:
         within += float(np.nansum(scores**2) - by_task.episodes @ by_task.means**2)
     known = (repeats > 0) * 1.0
 
-    # By pair of cells, and over the tasks that both have.
+    # From here on, values are for each pair of cells, summed over the tasks that both finished.
     shared = known @ known.T
     pairs = np.triu(shared >= _FEWEST_PILOT_TASKS, 1)
     if not pairs.any():
@@ -90,9 +90,9 @@ def measure_spread(results: Sequence[Results]) -> Spread:
 
 
 def need(points: float, cluster_sizes: Sequence[int], spread: Spread) -> Need:
-    """The lasting part is taken to be common to a cluster's tasks, which errs towards more repeats."""
+    """Assumes that a cluster's tasks share the lasting variance, which errs towards more repeats."""
     if not 0.01 <= points <= 100:
-        raise BadInput(f"The difference to detect is in points, from 0.01 to 100, and not {points:g}.")
+        raise BadInput(f"The difference to detect must be from 0.01 to 100 points, not {points:g}.")
     tasks, clusters = sum(cluster_sizes), equal_clusters(np.array(cluster_sizes))
 
     def detects(repeats: float, times_the_tasks: float = 1) -> float:
@@ -105,7 +105,7 @@ def need(points: float, cluster_sizes: Sequence[int], spread: Spread) -> Need:
 
 
 def need_records(stores: Sequence[Store], results: Sequence[Results], points: float) -> list[dict[str, Any]]:
-    """One for each benchmark, for all its tasks. The cost is that of the episodes that these cells lack."""
+    """Returns a record for each whole benchmark. The cost is that of the episodes still needed."""
     tasks, records = read_tasks(stores, ["cluster"]).to_pylist(), []
     for dataset_id in dict.fromkeys(each.cell.dataset_id for each in results):
         own = [each for each in results if each.cell.dataset_id == dataset_id]

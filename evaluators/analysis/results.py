@@ -53,13 +53,14 @@ class Results:
 
     cell: StoredCell
     grading: ChosenGrader
-    # Beside columns of `planned/`, `episodes/` and `tasks/`: `store` (an index), `task` and `cluster`
-    # (numbers that all cells share), `scored`, `missing` (why it is not), and `metric:NAME`.
-    # `corrections.py` adds `withdrawal`, `person_reason` and `grader_scores`.
+    # Columns from `planned/`, `episodes/` and `tasks/`, plus: `store` and `cell` (positions in the lists that
+    # were read), `task` and `cluster` (numbers that all cells share), `scored`, `missing` (why it is not
+    # scored) and `metric:NAME`. `corrections.py` adds `withdrawal`, `counts`, `person_reason` and
+    # `grader_scores`.
     rows: pa.Table
-    # With the same columns: tries that another has replaced. They count in the spend alone.
+    # Tries that were replaced by another, with the same columns. They count only towards the spend.
     set_aside: pa.Table
-    # Scored episodes that were passed over, because an earlier store has them too.
+    # The number of scored episodes that were ignored because an earlier store has them too.
     copies: int = 0
     # Why a race stopped the cell before its end.
     elimination: Elimination | None = None
@@ -74,17 +75,17 @@ class Results:
         return pa.concat_tables([self.rows, self.set_aside])
 
     def column(self, name: str) -> NDArray[Any]:
-        """Nulls in a column of numbers are NaN."""
+        """Returns a column as a NumPy array. Null numbers become NaN."""
         values: NDArray[Any] = self.rows[name].to_numpy()
         return values
 
     def scores(self, metric: str) -> NDArray[np.float64]:
-        """NaN where an episode is not scored, or the metric does not apply to its task."""
+        """Returns each episode's score: NaN if it is not scored, or the metric does not apply to it."""
         return self.column(f"metric:{metric}")
 
     @cached_property
     def metrics(self) -> tuple[str, ...]:
-        """The grader's own, then any further ones that this cell's grades hold, such as `superseded`."""
+        """The grader's metrics, then any others that this cell's grades hold, such as `superseded`."""
         names = [
             name.removeprefix("metric:") for name in self.rows.column_names if name.startswith("metric:")
         ]
@@ -102,7 +103,7 @@ class Results:
 
     @property
     def failed(self) -> int:
-        """Ended by something other than the model, or given no verdict by the grader."""
+        """The number of episodes that something other than the model ended, or whose grading failed."""
         no_failures = (NOT_STARTED, NOT_GRADED, WITHDRAWN, ELIMINATED)
         return sum(count for why, count in self.missing.items() if why not in no_failures)
 
@@ -121,7 +122,7 @@ class Results:
         }
 
     def category_names(self) -> set[str]:
-        # A map's own `keys` ignore that it is a slice.
+        # `MapArray.keys` ignores slicing, so the map is cast to a list first.
         pairs = self.rows["categories"].cast(pa.list_(pa.struct({"key": pa.string(), "value": pa.string()})))
         return set(pc.struct_field(pc.list_flatten(pairs), "key").unique().to_pylist())
 
@@ -139,7 +140,11 @@ def read_results(
     columns: Sequence[str] = (),
     with_person_grades: bool = True,
 ) -> list[Results]:
-    """`episodes` keeps only these of each cell. `columns` are more of `episodes/`, or `GRADE_REASON`."""
+    """Reads the results of these cells. Cells without any planned episode are left out.
+
+    `episodes` limits each cell, by its id, to these episodes. `columns` adds columns of `episodes/`, or
+    `GRADE_REASON`.
+    """
     if not cells:
         return []
     gradings = _choose_graders(stores, cells, grader)
@@ -157,7 +162,7 @@ def read_results(
         for chunk in store.all_rows("grades", ["metrics"])["metrics"].chunks:
             metrics.update(chunk.keys.unique().to_pylist())
     if any("sandbox" in cell.settings for cell in cells):
-        columns = [*columns, GRADE_REASON]  # It tells of a sandbox that was not what the task asked for.
+        columns = [*columns, GRADE_REASON]  # It reports a sandbox that differed from the task's.
     parts = []
     for index, store in enumerate(stores):
         part = join_results(store, plan, tasks, sorted(metrics), columns)
@@ -172,7 +177,7 @@ def read_results(
         rows = rows.filter(pa.array([pair in wanted for pair in pairs], pa.bool_()))
     copies = _scored_by_cell(rows, len(cells))
     if len(stores) > 1:
-        # The same episode in two stores counts once: a scored one first, then by the order of the stores.
+        # An episode that is in two stores counts once. A scored copy wins, and then the earlier store's.
         rows = rows.sort_by([("scored", "descending"), ("started", "descending"), ("store", "ascending")])
         rows = first_of_each(rows, "cell_id", "episode_id")
     copies -= _scored_by_cell(rows, len(cells))
@@ -232,7 +237,7 @@ def _choose_graders(
 
 
 def keep_metrics(results: Sequence[Results], metrics: Sequence[str]) -> list[Results]:
-    """In the order given. Cells that have none of them are left out."""
+    """Keeps only these metrics, in the given order. Cells that have none of them are left out."""
     known = {metric for each in results for metric in each.metrics}
     for metric in metrics:
         if metric not in known:
@@ -242,7 +247,7 @@ def keep_metrics(results: Sequence[Results], metrics: Sequence[str]) -> list[Res
 
 
 def split_by_category(results: Sequence[Results], name: str) -> list[tuple[str, Results]]:
-    """Cells of a benchmark that has no such category are left out."""
+    """Splits each cell by a category's values. Cells whose benchmark lacks the category are left out."""
     names = [each.category_names() for each in results]
     if not (known := set().union(*names)):
         raise BadInput("These benchmarks have no categories.")

@@ -20,7 +20,7 @@ from evaluators.analysis.statistics import Scores
 
 # The most of its wealth that a gambler can lose on one task.
 _MOST_AT_RISK = 0.95
-# A little bolder than the stakes that grow wealth fastest, which was a little cheaper in simulations.
+# Stakes are a little higher than Kelly's, which made races slightly cheaper in simulations.
 _BOLDNESS = 1.3
 # A cell's mean is estimated as if it had first tied with the others on this many tasks.
 _PRIOR_TASKS = 2
@@ -29,13 +29,13 @@ _PRIOR_VARIANCE = 0.1
 
 
 def split_into_rounds(clusters: int, rounds: int) -> list[range]:
-    """The clusters of each round, in nearly equal numbers."""
+    """Splits the clusters into rounds of nearly equal size."""
     rounds = min(rounds, clusters)
     return [range(clusters * number // rounds, clusters * (number + 1) // rounds) for number in range(rounds)]
 
 
 class SequentialTest:
-    """The last axis of each array is the cells. Axes before it are separate races, for simulations."""
+    """The last axis of each array is the cells. Any earlier axes are separate races, for simulations."""
 
     def __init__(self, shape: tuple[int, ...], tasks: int, error_rate: float) -> None:
         self.running: NDArray[np.bool_] = np.ones(shape, bool)
@@ -81,10 +81,10 @@ class SequentialTest:
         return stopped
 
     def _stakes(self, lead: Scores) -> Scores:
-        """Each cell's stake on each rival: Kelly's, if all cells' scores are about equally noisy.
+        """Returns each cell's stake on each rival: the Kelly stakes, assuming equally noisy cells.
 
-        Those are the rivals' expected winnings over the variance, less one level that all of them share.
-        Spreading the stake over several good rivals averages their noise away.
+        A stake is the expected winnings against that rival divided by the variance, minus a level that is the
+        same for all rivals. Spreading the stake over several good rivals averages out their noise.
         """
         expected = lead + _rival_less_own(self.lowest, self.highest) / (self.tasks_seen + _PRIOR_TASKS)
         wanted = np.maximum(expected, 0) * self.running[..., None, :]
@@ -101,5 +101,5 @@ class SequentialTest:
 
 
 def _rival_less_own(lowest: Scores, highest: Scores) -> NDArray[Any]:
-    """By own cell and then by rival."""
+    """Returns each rival's lowest score minus the cell's highest, indexed by cell and then by rival."""
     return lowest[..., None, :] - highest[..., :, None]

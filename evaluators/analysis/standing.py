@@ -12,19 +12,19 @@ from evaluators.analysis.statistics import Scores, TaskScores, interval
 
 @dataclass(frozen=True)
 class Score:
-    """Shares from 0 to 1. Every task weighs the same, however often it was repeated."""
+    """A score and its uncertainty, from 0 to 1. Every task weighs the same, however often it was repeated."""
 
     mean: float | None = None
     low: float | None = None
     high: float | None = None
-    # Over the scores of the repeats that cover every task, on the tasks that all of them finished.
+    # The standard deviation between repeats that cover every task, on the tasks that all of them finished.
     sd: float | None = None
-    # If every missing episode were wrong, or right.
+    # The score if every missing episode were wrong, and if every one were right.
     worst: float | None = None
     best: float | None = None
 
     def fields(self, name: str) -> dict[str, float | None]:
-        """For a record: the mean and its interval."""
+        """Returns the mean and its interval as fields of a JSON or CSV record."""
         return {name: self.mean, f"{name}_low": self.low, f"{name}_high": self.high}
 
 
@@ -36,14 +36,14 @@ class Standing:
     scored: int
     failed: int
     tasks: int
-    # The fewest and the most that a task has. They differ after a pilot with more repeats than the sweep.
+    # The fewest and the most repeats of any task. They differ if a pilot had more repeats than the sweep.
     repeats: int
     most_repeats: int
-    # Of the scored episodes.
+    # These three cover only the scored episodes.
     median_turns: float | None
     mean_tokens: float | None
     mean_cost_usd: float | None
-    # Of all episodes, failed and withdrawn ones too. A cost is None if any part of it is unknown.
+    # These totals include failed and withdrawn episodes. A cost is None if any part of it is unknown.
     input_tokens: int
     cached_tokens: int
     output_tokens: int
@@ -53,7 +53,7 @@ class Standing:
 
     @property
     def complete(self) -> bool:
-        """It has every score that was asked for, which a race stops asking of an eliminated cell."""
+        """Whether every planned episode is scored. A cell that a race eliminated also counts as complete."""
         return self.scored == self.planned or self.eliminated
 
     @property
@@ -62,7 +62,7 @@ class Standing:
 
     @property
     def incomplete(self) -> bool:
-        """It lacks scores that the same command would fetch."""
+        """Whether repeating the run would add scores."""
         return not self.complete
 
     @property
@@ -78,7 +78,7 @@ def estimate(results: Results, by_task: TaskScores) -> Score:
     """The mean over tasks, with its interval."""
     if not len(by_task.means):
         return Score()
-    # A cell that was stopped for its low scores is no fixed sample, which an interval would assume.
+    # An interval assumes a fixed sample size, so a cell that a race stopped for low scores gets none.
     return Score(float(by_task.means.mean()), *(() if results.elimination else interval(by_task)))
 
 
@@ -129,7 +129,7 @@ def _score(results: Results, metric: str) -> Score:
 
 def _sd_of_repeats(results: Results, values: Scores) -> float | None:
     task, repeat = results.column("task"), results.column("repeat")
-    # A pilot's further repeats would give the spread of a score over its few tasks, which is far wider.
+    # Skip repeats that cover only a pilot's few tasks, since scores on so few tasks vary far more.
     planned, sizes = np.unique(repeat, return_counts=True)
     known = ~np.isnan(values) & np.isin(repeat, planned[sizes == len(np.unique(task))])
     repeats = np.unique(repeat[known])

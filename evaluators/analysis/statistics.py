@@ -26,12 +26,12 @@ class TaskScores:
     clusters: NDArray[Any]
     means: Scores
     episodes: NDArray[Any]
-    # Every episode scored 0 or 1.
+    # Whether every episode scored exactly 0 or 1.
     binary: bool
 
     @classmethod
     def of(cls, scores: Scores, tasks: NDArray[Any], clusters: NDArray[Any]) -> "TaskScores":
-        """From one value an episode. NaN is no score."""
+        """Averages the episodes' scores by task. NaN means that an episode has no score."""
         known = ~np.isnan(scores)
         scores = scores[known]
         numbers, first, position, episodes = np.unique(
@@ -44,7 +44,7 @@ class TaskScores:
 @dataclass(frozen=True)
 class Difference:
     difference: float
-    # The rest is unknown for a cell that a race stopped.
+    # The remaining fields are unknown for a cell that a race stopped.
     low: float | None = None
     high: float | None = None
     p_value: float | None = None
@@ -54,21 +54,21 @@ class Difference:
 
 
 def interval(scores: TaskScores) -> tuple[float, float]:
-    """Wilson's interval, at the number of independent trials that the scores are worth.
+    """Returns Wilson's interval at the effective sample size.
 
-    That is the number of tasks for single right-or-wrong runs. Otherwise it follows from the
+    For a single right-or-wrong run of each task, that is the number of tasks. Otherwise it follows from the
     cluster-robust variance, as in Korn and Graubard (1998).
     """
     mean, tasks = float(scores.means.mean()), len(scores.means)
     error, clusters = _standard_error(scores.means, scores.clusters)
     if error == 0 or (scores.binary and clusters == scores.episodes.sum()):
         return _wilson(mean, clusters)
-    # A small sample often misses the rare extreme task, so add two clusters that are all or nothing.
+    # A small sample often misses rare extreme tasks, so add two imaginary clusters of the largest variance.
     largest = mean * (1 - mean) / clusters
     variance = max(error**2, (clusters * error**2 + 2 * largest) / (clusters + 2))
     trials = mean * (1 - mean) / variance
     if scores.binary:
-        # Luck in a small sample must not make it worth more than if every episode were independent.
+        # The effective sample size must not exceed that of fully independent episodes.
         trials = min(trials, tasks**2 / float((1 / scores.episodes).sum()))
     return _wilson(mean, trials * (_Z / _t_quantile(1 - ALPHA / 2, max(clusters - 1, 1))) ** 2)
 
@@ -80,7 +80,7 @@ def _wilson(share: float, trials: float) -> tuple[float, float]:
 
 
 def paired_difference(differences: Scores, clusters: NDArray[Any], *, single_binary: bool) -> Difference:
-    """From each task's difference. `single_binary`: both sides are one right-or-wrong run of each task."""
+    """Tests per-task differences. `single_binary` means that each side has one right-or-wrong run a task."""
     from scipy import special
 
     # Means of the same scores in another order can differ in the last bit.
@@ -99,22 +99,22 @@ def paired_difference(differences: Scores, clusters: NDArray[Any], *, single_bin
     else:
         test, centre, freedom = "clustered paired t", mean, max(count - 1, 1)
         p_value = 2 * float(special.stdtr(freedom, -abs(mean) / error)) if error else float(mean == 0)
-        # The t test overrates a few like disagreements. All of them falling one way is this likely.
+        # The t test is too confident about a few similar disagreements, so p is at least that of a sign test.
         p_value = max(p_value, 2.0 ** (1 - disagreeing))
         if disagreeing < _FEWEST_DISAGREEMENTS or error == 0:
-            # Too little to estimate a variance from, so again add one cluster that each side wins.
+            # So few disagreements give no variance, so again add one cluster that each side wins.
             error = math.hypot(error, math.sqrt(2) / count)
         reach = _t_quantile(1 - ALPHA / 2, freedom) * error
         detectable = reach + _t_quantile(POWER, freedom) * error
     if disagreeing < _FEWEST_DISAGREEMENTS:
-        # The rate of disagreements at which enough of them turn up.
+        # The smallest rate of disagreements that yields enough of them with a chance of `POWER`.
         detectable = max(detectable, float(special.gammaincinv(_FEWEST_DISAGREEMENTS, POWER)) / count)
     low, high = max(-1.0, centre - reach), min(1.0, centre + reach)
     return Difference(mean, low, high, min(1.0, p_value), test, detectable if detectable <= 1 else None)
 
 
 def detectable_difference(error: float, clusters: float) -> float:
-    """What the paired t test finds with a chance of `POWER`, at this standard error."""
+    """Returns the difference that the paired t test detects with a chance of `POWER`."""
     freedom = max(clusters - 1, 1)
     return max(
         (_t_quantile(1 - ALPHA / 2, freedom) + _t_quantile(POWER, freedom)) * error,
@@ -132,9 +132,9 @@ class Kappa:
 
 
 def kappa(first: Scores, second: Scores, clusters: NDArray[Any]) -> Kappa:
-    """Cohen's, with quadratic weights, which for scores of 0 and 1 is the plain one.
+    """Returns Cohen's kappa with quadratic weights, which equals the plain kappa for scores of 0 and 1.
 
-    The interval is the jackknife's over clusters, since verdicts on one task are not independent.
+    The interval is a jackknife over clusters, since verdicts on one task are not independent.
     """
     _, position, sizes = np.unique(clusters, return_inverse=True, return_counts=True)
     terms = (np.ones(len(first)), first, second, first**2 + second**2, (first - second) ** 2)
@@ -153,7 +153,7 @@ def kappa(first: Scores, second: Scores, clusters: NDArray[Any]) -> Kappa:
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
-    """Adjusted so that the chance of any false finding among them stays within `ALPHA`."""
+    """Applies Holm's correction, which keeps the chance of any false finding within `ALPHA`."""
     adjusted, largest = [1.0] * len(p_values), 0.0
     for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
         largest = max(largest, (len(p_values) - rank) * p_values[index])
@@ -162,10 +162,10 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 
 def _standard_error(values: Scores, clusters: NDArray[Any]) -> tuple[float, float]:
-    """The mean's standard error by the jackknife over clusters, and how many equal clusters they are worth.
+    """Returns the mean's jackknife standard error over clusters, and the effective number of clusters.
 
-    For equal clusters these are the usual cluster-robust error and the count. For unequal ones those
-    would overstate the evidence, since a large cluster draws the mean towards itself.
+    For clusters of equal size these are the usual cluster-robust error and the plain count. For unequal sizes
+    the usual figures would overstate the evidence, since a large cluster pulls the mean towards itself.
     """
     _, position, sizes = np.unique(clusters, return_inverse=True, return_counts=True)
     residuals = np.bincount(position, values - values.mean())
@@ -177,12 +177,12 @@ def _standard_error(values: Scores, clusters: NDArray[Any]) -> tuple[float, floa
 
 
 def equal_clusters(sizes: NDArray[Any]) -> float:
-    """How many clusters of one size these are worth."""
+    """Returns the effective number of clusters: how many of equal size would carry as much information."""
     return float(sizes.sum() ** 2 / (sizes**2).sum())
 
 
 def _t_quantile(probability: float, freedom: float) -> float:
-    # Imported late: it takes longer than the whole of a small leaderboard.
+    # Imported here, because importing SciPy takes longer than computing a small leaderboard.
     from scipy import special
 
     return float(special.stdtrit(freedom, probability))

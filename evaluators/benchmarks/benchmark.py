@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from harness_core.corpus.source import CorpusSource
     from harness_core.episode import Episode
 
-# A `Task.corpus_note` for periodicals.
+# The `Task.corpus_note` for corpora of periodicals, whose later issues revise earlier ones.
 FIGURES_GET_REVISED = "A later document may revise a figure in an earlier one."
 
 
@@ -48,37 +48,34 @@ class Item:
     corpus: CorpusSource | None = None
     # The sandbox that the task needs, if it needs one.
     environment: Environment | None = None
-    # A hash of whatever else can change the result: workspace files, the image, the verifier. No paths.
+    # A hash of anything else that can change the result, such as workspace files, the image or the verifier.
+    # It must not depend on paths.
     content: str = ""
-    # A hash of the task's own solution, which can change the oracle's result alone.
+    # A hash of the task's reference solution. It enters only the ids of the `oracle` harness's episodes.
     solution: str = ""
     # The benchmark's own groupings, such as {"difficulty": "hard"}.
     categories: dict[str, str] = field(default_factory=dict)
     # Tasks with the same cluster are not independent, such as questions on one set of documents.
     cluster: str | None = None
-    # For the benchmark's own `prepare` and `collect`, such as the task's folder.
+    # Data for the benchmark's own `prepare` and `collect`, such as the task's folder.
     private: dict[str, Any] = field(default_factory=dict)
-    # Why it cannot be run. Selecting it is then an error, and the other tasks still run.
+    # Why this task cannot be run, if it cannot. Selecting it is then an error, but the other tasks still run.
     problem: str | None = None
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """All the tasks of a benchmark, as `Benchmark.load` returns them: `Dataset([Item(...), ...])`.
-
-    `checksums` are recorded with each run, and `notes` are shown to readers of the scores. Any entry in
-    `departures` says how the data differs from the published benchmark, and marks the scores as unofficial.
-    """
+    """All the tasks of a benchmark, as `Benchmark.load` returns them."""
 
     # The tasks, in the benchmark's own order. Their ids must be unique.
     items: list[Item]
     # Recorded with each run: the SHA-256 of each data file, or a revision.
     checksums: dict[str, str] = field(default_factory=dict)
-    # What a reader of its scores should be told.
+    # Notes that are printed under every table of this benchmark.
     notes: tuple[str, ...] = ()
-    # As `Benchmark.gated`, where only the data can tell.
+    # Like `Benchmark.gated`, for a benchmark that learns this only when it loads its data.
     gated: bool = False
-    # How it departs from the benchmark as published, which makes every score unofficial.
+    # The ways in which it differs from the published benchmark. Any entry marks the scores unofficial.
     departures: tuple[str, ...] = ()
 
 
@@ -97,16 +94,16 @@ class Collected:
 
 
 class Benchmark(Component):
-    """An option of the config group `benchmark`.
+    """The base class of benchmarks: it loads tasks and chooses their grader.
 
-    Episode ids come from the content of its items, not from its fields. The fields that are not
-    `incidental` tell its cells apart in tables, so paths and grading settings belong in `incidental`.
+    Episode ids depend on the content of its items, not on its fields. Tables show its fields to tell cells
+    apart, so list paths and grading settings in `incidental`, which leaves them out.
     """
 
     incidental = frozenset({"default_budget", "default_sandbox", "grader"})
     # What its tasks give a harness to work on: `corpus`, `closed_book`, `shell` or `desktop`.
     world: ClassVar[World] = "corpus"
-    # Its questions and answers must stay out of anything that is shared.
+    # Whether its questions and answers must stay out of reports and exports.
     gated: ClassVar[bool] = False
 
     # The `budget` option used unless you choose one. A score under any other budget is marked unofficial.
@@ -126,23 +123,26 @@ class Benchmark(Component):
         if isinstance(given, Grader | dict):
             return Grader.model_validate(given)
         if given and cls.model_fields["grader"].default is None:
-            raise ValueError("this benchmark has one grader. To use your own, name it as MODULE.CLASS")
+            raise ValueError(
+                "this benchmark has only one built-in grader. To use your own, give its MODULE.CLASS"
+            )
         return handler(given)
 
     @property
     def keys_file(self) -> Path | None:
-        """The user's file with its answer keys, which `score` reads again for corrections."""
+        """The user's file of answer keys, if any. `score` reads it again to pick up corrections."""
         return None
 
     def chosen_grader(self) -> Grader:
         return self.grader if isinstance(self.grader, Grader) else self.make_grader()
 
     def identity(self) -> dict[str, Any]:
-        return Settings.identity(self)  # Its code shows in the tasks that it loads, and in `episode_code`.
+        # The benchmark's code is left out, since the loaded tasks and `episode_code` already reflect it.
+        return Settings.identity(self)
 
     @cached_property
     def episode_code(self) -> str:
-        """A hash of the user's own code that runs within each episode, and of the fields that it reads."""
+        """A hash of the user's code that runs during each episode, and of the fields that this code reads."""
         owners = [kind for kind in type(self).__mro__ if not is_ours(kind)]
         if all({"open_sandbox", "prepare", "collect"}.isdisjoint(vars(kind)) for kind in owners):
             return ""
@@ -151,9 +151,12 @@ class Benchmark(Component):
         return digest([code.digest, used])
 
     def checked_dataset(self) -> Dataset:
-        """What `load` gives. Mistakes in a user's own benchmark are named before anything is spent."""
-        if is_ours(type(self)):
-            return self.load()
+        """Calls `load` and checks the result, so that mistakes are reported before anything is spent."""
+        dataset = self.load() if is_ours(type(self)) else self._users_dataset()
+        self.chosen_grader().check_keys([item.key for item in dataset.items])
+        return dataset
+
+    def _users_dataset(self) -> Dataset:
         try:
             dataset = self.load()
         except BadInput:
@@ -175,14 +178,14 @@ class Benchmark(Component):
 
     @abstractmethod
     def load(self) -> Dataset:
-        """All tasks, in the benchmark's own order. Raises `BadInput` for data that cannot be had or read."""
+        """Returns all tasks, in the benchmark's own order. Raises `BadInput` if the data cannot be read."""
 
     @abstractmethod
     def make_grader(self) -> Grader:
-        """From the fields alone, since `score` has no data set."""
+        """Builds the grader. It may use only the fields, because `score` does not load the data set."""
 
     def with_judges(self, judges: Sequence[Backbone]) -> Self:
-        """For a benchmark that calls the run's judge within its episodes, and so names it in `backbones`."""
+        """Override this to call the run's judge during episodes, and list that judge in `backbones`."""
         return self
 
     @property
@@ -190,13 +193,13 @@ class Benchmark(Component):
         return []
 
     def check_machine(self) -> None:
-        """Raises `BadInput` if this machine lacks something that its tasks need. `plan` does not call it."""
+        """Raises `BadInput` if this machine lacks something that the tasks need. `plan` does not call it."""
 
     def check_task(self, item: Item, backend: SandboxBackend, uses: Uses) -> None:
-        """Raises `BadInput` if a harness with these `uses` could not finish it. `plan` does not call it."""
+        """Raises `BadInput` if a harness with these `uses` cannot run the task. `plan` does not call it."""
 
     def check_sandbox(self, backend: SandboxBackend) -> None:
-        """Likewise for what its tasks need of this back end, such as a screen or a VM's disk."""
+        """Raises `BadInput` if this sandbox lacks something that the tasks need, such as a screen."""
 
     def open_sandbox(
         self, item: Item, backend: SandboxBackend, mounts: Sequence[Mount]
@@ -209,9 +212,10 @@ class Benchmark(Component):
     async def collect(
         self, item: Item, episode: Episode, phase: int, earlier: dict[str, Any], artifacts: Path
     ) -> Collected:
-        """Runs after the harness came to a final outcome, while the sandbox is alive.
+        """Runs after the harness has reached a final outcome, while the sandbox is still alive.
 
-        `earlier` is the previous phase's data. Files go into `artifacts`, which does not exist yet.
-        A verifier that cannot run raises `Ended(Outcome.SANDBOX_ERROR, ...)`, which is missing data.
+        `earlier` is the data from the previous phase. Save files in `artifacts`, which does not exist yet. If
+        a verifier cannot run, raise `Ended(Outcome.SANDBOX_ERROR, ...)`: the episode then counts as missing
+        and is run again.
         """
         return Collected()

@@ -25,7 +25,8 @@ _FILES = "https://raw.githubusercontent.com/patronus-ai/financebench/cc39aeb4afd
 _QUESTIONS = "data/financebench_open_source.jsonl"
 _PUBLISHED_CHECKSUM = "a5a2aa673e573e55675fc3c0f9aa38c1cf59d2abc91edb077534f71f10a71877"
 _ANSWER_FORMAT = "Answer in a sentence or two, in the unit and rounding that the question asks for."
-# Its keys are rounded figures and whole explanations, which the usual prompts would hold too strictly.
+# FinanceBench's answers are rounded figures and whole explanations. Without this rubric, the judge would
+# compare them too strictly.
 _RUBRIC = (
     "The candidate must reach the official answer's conclusion, and contradict none of its key figures. "
     "Differences of rounding or of unit are allowed, and supporting detail may be left out. "
@@ -79,7 +80,6 @@ class FinanceBench(Benchmark):
                 problem=f"benchmark.data_dir lacks pdfs/{name}" if names and name not in files else None,
             )
             items.append(item)
-        self.chosen_grader().check_keys([item.key for item in items])
         checksum = file_checksum(questions)
         is_published = checksum == _PUBLISHED_CHECKSUM and len(files) == len(names)
         notes = (
@@ -95,7 +95,7 @@ def _downloaded(url: str) -> Path:
     def fill(folder: Path) -> None:
         try:
             with urllib.request.urlopen(url, timeout=60) as reply:
-                # Reading it whole is what notices a download that was cut short.
+                # Only reading the whole reply at once raises an error if the download was cut short.
                 (folder / Path(url).name).write_bytes(reply.read())
         except (OSError, http.client.HTTPException) as error:
             raise BadInput(

@@ -23,7 +23,7 @@ _TOWN_STARTS = (
 )
 _TOWN_ENDS = "wick ford haven mouth bury dale field gate holm minster port stead ton worth bridge"
 TOWNS = [start + end for end in _TOWN_ENDS.split() for start in _TOWN_STARTS.split()]
-# Not from `calendar`, whose names follow the locale.
+# `calendar.month_name` would change with the locale.
 _MONTHS = "January February March April May June July August September October November December"
 _MONTH_NAMES = _MONTHS.split()
 
@@ -36,7 +36,7 @@ class Formula(NamedTuple):
     decimals: int = 0
 
     def answer(self, figures: Sequence[int]) -> str | None:
-        """`None` for a tie in rounding, which people break in different ways."""
+        """Returns the rounded result, or `None` for a rounding tie, which people break in different ways."""
         value = self.compute(figures)
         if math.isclose(value * 10**self.decimals % 1, 0.5, abs_tol=1e-3):
             return None
@@ -71,7 +71,7 @@ def numbered_task(number: int, question: str, corpus_note: str = FIGURES_GET_REV
 
 
 def month_name(month: int) -> str:
-    """Months are counted from 0."""
+    """Names a month, counted from 0 for January of `FIRST_YEAR`."""
     return f"{_MONTH_NAMES[month % 12]} {FIRST_YEAR + month // 12}"
 
 

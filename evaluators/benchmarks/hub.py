@@ -30,7 +30,7 @@ class Snapshot:
         return path
 
     def files(self, pattern: str) -> list[Path]:
-        """Sorted, and at least one."""
+        """Returns the matching files, sorted. Raises `BadInput` if there are none."""
         if not (paths := sorted(self.folder.glob(pattern))):
             raise self._lacks(pattern)
         return paths
@@ -44,7 +44,7 @@ class Snapshot:
         if self.commit:
             return BadInput(f"{self.repository} has no {name} at revision {self.commit}.")
         return BadInput(
-            f"{self.folder} has no {name}. benchmark.data_dir must be laid out as {self.repository} is."
+            f"{self.folder} has no {name}. benchmark.data_dir must have the same layout as {self.repository}."
         )
 
 
@@ -56,7 +56,7 @@ class HubDataset:
     alternative: str
 
     def download(self, *patterns: str) -> Snapshot:
-        """The files that match, unless they are here already. `*` also matches `/`."""
+        """Downloads the matching files, unless they are cached. `*` also matches `/`."""
         from huggingface_hub import snapshot_download
         from huggingface_hub.utils.tqdm import tqdm
 
@@ -96,7 +96,7 @@ class HubDataset:
         return self._remembered("restricted", [self.commit(), "restricted"], ask) == "yes"
 
     def commit(self) -> str:
-        """A branch that moved in the middle of a study would make finished work new."""
+        """Resolves the revision once and caches it, since a moving branch would change episode ids."""
         if _COMMIT.fullmatch(self.revision):
             return self.revision
         from huggingface_hub import dataset_info
@@ -115,7 +115,7 @@ class HubDataset:
     def _asking_the_hub(self) -> Iterator[None]:
         from huggingface_hub import constants, errors
 
-        # Otherwise the client calls the Hub even when every file is here.
+        # With telemetry on, the client contacts the Hub even when every file is cached.
         constants.HF_HUB_DISABLE_TELEMETRY = True
         try:
             yield
@@ -141,7 +141,7 @@ class HubDataset:
 
 
 def _cause(error: BaseException) -> str:
-    """The client reports a refused download as a fault of the connection, with the refusal as its cause."""
+    """Explains a failed download. The client wraps a refusal in a connection error, so this unwraps it."""
     refusal: BaseException | None = error
     while refusal and not hasattr(refusal, "response"):
         refusal = refusal.__cause__
@@ -153,8 +153,7 @@ def _cause(error: BaseException) -> str:
         return f"the Hub does not accept HF_TOKEN ({said or 401}). Make a new token, or unset it."
     return (
         f"HF_TOKEN lacks permission ({said or 403}). At https://huggingface.co/settings/tokens, "
-        f"let the token "
-        "read public gated repositories, or use a token of the type Read."
+        "let the token read public gated repositories, or use a token of the type Read."
     )
 
 
@@ -170,7 +169,7 @@ class HubBenchmark(Benchmark):
     revision: str = "main"
 
     def fetch(self, *patterns: str) -> Snapshot:
-        """Downloads the files that match, unless they are here already. `*` also matches `/`."""
+        """Returns `data_dir`, or else downloads the matching files once. `*` also matches `/`."""
         if not self.data_dir:
             return HubDataset(self.repository, self.revision, _USE_A_COPY).download(*patterns)
         if not self.data_dir.is_dir():

@@ -17,9 +17,9 @@ class OfficeQA(HubBenchmark):
     incidental = HubBenchmark.incidental | {"tolerance"}
     gated = True
     questions_file: ClassVar[str]
-    # All of them: indexing only those that questions cite would make retrieval easier.
+    # A glob for the whole corpus. Indexing only the cited documents would make retrieval easier.
     documents: ClassVar[str]
-    # The questions and documents in the published set.
+    # The numbers of questions and of documents in the published set.
     published_size: ClassVar[tuple[int, int]]
 
     # A relative error that adds one more metric: 0.01 adds `within_1pct`. `null` adds none.
@@ -29,7 +29,7 @@ class OfficeQA(HubBenchmark):
         return OfficeQAGrader(tolerance=self.tolerance)
 
     def load(self) -> Dataset:
-        # The questions come first, so that a lack of access shows after one request.
+        # The questions are fetched first, so that missing access is reported before the large download.
         rows = read_rows(self.fetch(self.questions_file).file(self.questions_file))
         snapshot = self.fetch(self.documents)
         corpus = CorpusSource.of_files({path.name: path for path in snapshot.files(self.documents)})
@@ -58,7 +58,7 @@ class OfficeQA(HubBenchmark):
         return (
             f"This is not the published set of {self.published_size[0]:,} questions and "
             f"{self.published_size[1]:,} documents: it has {questions:,} and {documents:,}. "
-            "Scores do not compare with published ones.",
+            "Scores are not comparable with published ones.",
         )
 
 

@@ -12,7 +12,7 @@ _WORDS = {"own": "its own", "ours": OURS, "both": "its own and ours"}
 
 
 def tools_of(cell: StoredCell) -> str:
-    """As in "its own", "ours + MCP wiki" or "executor: its own"."""
+    """Describes a cell's tools, as in "its own", "ours + MCP wiki" or "executor: its own"."""
     agents = _agents(cell)
     whole = _describe(agents.pop(""))
     roles = [f"{role}: {text}" for role, agent in agents.items() if (text := _describe(agent)) != OURS]
@@ -20,7 +20,7 @@ def tools_of(cell: StoredCell) -> str:
 
 
 def denied_calls(results: Results) -> int | None:
-    """Over all scored episodes. `None` unless an agent has permission checks whose denials were counted."""
+    """Counts denied tool calls in the scored episodes, or returns `None` if no agent can be denied."""
     counts = results.column("denied_calls")[results.column("scored")]
     has_checks = any("permission_mode" in agent for agent in _agents(results.cell).values())
     total = int(np.nansum(counts))
@@ -28,14 +28,14 @@ def denied_calls(results: Results) -> int | None:
 
 
 def _agents(cell: StoredCell) -> dict[str, dict[str, Any]]:
-    """The harness's settings under "", and those of each role's agent under the role's name."""
+    """Returns the harness's settings under the key "", and each role's agent's under the role's name."""
     harness = cell.config.get("harness", {})
     roles = {name: value.get("agent") for name, value in harness.items() if isinstance(value, dict)}
     return {"": harness} | {name: agent for name, agent in roles.items() if isinstance(agent, dict)}
 
 
 def _describe(agent: dict[str, Any]) -> str:
-    # Only an outside agent has a `cli_version`. In a store of format 1 it has no `tools`, and had its own.
+    # Only outside agents have a `cli_version`. Store format 1 has no `tools`, and means their own.
     tools = _WORDS[agent.get("tools", "own")] if "cli_version" in agent else OURS
     servers = agent.get("mcp_servers")
     return f"{tools} + MCP {', '.join(servers)}" if servers else tools

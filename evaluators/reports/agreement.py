@@ -61,7 +61,7 @@ def agreement_tables(found: Sequence[Agreement], keys: Sequence[str]) -> list[Ta
             more = f"And {len(differing) - len(listed):,} more: --format json lists all, with the reasons."
             header = ("episode", "task", "cell", f"A {each.a.metric}", f"B {each.b.metric}")
             lists.append(Table(title, header, listed, 3, notes=[more] * (len(differing) > len(listed))))
-    # Withdrawing the episodes on which two graders differ would raise their kappa.
+    # Withdrawals are listed, since withdrawing the episodes on which two graders differ would raise kappa.
     notes = dict.fromkeys(
         f"{each.cell.describe_benchmark(table_keys(keys))}: {note}"
         for each in found
@@ -73,14 +73,14 @@ def agreement_tables(found: Sequence[Agreement], keys: Sequence[str]) -> list[Ta
 def agreement_notes(found: Sequence[Agreement]) -> list[str]:
     if not found:
         return [
-            "No episode has two grades yet. 'harnessgrid score' adds another grader's or judge's, and "
-            "'harnessgrid grade' a person's."
+            "No episode has two grades yet. Add a second grader or judge with 'harnessgrid score', or a "
+            "person's grade with 'harnessgrid grade'."
         ]
     notes = [
-        "Means and agreement are in percent, on the episodes that both graded. Those that left nothing to "
-        "grade are left out.",
-        "Kappa is Cohen's [95% interval], with quadratic weights for partial scores. There is none if both "
-        "gave every episode the same score.",
+        "Means and agreement are in percent, on the episodes that both graded. Episodes that left nothing "
+        "to grade are excluded.",
+        "Kappa is Cohen's kappa [95% interval], with quadratic weights for partial scores. It is undefined "
+        "if both gave every episode the same score.",
     ]
-    by_people = "People's grades measure a grader only if the episodes were chosen at random, not by doubt."
+    by_people = "Agreement with people measures a grader's accuracy only if they graded a random sample."
     return notes + [by_people] * any(each.b.label == PEOPLE for each in found)

@@ -19,7 +19,7 @@ from harness_core.outcomes import FINAL_OUTCOMES
 from harness_core.trace.events import Kind
 
 SCHEMA_VERSION = "ATIF-v1.7"
-# Of `episodes/`, beside those that `Results` always has.
+# The columns of `episodes/` that the export needs beyond those that `Results` always has.
 EXPORT_COLUMNS = ("answer", "reason")
 
 Json = dict[str, Any]
@@ -50,7 +50,7 @@ def export(stores: Sequence[Store], results: Sequence[Results], folder: Path) ->
 
 
 def trajectory(trace: Trace, agent: Json, question: str, answer: str | None) -> Json:
-    """One conversation is the trajectory itself. Several are embedded, under steps that call no model."""
+    """Builds a trajectory. If the episode has several conversations, each is embedded as a subagent's."""
     parts = [_conversation(each, agent, trace.episode_id) for each in trace.conversations]
     replies = [event for event in trace.events if event.kind == Kind.REPLY]
     if len(parts) == 1:

@@ -1,4 +1,4 @@
-"""All that a leaderboard shows, before it is given a layout and a format."""
+"""The content of a leaderboard, before it is given a layout and a format."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -15,7 +15,7 @@ from evaluators.reports.endings import ending_fields
 from evaluators.reports.published import Published
 from harness_core.errors import BadInput
 
-# Every record has these, so that a script need not ask which benchmark a row is of.
+# Every record has these fields, null if need be, so that scripts can treat all benchmarks alike.
 METRICS = ("exact_match", "within_5pct", "accuracy", "success", "pass_rate", "overall", "binary", "partial")
 
 
@@ -24,11 +24,11 @@ class Row:
     standing: Standing
     # The value of the category that the board is broken down by.
     category: str | None
-    # The cell as a whole has fewer tasks than its benchmark.
+    # Whether the whole cell has fewer tasks than its benchmark.
     subset: bool
     cell_tasks: int
     is_baseline: bool
-    # By metric.
+    # These three are keyed by metric.
     against_baseline: dict[str, Comparison]
     published: dict[str, list[Published]]
     attempts: dict[str, Attempts]
@@ -45,27 +45,27 @@ class Board:
     keys: list[str]
     category: str | None = None
     baseline: str | None = None
-    # Its tables leave out counts and spend. Marks and notes stay.
+    # Whether tables leave out counts and spend. Marks and notes stay.
     brief: bool = False
-    # Its tables give each difference's p-values beside the stars.
+    # Whether tables show each difference's p-values as well as its stars.
     with_p_values: bool = False
-    # The k of its rows' `attempts`.
+    # The k of pass@k and pass^k, if they were asked for.
     pass_k: int | None = None
-    # In the order of first planning, by which a selector tells the latest version.
+    # The cells in the order of first planning, which `version=latest` relies on.
     cells: Sequence[StoredCell] = ()
 
     @property
     def complete(self) -> bool:
-        """No cell is incomplete. One that a race eliminated is as finished as was asked for."""
+        """Whether every cell is complete. A cell that a race eliminated counts as complete."""
         return not any(row.standing.incomplete for row in self.rows)
 
     def records(self) -> list[dict[str, Any]]:
-        """One flat record a row, for JSON and CSV."""
+        """Returns one flat record for each row, for JSON and CSV."""
         metrics = list(dict.fromkeys(metric for row in self.rows for metric in row.standing.scores))
         return [self._record(row, metrics) for row in self.rows]
 
     def labels(self, row: Row) -> dict[str, Any]:
-        """How every record of a row begins: what it is of, and how much of it is there."""
+        """Returns the fields that begin each record of a row: which cell it is, and how complete it is."""
         cell, own = row.cell, row.standing
         record = setting_values(cell, [*LABELS, "budget", *self.keys])
         if self.category:
@@ -133,7 +133,7 @@ def make_board(
     if pass_k is not None and results:
         most = max(int(each.column("repeat").max()) + 1 for each in results)
         if not 1 <= pass_k <= most:
-            raise BadInput(f"pass@k takes a k from 1 to the number of repeats, which is {most} here.")
+            raise BadInput(f"--pass-k must be from 1 to the number of repeats, which is {most} here.")
     cells = [each.cell for each in results]
     keys = telling_keys(cells)
     parts: Sequence[tuple[str | None, Results]] = (
@@ -162,7 +162,7 @@ def make_board(
 
 
 def with_baseline(board: Board, selector: str | None) -> Board:
-    """Adds each row's difference from its like among the selected cells."""
+    """Adds each row's difference from the selected cell that matches it in all other settings."""
     if not selector:
         return board
     baselines = set(select(board.cells, [selector]))

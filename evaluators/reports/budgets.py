@@ -1,4 +1,4 @@
-"""The table of the score against a swept budget, each column from a run of its own."""
+"""The table of scores under each value of a swept budget. Each column comes from a separate run."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -37,7 +37,7 @@ def _values(rows: Sequence[Row], key: str) -> list[Any]:
 
 
 def budget_records(board: Board, key: str) -> list[dict[str, Any]]:
-    """The leaderboard's, with the swept setting under one name whatever it is."""
+    """Returns the leaderboard's records, plus the swept setting under the fixed name `against`."""
     return [
         record | {"against": key, "against_value": record[key], "mean_cost_usd": row.standing.mean_cost_usd}
         for row, record in zip(board.rows, board.records(), strict=True)

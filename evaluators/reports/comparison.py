@@ -70,8 +70,8 @@ def comparison_notes(comparisons: Sequence[Comparison]) -> list[str]:
         "Scores are in percent and differences in points [95% interval], on the tasks that both finished.",
         f"Holm p corrects each metric for {figures.counted(pairs, 'comparison')}: "
         "* p < 0.05, ** p < 0.01, *** p < 0.001.",
-        f"Detects: about the smallest true difference that this many tasks show {POWER:.0%} of the time. "
-        "A smaller one may be real and still get no star.",
+        f"Detects: roughly the smallest true difference that this many tasks would detect {POWER:.0%} of the "
+        "time. A smaller one may be real and still get no star.",
         *dict.fromkeys(note for cell in cells for note in cell.notes),
     ]
 
@@ -97,7 +97,7 @@ def _detects(result: Difference | None) -> str:
 
 
 def _cheap_attempts(each: Comparison, terms: EqualCost) -> tuple[int | None, float | None]:
-    """How many attempts of the cheaper side one of the dearer pays for, and the best of that many."""
+    """Returns how many attempts of the cheaper cell cost as much as one of the other, and their pass@k."""
     least, most = sorted((terms.a_mean, terms.b_mean))
     if not least:
         return None, None
@@ -113,16 +113,18 @@ def _equal_cost_notes(headline: Comparison, terms: EqualCost) -> list[str]:
     dearer, cheaper = "AB" if terms.a_mean > terms.b_mean else "BA"
     how = f"{dearer} is scored as if it had attempted only {terms.share:.1%} of the tasks, chosen at random"
     if terms.limit is not None:
-        how = f"{dearer}'s episodes are cut off at {amount(terms.limit)}, and those that took more are wrong"
-    spend = f"A mean episode of A took {amount(terms.a_mean)}, and of B {amount(terms.b_mean)}."
+        how = f"{dearer}'s episodes are cut off at {amount(terms.limit)}, and longer ones count as wrong"
+    spend = f"On average, an episode of A took {amount(terms.a_mean)}, and one of B {amount(terms.b_mean)}."
     if terms.limit is None and terms.share == 1:
         return [spend]
-    notes = [f"{spend} To spend the same, {how}. This is from one run, and is not a run under that budget."]
+    notes = [f"{spend} To spend the same, {how}. This is estimated from one run, not run under that budget."]
     attempts, best = _cheap_attempts(headline, terms)
     if attempts and attempts > 1:
-        worth = f"Their worth shows with repeats={attempts}"
+        worth = f"Run with repeats={attempts} to see what the best of them scores"
         if best is not None:
-            worth = f"With a perfect choice among them, its {headline.metric} is {figures.percent(best)}"
+            worth = (
+                f"If the best of them were always picked, its {headline.metric} is {figures.percent(best)}"
+            )
         notes.append(f"One whole episode of {dearer} would pay for {attempts:,} of {cheaper}. {worth}.")
     return notes
 
@@ -149,8 +151,8 @@ def _caveats(side: str, results: Results) -> list[str]:
     notes = []
     if results.elimination:
         notes.append(
-            f"{side} was eliminated {figures.elimination(results.elimination)}. Its scores decided when it "
-            "stopped, so there is no interval or p-value. Run it without race=true to get them."
+            f"{side} was eliminated {figures.elimination(results.elimination)}. It was stopped because of "
+            "its scores, so there is no interval or p-value. Run it without race=true to get them."
         )
     elif results.missing:
         notes.append(f"{side} is incomplete: {figures.shortfall(results)}.")

@@ -1,4 +1,4 @@
-"""How tables tell of withdrawn episodes and people's grades, so that neither can change a score unseen."""
+"""Notes and fields on withdrawn episodes and people's grades, so that neither changes a score unnoticed."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -9,7 +9,6 @@ from evaluators.reports.figures import counted
 
 
 def correction_fields(results: Results) -> dict[str, Any]:
-    """For a row's record."""
     graded = _reasons(results.rows["person_reason"])
     return withdrawal_fields([results]) | {
         "graded_by_person": graded.total(),
@@ -31,7 +30,7 @@ def withdrawal_notes(cells: Sequence[Results]) -> Iterator[str]:
 
 
 def copy_notes(cells: Sequence[Results]) -> Iterator[str]:
-    """Which of two results counts follows the order of the stores, so that too could be a best-of-two."""
+    """Reports duplicates, since reordering the stores would let a user pick the better of two results."""
     if copies := sum({each.cell: each.copies for each in cells}.values()):
         yield f"Left out: {counted(copies, 'episode')} that an earlier store has scored too."
 
@@ -41,7 +40,7 @@ def correction_notes(results: Results) -> Iterator[str]:
         yield f"{note} What was spent is still in the cost."
     unused = results.set_aside.filter(results.set_aside["started"])["withdrawal"].null_count
     if unused:
-        yield f"{counted(unused, 'episode')} left out, since the one that each replaced was restored."
+        yield f"{counted(unused, 'episode')} left out, because the withdrawn original was restored."
     if graded := _reasons(results.rows["person_reason"]):
         yield f"{counted(graded.total(), 'episode')} graded by a person: {_listed(graded)}."
 

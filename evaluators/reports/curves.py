@@ -24,14 +24,14 @@ from harness_core.errors import BadInput
 CURVE_NOTES = (
     "In percent [95% interval], from one run: an episode that spent more counts as wrong. This is not a run "
     "under that budget, in which the model would be told of the limit and might answer sooner.",
-    "Tokens and dollars are an episode's own, over all its roles and attempts, without the judge's.",
+    "Tokens and dollars cover all of an episode's roles and attempts, but not the judge.",
 )
-# By measure, limit, row and metric. A row whose spend is unknown has no scores.
+# Scores by measure, limit, row and metric. A row whose spend is unknown has no scores.
 Curves = dict[str, dict[float, dict[Row, dict[str, Score]]]]
 
 
 def measure_curves(board: Board, terms: Sequence[str]) -> dict[str, Curves]:
-    """By table. `terms` are such as `turns` or `usd=0.1,0.5`. With none, every measure is taken."""
+    """Returns the curves by table title. `terms`, like `turns` or `usd=0.1,0.5`, choose measures."""
     limits = _parse_limits(terms)
     return {title: _curves(rows, limits) for title, rows in by_benchmark(board).items()}
 
@@ -41,7 +41,7 @@ def _parse_limits(terms: Sequence[str]) -> dict[str, list[float]]:
     for term in terms or MEASURES:
         measure, _, numbers = term.partition("=")
         if measure not in MEASURES:
-            raise BadInput(f"A curve is within {', '.join(MEASURES)}, not '{measure}'.")
+            raise BadInput(f"--within takes {', '.join(MEASURES)}, not '{measure}'.")
         try:
             limits[measure] = sorted({float(number) for number in numbers.split(",")}) if numbers else []
             if not all(0 <= limit < float("inf") for limit in limits[measure]):
@@ -69,7 +69,7 @@ def _curves(rows: Sequence[Row], limits: Mapping[str, Sequence[float]]) -> Curve
 
 
 def curve_records(board: Board, curves: Mapping[str, Curves]) -> list[dict[str, Any]]:
-    """One for each row, measure and limit."""
+    """Returns a record for each row, measure and limit."""
     records = []
     for title, rows in by_benchmark(board).items():
         for row in rows:

@@ -1,4 +1,4 @@
-"""How tables tell of episodes that gave no answer, and of answers that no recorded model gave."""
+"""Notes and fields on unusual episodes: no answer, a reply that was cut off, or no recorded model call."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -12,7 +12,6 @@ from harness_core.outcomes import Outcome
 
 
 def ending_fields(results: Results) -> dict[str, Any]:
-    """For a row's record."""
     return {
         "endings": _tally(results, "outcome"),
         "remedies": _tally(results, "remedy"),
@@ -39,7 +38,7 @@ def ending_notes(results: Results) -> Iterator[str]:
     if count := answers_without_a_call(results):
         yield (
             f"{counted(count, 'answer')} with no recorded model call. "
-            "A model that is called past the episode is missing from the cost, the budgets and the trace."
+            "Calls that bypass Episode.ask_model are missing from the cost, the budgets and the trace."
         )
 
 

@@ -1,4 +1,4 @@
-"""What is said of an episode beside its turns, in the same words on the terminal and on the page."""
+"""An episode's outcome, grade and spend as text, shared by the terminal and the page."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ from harness_core.trace.events import Kind
 
 
 def result_facts(episode: FoundEpisode, trace: Trace) -> dict[str, str]:
-    """By label. Those that do not apply are left out."""
+    """Returns the facts by label. Those that do not apply are left out."""
     row, task, grader = episode.row, episode.task, episode.results.grading.label
     scores = {name: row[f"metric:{name}"] for name in episode.results.metrics}
     grade = ", ".join(f"{name} {score:g}" for name, score in scores.items() if score is not None)

@@ -10,9 +10,9 @@ from evaluators.reports.notes import corrections
 from evaluators.reports.tables import Table
 
 FAILURE_NOTES = (
-    "Each episode without the full score is counted once: by its ending, else by its answer, else by how far "
-    "it got with the sources that the answer key names.",
-    "Unknown: the key names no source, or the agent had a shell and is not seen to print the needed rows.",
+    "Each episode without the full score is counted once, under the first that applies: how it ended, what "
+    "it answered, or whether it found and read the sources that the answer key names.",
+    "Unknown: the key names no source, or the agent had a shell and its output never showed the needed rows.",
 )
 
 
@@ -21,7 +21,7 @@ def kind_name(kind: FailureKind) -> str:
 
 
 def failures_of(row: Row, kinds: Failures) -> dict[str, FailureKind]:
-    """By episode id. A row may be one category of its cell."""
+    """Returns the row's failures by episode id. A row may cover just one category of its cell."""
     own = kinds[row.cell]
     return {episode: own[episode] for episode in row.standing.results.column("episode_id") if episode in own}
 

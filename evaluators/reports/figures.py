@@ -1,4 +1,4 @@
-"""How figures are written, the same in every table."""
+"""Formats numbers, in the same way for every table."""
 
 from evaluators.analysis.eliminations import Elimination
 from evaluators.analysis.results import Results

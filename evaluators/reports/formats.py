@@ -46,5 +46,5 @@ def _csv_value(value: Any) -> Any:
         value = orjson.dumps(value).decode() if value else ""
     if not isinstance(value, str):
         return value
-    # A spreadsheet runs text that starts like a formula, and in many countries it splits at semicolons.
+    # Spreadsheets run cells that start like a formula. Many also start a new cell at a semicolon.
     return re.sub(r"(?:^|(?<=;))(?=[\s\"]*[=+\-@])", "'", one_line(value))

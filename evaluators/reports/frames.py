@@ -31,7 +31,7 @@ def records_frame(records: Sequence[Mapping[str, Any]]) -> pa.Table:
 def episode_frame(stores: Sequence[Store], results: Sequence[Results]) -> pa.Table:
     if not results:
         return pa.table({"episode_id": pa.array([], pa.string())})
-    # Cells share an episode if a benchmark grew between runs. The one that was last graded speaks for it.
+    # Cells share episodes if a benchmark grew between runs. The most recently graded cell provides the row.
     ranked = sorted(results, key=lambda each: each.grading.recency, reverse=True)
     rows = pa.concat_tables(each.all_rows for each in ranked)
     owner = np.repeat(np.arange(len(ranked)), [len(each.all_rows) for each in ranked])
@@ -55,7 +55,7 @@ def episode_frame(stores: Sequence[Store], results: Sequence[Results]) -> pa.Tab
     frame |= {name: rows[name] for name in ("task_id", "repeat", "outcome", "answer")}
     frame |= {"answer_key": tasks["answer"]}
     taken = {*frame, *rows.column_names, *cells.column_names, "question"}
-    # A try that another stands in for has no score here, so that a mean agrees with the leaderboard.
+    # A try that was replaced gets no score here, so that a mean over this table agrees with the leaderboard.
     counts = rows["counts"]
     for metric in (metric for each in results for metric in each.metrics):
         scores = pc.if_else(counts, rows[f"metric:{metric}"], None)
@@ -71,7 +71,7 @@ def episode_frame(stores: Sequence[Store], results: Sequence[Results]) -> pa.Tab
 
 
 def event_frame(stores: Sequence[Store], results: Sequence[Results], only: Sequence[str]) -> pa.Table:
-    """`only` are episode ids. An episode that several stores hold comes from the one that counts."""
+    """Returns the events of these cells, or of the episodes in `only`, from the store whose result counts."""
     ids_by_store: list[set[str]] = [set() for _ in stores]
     for each in results:
         for episode_id, index in zip(
@@ -87,7 +87,7 @@ def event_frame(stores: Sequence[Store], results: Sequence[Results], only: Seque
 
 
 def _setting_keys(cells: Iterable[StoredCell]) -> list[str]:
-    """Every setting that has a value in some cell, be it the default."""
+    """Returns every setting that has a value in some cell, including defaults."""
     keys: dict[str, None] = dict.fromkeys([*LABELS, "budget"])
     for cell in cells:
         for key in [*cell.settings, *dotted_keys(cell.config)]:
@@ -99,7 +99,7 @@ def _setting_keys(cells: Iterable[StoredCell]) -> list[str]:
 
 
 def _column(values: list[Any]) -> pa.Array:
-    """Values of mixed types, as one setting may have in two harnesses, are written as in an override."""
+    """Builds a column. Values of mixed types, as a setting may have in two harnesses, become text."""
     if all(value is None for value in values):
         return pa.nulls(len(values), pa.float64())
     if all(value in (None, {}) for value in values):  # Parquet cannot hold a struct with no field.

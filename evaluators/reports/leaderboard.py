@@ -1,4 +1,4 @@
-"""The leaderboard's two layouts: one row a cell, and the shape that papers use."""
+"""The leaderboard's two layouts: one row for each cell, and the layout that papers use."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
@@ -15,7 +15,7 @@ Column = tuple[str, Callable[[Row], str]]
 
 
 def cell_tables(board: Board) -> list[Table]:
-    """One table a benchmark, since each has its own metrics and grader."""
+    """Returns a table for each benchmark, since each has its own metrics and grader."""
     tables = []
     for title, rows in by_benchmark(board).items():
         names = name_columns(board, rows)
@@ -48,13 +48,13 @@ def paper_tables(board: Board) -> list[Table]:
 
 
 def _differing(names: Sequence[Column], rows: Sequence[Row]) -> tuple[list[Column], list[str]]:
-    """The columns that tell rows apart, or else the harness's, and the one value of each other column."""
+    """Returns the columns that tell rows apart (or else the harness), and the other columns' values."""
     kept = [column for column in names if len({column[1](row) for row in rows}) > 1] or [names[1]]
     return kept, [column[1](row) for column in names if column not in kept for row in rows[:1]]
 
 
 def by_benchmark(board: Board) -> dict[str, list[Row]]:
-    """By title. Each content of a benchmark stands apart, since its tasks are others."""
+    """Groups rows by table title. Variants of a benchmark get separate tables, since their tasks differ."""
     keys = table_keys(board.keys)
     groups: dict[str, list[Row]] = defaultdict(list)
     for row in board.rows:
@@ -81,7 +81,7 @@ def name_columns(board: Board, rows: Sequence[Row]) -> list[Column]:
 
 
 def leading_metrics(rows: Sequence[Row]) -> list[str]:
-    """For a table that has no room for all: those that were asked for, or else the first."""
+    """Returns the metrics for a table with little room: those that were asked for, or else the first."""
     metrics = dict.fromkeys(metric for row in rows for metric in row.standing.scores if metric != SUPERSEDED)
     return list(metrics)[: None if rows[0].standing.results.only else 1]
 
@@ -94,7 +94,7 @@ def tabulate(
 
 
 def count_columns(rows: Sequence[Row], marked: bool) -> list[Column]:
-    """`marked` is for a table with no score to carry the marks."""
+    """Returns the `scored` and `failed` columns. `marked` adds the row's flags, for tables without scores."""
 
     def scored(row: Row) -> str:
         words = f" ({', '.join(flags(row))})" if marked and flags(row) else ""
@@ -107,7 +107,7 @@ def count_columns(rows: Sequence[Row], marked: bool) -> list[Column]:
 
 def _figure_columns(board: Board, rows: Sequence[Row], unmarked: Collection[str] = ()) -> list[Column]:
     def cost(row: Row) -> str:
-        # Before the first reply, nothing tells whether there is a price.
+        # Before the first reply the cost is 0 even if the price is unknown, so none is shown.
         own = row.standing
         return figures.NOTHING if own.cost_usd == own.scored == 0 else figures.dollars(own.cost_usd)
 
@@ -159,7 +159,7 @@ def _score_columns(
             return ""
         return f"{figures.probability(found.result.p_value)} ({figures.probability(found.p_holm)})"
 
-    # On a narrow terminal a column may be parted from its metric.
+    # A narrow terminal may separate a column from its metric, so the heading repeats the metric's name.
     prefix = "" if is_headline else f"{metric} "
     columns: list[Column] = [(metric, score)]
     if is_headline and metric != SUPERSEDED and any(row.standing.incomplete for row in rows):

@@ -16,9 +16,9 @@ from evaluators.reports.tables import one_line
 from evaluators.store import Store
 from harness_core.errors import BadInput, nearest
 
-# For `read_results`, beside those that it always reads.
+# The extra columns to ask `read_results` for.
 EPISODE_COLUMNS = ("answer", "reason", "citations", "searches", "read_tokens", "attempts", GRADE_REASON)
-# Anything shorter is more likely a mistyped task id.
+# A shorter prefix of an episode id is more likely a mistyped task id.
 _SHORTEST_PREFIX = 4
 _LISTED = 20
 _REPEAT = re.compile(r"(?:^|[,\s])repeat=(\d{1,9})(?=$|[,\s])")
@@ -27,7 +27,7 @@ _REPEAT = re.compile(r"(?:^|[,\s])repeat=(\d{1,9})(?=$|[,\s])")
 @dataclass(frozen=True)
 class FoundEpisode:
     results: Results
-    # The settings that tell its cell from the store's others.
+    # The settings that tell its cell apart from the store's other cells.
     telling_keys: Sequence[str]
     # Its row of `Results`, with `EPISODE_COLUMNS`.
     row: dict[str, Any]
@@ -44,7 +44,7 @@ class FoundEpisode:
 
     @property
     def metrics(self) -> tuple[str, ...]:
-        """Those of the grader that tables use."""
+        """The metrics of the grader that tables use."""
         return self.results.grading.metrics
 
 
@@ -60,16 +60,18 @@ def find_episode(store: Store, name: str, selectors: Sequence[str]) -> FoundEpis
 def find_planned(
     store: Store, name: str, selectors: Sequence[str], *, withdrawn: bool = False
 ) -> tuple[str, StoredCell]:
-    """An episode's id and cell. If a task was withdrawn and done again, `withdrawn` says which is meant."""
+    """Returns an episode's id and cell. If the task was withdrawn and redone, `withdrawn` picks which try."""
     cells = read_cells(store)
     by_id = {cell.cell_id: cell for cell in cells}
     rows = _selected(_planned_as(store, name), cells, selectors).to_pylist()
     if not rows:
-        raise BadInput(f"'{name}' has no episode with {' '.join(selectors)}. Leave that out to list them.")
+        raise BadInput(
+            f"'{name}' has no episode with {' '.join(selectors)}. Leave out the selectors to list them."
+        )
     withdrawals = read_withdrawals([store])
     if len({(row["cell_id"], row["task_id"], row["repeat"]) for row in rows}) == 1:
         rows = [row for row in rows if (row["episode_id"] in withdrawals) == withdrawn] or rows
-    # Two cells can share an episode, which is still one.
+    # An episode that two cells share counts as one match.
     matches = {row["episode_id"]: row for row in rows}
     if len(matches) > 1:
         keys = telling_keys(cells)
@@ -98,7 +100,7 @@ def planned_in_cells(store: Store, selectors: Sequence[str]) -> list[str]:
 
 
 def _selected(planned: pa.Table, cells: Sequence[StoredCell], selectors: Sequence[str]) -> pa.Table:
-    """Beside a cell's labels and settings, a selector may name a repeat."""
+    """Filters planned episodes by selectors, which may name a repeat as well as labels and settings."""
     repeats = [int(repeat) for term in selectors for repeat in _REPEAT.findall(term)]
     terms = [rest for term in selectors if (rest := _REPEAT.sub("", term).strip(", ")) or not term]
     chosen = pa.array([cell.cell_id for cell in select(cells, terms)], pa.string())

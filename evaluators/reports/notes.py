@@ -1,4 +1,4 @@
-"""What the reader of a leaderboard must be told beside its figures."""
+"""The marks and notes that accompany a leaderboard's figures."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -31,7 +31,7 @@ def marked_label(row: Row, keys: Sequence[str]) -> str:
 
 
 def row_notes(board: Board, rows: Sequence[Row], unmarked: Collection[str] = ()) -> list[str]:
-    """For the rows of one benchmark. The `unmarked` flags have no mark in its table."""
+    """Returns the notes for one benchmark's rows. Flags in `unmarked` are explained without their symbol."""
     keys = row_keys(board.keys)
 
     def gathered(flag: str, texts: Callable[[Row], Iterable[str]]) -> list[str]:
@@ -72,7 +72,7 @@ def row_notes(board: Board, rows: Sequence[Row], unmarked: Collection[str] = ())
 
 
 def corrections(board: Board, rows: Sequence[Row]) -> list[str]:
-    """How episodes ended without an answer, and what people withdrew or graded. Every table must say so."""
+    """Returns the notes that every table needs: unusual endings, withdrawals and people's grades."""
     notes = [
         f"{row.cell.describe(row_keys(board.keys))}{f' in {row.category}' if row.category else ''}: {note}"
         for row in rows
@@ -90,7 +90,7 @@ def _what_is_missing(row: Row) -> list[str]:
     own = row.standing
     if not own.incomplete:
         return []
-    # The table has a column for the first metric's range.
+    # The first metric is skipped, since the table has a column for its range.
     ranges = [
         f", {metric} could be {figures.bounds(score)}"
         for metric, score in list(own.scores.items())[1:]
@@ -106,7 +106,7 @@ def _unevenness(row: Row) -> Iterator[str]:
         yield f"Tasks{place} have {own.repeats} to {own.most_repeats} repeats, and each task weighs the same"
     for attempts in list(row.attempts.values())[:1]:
         if attempts.tasks < own.tasks and not own.eliminated:
-            yield f"Only {attempts.tasks:,} of {own.tasks:,} tasks{place} have the scored repeats for pass@k"
+            yield f"Only {attempts.tasks:,} of {own.tasks:,} tasks{place} have enough repeats for pass@k"
     for metric, comparison in row.against_baseline.items():
         if metric != SUPERSEDED and comparison.tasks < own.tasks:
             yield f"The difference{place} rests on {comparison.tasks:,} of {own.tasks:,} tasks"
@@ -114,7 +114,7 @@ def _unevenness(row: Row) -> Iterator[str]:
 
 
 def _whose(some: Sequence[Row], rows: Sequence[Row], keys: Sequence[str]) -> str:
-    """The shortest way to name `some` among `rows`."""
+    """Returns the shortest phrase that identifies `some` among `rows`."""
     cells = {row.cell for row in some}
     if all(row.cell in cells for row in rows):
         return ""
@@ -126,12 +126,12 @@ def _whose(some: Sequence[Row], rows: Sequence[Row], keys: Sequence[str]) -> str
 
 
 def board_notes(board: Board) -> list[str]:
-    """How to read the figures."""
+    """Returns the legend that explains how to read the tables."""
     if not board.rows:
         return ["The store has no cells yet."]
     repeated = any(row.standing.repeats > 1 for row in board.rows)
     spread = " ± SD of the repeats" if repeated else ""
-    spend = " Turns are an episode's median, tokens its mean, and cost is the row's total."
+    spend = " Turns are the median per episode, tokens the mean per episode, and cost the row's total."
     notes = [f"Scores are in percent{spread} [95% interval].{'' if board.brief else spend}"]
     if any(SUPERSEDED in row.standing.scores for row in board.rows):
         notes.append("Superseded: how often the outdated answer was given, on the tasks that have one.")
@@ -142,18 +142,18 @@ def board_notes(board: Board) -> list[str]:
         )
     if not board.complete:
         notes.append(
-            "An incomplete score is over the scored episodes alone. Worst to best counts the missing ones "
-            "as all wrong or all right. Repeat the run to finish them."
+            "An incomplete score covers only the scored episodes. 'Worst to best' is the score if the "
+            "missing ones were all wrong or all right. Repeat the run to finish them."
         )
     if rates := {why.error_rate for row in board.rows if (why := row.standing.results.elimination)}:
         notes.append(
-            f"A race stops the full sweep's winner with a chance of at most {max(rates) * 100:g}%. "
+            f"The chance that a race eliminates the full sweep's winner is at most {max(rates) * 100:g}%. "
             "An eliminated cell's score covers only the tasks that it ran, tends to be too low, and has no "
             "interval. Repeat the run without race=true to finish it."
         )
     if any(NOT_GRADED in row.standing.results.missing for row in board.rows):
         notes.append(
-            "Not graded: it has ended, and has no grade by this grader and the current answer key. "
+            "Not graded: the episode has ended, but has no grade from this grader with the current key. "
             "'harnessgrid score' grades it, and --grader chooses an earlier grader."
         )
     if board.baseline:

@@ -16,7 +16,7 @@ class Published:
     backbone: str
     harness: str
     metric: str
-    # As the paper prints it: a score is in percent.
+    # The value as the paper prints it, so a score is in percent.
     value: float
     sd: float | None = None
     source: str = ""

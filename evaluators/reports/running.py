@@ -23,7 +23,7 @@ RUNNING, NOT_STORED = "running", "not stored yet"
 
 
 def store_version(stores: Sequence[Store]) -> str:
-    """Changes whenever a file of a data set does."""
+    """Returns a value that changes whenever any file of the stores' data sets changes."""
     files = []
     for folder in (store.folder / name for store in stores for name in SCHEMAS):
         with suppress(FileNotFoundError), os.scandir(folder) as entries:
@@ -32,7 +32,7 @@ def store_version(stores: Sequence[Store]) -> str:
 
 
 def journal_version(store: Store, episode_id: str) -> tuple[int, bool]:
-    """Changes whenever the journal grows, and when its episode starts or stops."""
+    """Returns a value that changes whenever the journal grows, or its episode starts or stops."""
     path = journal_path(store, episode_id)
     try:
         return path.stat().st_size, is_running(path)
@@ -50,7 +50,7 @@ def journal_states(store: Store) -> dict[str, bool]:
 
 
 def is_running(journal: Path) -> bool:
-    """A worker holds a journal's lock for as long as it runs the episode, and a dead one holds nothing."""
+    """Whether a worker holds the journal's lock, as it does while it runs the episode and is alive."""
     try:
         with journal.open("rb") as file:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -60,7 +60,7 @@ def is_running(journal: Path) -> bool:
 
 
 def journal_events(store: Store, episode_id: str) -> list[Event]:
-    """There are none once the episode has moved into Parquet."""
+    """Returns the journal's events, or none if the episode has moved into Parquet."""
     try:
         return parse_journal(journal_path(store, episode_id).read_bytes())[0]
     except FileNotFoundError:
@@ -68,8 +68,8 @@ def journal_events(store: Store, episode_id: str) -> list[Event]:
 
 
 def as_it_stands(store: Store, episode: FoundEpisode) -> tuple[FoundEpisode, Trace]:
-    """The episode and its trace: from its journal if that may be ahead of the store."""
-    # Asked before reading, so that an episode that ends in between is not taken for an interrupted one.
+    """Returns the episode and its trace, from its journal if that may be newer than the Parquet files."""
+    # Check the lock before reading, so that an episode that ends in between is not shown as interrupted.
     was_running = is_running(journal_path(store, episode.id))
     events = [] if episode.row["outcome"] in FINAL_OUTCOMES else journal_events(store, episode.id)
     if not events:

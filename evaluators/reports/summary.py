@@ -24,10 +24,10 @@ def summary_text(
     episodes: Mapping[str, Collection[str]] | None = None,
     published: Sequence[Mapping[str, Any]] = (),
 ) -> tuple[str, bool]:
-    """The tables for a terminal, and whether every cell is complete under each of the `gradings`.
+    """Returns the tables as text, and whether every cell is complete under each of the `gradings`.
 
-    A benchmark with several gets a table for each, and their agreement. `episodes` keeps only these cells,
-    by id, and these episodes of each.
+    A benchmark with several graders gets a table for each, and one of their agreement. `episodes` limits the
+    tables to these cells, by id, and to these episodes of each.
     """
     cells = [cell for cell in read_cells(store) if episodes is None or cell.cell_id in episodes]
     results, figures = read_results([store], cells, episodes=episodes), parse_published(published)

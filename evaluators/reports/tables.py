@@ -1,4 +1,4 @@
-"""A table of text, and its forms for the terminal, Markdown, LaTeX and HTML, which keep it text."""
+"""Renders a table for the terminal, Markdown, LaTeX and HTML, escaping its text for each."""
 
 import html
 import re
@@ -19,7 +19,7 @@ _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
-    # After a row's end, a bare bracket or star would be read as an argument of `\\`.
+    # After `\\`, LaTeX would read a bare bracket or star as an argument.
     | {"[": "{[}", "]": "{]}", "*": "{*}", "`": r"\textasciigrave{}"}
     # In text mode these may come from a bitmap font, which publishers refuse.
     | {"$": r"$\$$", "±": r"$\pm$", "†": r"$^\dagger$", "‡": r"$^\ddagger$", "§": r"$^{\S}$"}
@@ -56,7 +56,7 @@ class Table:
 
 
 def one_line(text: str) -> str:
-    """With control characters spelled out, so that none can act on a terminal or break a row."""
+    """Escapes control characters, so that none can act on a terminal or break a row."""
     if text.isprintable():
         return text
     return "".join(
@@ -66,7 +66,7 @@ def one_line(text: str) -> str:
 
 
 def as_text(tables: Sequence[Table], notes: Sequence[str] = ()) -> str:
-    """Columns that do not fit the terminal go on below, named again. In a pipe a row is one line."""
+    """Columns that do not fit the terminal continue in a table below. In a pipe, each row is one line."""
     width = shutil.get_terminal_size((10_000, 24)).columns
     parts = []
     for table in tables:
@@ -124,7 +124,7 @@ def _padded(texts: Sequence[str], left: bool) -> list[str]:
 
 
 def _on_the_point(texts: Sequence[str]) -> Sequence[str]:
-    """Lines scores up under one another, whatever the length of the intervals after them."""
+    """Aligns scores under one another, whatever the length of the intervals after them."""
     if not any(map(_INTERVAL.search, texts)):
         return texts
     tails = [text.lstrip("+-.0123456789") for text in texts]
@@ -147,7 +147,7 @@ def as_markdown(tables: Sequence[Table], notes: Sequence[str] = ()) -> str:
 
 
 def _markdown(text: str) -> str:
-    # An underscore within a word, and brackets round an interval, are plain text as they stand.
+    # An underscore within a word and the brackets around an interval need no escaping.
     special = r"[\\`*<>|&~$#]|(?<![^\W_])_|_(?![^\W_])|(?<=\])[(\[:]|:(?=//)|(?<=www)\."
     return re.sub(special, r"\\\g<0>", one_line(text))
 
@@ -184,7 +184,7 @@ def as_latex(tables: Sequence[Table], notes: Sequence[str] = ()) -> str:
 
 
 def _styled(text: str, escape: Callable[[str], str], opening: str, closing: str) -> str:
-    """Escaped, with any interval set apart from its score."""
+    """Escapes the text, and wraps any interval in `opening` and `closing`."""
     parts = enumerate(_INTERVAL.split(text))
     return "".join(
         f"{opening}{escape(part)}{closing}" if index % 2 else escape(part) for index, part in parts

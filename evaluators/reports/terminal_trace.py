@@ -13,12 +13,12 @@ from evaluators.traces import Step, Trace
 _SHOWN_LINES = 8
 _SHOWN_CHARACTERS = 200
 _LABEL_WIDTH = 12
-# Every other fact is always shown whole.
+# Only these facts may be shortened.
 _CUT_FACTS = ("Cites", "Grader says")
 
 
 class TraceWriter:
-    """Gives the lines of each section. Asked again about a trace that has grown, it gives what is new."""
+    """Yields the lines of each section. Called again as the trace grows, it yields only the new lines."""
 
     def __init__(self, store: Store, full: bool) -> None:
         self._store = store
@@ -66,9 +66,9 @@ class TraceWriter:
             yield from ("", "Some text was cut; --full shows all.")
 
     def _entries(self, trace: Trace) -> Iterator[tuple[int, tuple[str, ...]]]:
-        """Each with its place in the trace. A role's prompts come just before the reply that they brought."""
+        """Yields each entry's position in the trace and its lines. Prompts come just before their reply."""
         for conversation in trace.conversations:
-            # Decided by the first role alone, so that a role that comes later changes no earlier line.
+            # Only the first role decides this, so that a later role changes no line already printed.
             is_plain = conversation.role == trace.conversations[0].role == "agent"
             role = one_line(conversation.role)
             for index, step in enumerate(conversation.steps):

@@ -25,11 +25,11 @@ _USES = {
     "usd": ("cost_usd",),
     "task_seconds": ("seconds",),
 }
-# For `read_results`, beside those that it always reads.
+# The extra columns to ask `read_results` for.
 TERMS_COLUMNS = ("tool_calls", "denied_calls", "searches", "read_tokens", "seconds")
 _SURROUNDINGS = ("backbone.context_window", "retriever", "sandbox")
 TERMS_NOTES = (
-    "Used is the median / the most of a scored episode, over all roles.",
+    "'Used' is the median / the maximum over the scored episodes, with all roles added up.",
     "A limit in brackets is part of the budget, but is not enforced on that harness.",
     "total_tokens, usd and task_seconds cover all roles together, and the other limits each role alone. "
     "Where task_seconds has no limit, a task's own applies.",
@@ -47,7 +47,7 @@ class Term:
 def _term(results: Results, key: str) -> Term:
     term = Term(results.cell.config.get("budget", {}).get(key), key in results.cell.enforced)
     used = np.sum([results.column(name) for name in _USES[key]], axis=0)[results.column("scored")]
-    # What an agent does with its own tools is not counted, which is not the same as none.
+    # An outside agent's use of its own tools is not counted, so it is shown as unknown rather than as zero.
     if not len(used) or np.isnan(used).any() or not (term.enforced or used.any()):
         return term
     return replace(term, median=float(np.median(used)), most=float(used.max()))
@@ -90,7 +90,7 @@ def terms_tables(board: Board) -> list[Table]:
 
 
 def _tool_columns(rows: Sequence[Row]) -> list[Column]:
-    """Only where an outside agent or an MCP server makes the rows differ in their tools."""
+    """Returns columns on tools only if some row has an outside agent or an MCP server."""
     columns: list[Column] = []
     if any(tools_of(row.cell) != OURS for row in rows):
         columns.append(("tools", lambda row: tools_of(row.cell)))
@@ -108,7 +108,7 @@ def _own_limits(rows: Sequence[Row]) -> list[str]:
 
 
 def _harness_limits(cell: StoredCell) -> dict[str, Any]:
-    """Those among its settings: LongHorizon's rounds and each role's budget, or direct's prompt."""
+    """Returns the limits in the harness's own settings, such as LongHorizon's rounds and roles' budgets."""
     limits = {}
     for name, value in cell.config.get("harness", {}).items():
         if name in ("rounds", "patience", "most_tokens"):

@@ -1,4 +1,4 @@
-"""What all graders of a written answer share."""
+"""The base classes of graders that read a written answer."""
 
 from abc import abstractmethod
 
@@ -7,7 +7,7 @@ from harness_core.outcomes import Outcome
 
 
 class AnswerGrader(Grader):
-    """An episode that ended without an answer is wrong, whatever text it left."""
+    """Grades a written answer. An episode that ended without an answer is wrong, whatever text it left."""
 
     @property
     def metrics(self) -> tuple[str, ...]:
@@ -26,11 +26,11 @@ class AnswerGrader(Grader):
 
 
 class RuleGrader(AnswerGrader):
-    """Rules can also tell whether a wrong answer is the one that the superseded figures give."""
+    """Grades by rules, and also reports whether a wrong answer matches the key's superseded answer."""
 
     @abstractmethod
     def score(self, truth: str, answer: str, question: str) -> dict[str, float]:
-        """Each of `metrics`."""
+        """Returns a score for each name in `metrics`."""
 
     def grade_answer(self, answer: str, submission: Submission) -> Grade:
         key, headline = submission.key, self.metrics[0]

@@ -11,14 +11,15 @@ LETTERS = "ABCDEFGHIJ"
 CHOICE_FORMAT = 'Give the final answer as "The correct answer is (X)", with the letter of your choice for X.'
 
 _LETTER = f"([{LETTERS}])"
-# The pronoun is no choice, nor is the first letter of a word.
+# Excludes the pronoun "I", and a letter that merely begins a word.
 _BARE_LETTER = rf"(?!I(?: [a-z]|')){_LETTER}\b"
-# LongBench's two forms, in its order of preference.
+# The two forms that LongBench's own script accepts, in its order of preference.
 _STRICT = (
     re.compile(rf"The correct answer is \({_LETTER}\)"),
     re.compile(f"The correct answer is {_BARE_LETTER}"),
 )
-# A second letter makes it no choice, unless that letter begins a remark: "B, and A is wrong".
+# A second letter, as in "B or C", is a hedge and chooses nothing, unless it begins a remark: "B, and A is
+# wrong".
 _OTHER = rf"(?i:option )?\(?[{LETTERS}]\b\)?+"
 _HEDGE = rf",? or {_OTHER}|(?:,? and |, ?| ?/ ?){_OTHER}(?!'| (?!or |and )\w)"
 # The words that announce a choice, such as "the answer is" or "I would pick".
@@ -78,7 +79,7 @@ class ChoiceGrader(RuleGrader):
         return "choice"
 
     def score(self, truth: str, answer: str, question: str) -> dict[str, float]:
-        # `score` can turn this grader on keys that were loaded for another.
+        # `harnessgrid score` can apply this grader to keys that were loaded for another one.
         if not (letter := letter_alone(truth)):
             raise Ungraded(f"the key {truth[:60]!r} is not the letter of an option")
         return {"accuracy": float(self.chosen(answer, question) == letter)}
@@ -91,7 +92,7 @@ class ChoiceGrader(RuleGrader):
             for form in _STRICT:
                 if statement := form.search(text):
                     return statement[1]
-        # "B is correct" also occurs in a walk through the options, so "the answer is B" goes before it.
+        # "The answer is B" takes precedence, since "B is correct" also occurs in a reply's reasoning.
         for form in _STATEMENTS:
             letters = ["".join(groups).upper() for groups in form.findall(text)]
             if letters and (form is _STATEMENTS[0] or len(set(letters)) == 1):
@@ -100,7 +101,7 @@ class ChoiceGrader(RuleGrader):
 
 
 def _named_option(reply: str, question: str) -> str | None:
-    """The one option whose text the reply gives."""
+    """Returns the letter of the option whose text the reply gives, if there is exactly one."""
     from evaluators.scoring.rules.statement import stated_answer
     from evaluators.scoring.rules.words import gives_words
 
@@ -114,7 +115,7 @@ def _named_option(reply: str, question: str) -> str | None:
 
 
 def _unannounced_letter(text: str) -> str | None:
-    """A letter on the first or last line by itself, or the only one that the reply marks as an option."""
+    """Finds a letter that stands alone on the first or last line, or the only one marked as an option."""
     lines = text.splitlines() or [""]
     alone = {letter for line in lines if (letter := letter_alone(line))}
     if len(alone) == 1 and (letter_alone(lines[0]) or letter_alone(lines[-1])):
@@ -131,7 +132,7 @@ def _unannounced_letter(text: str) -> str | None:
 
 
 def letter_alone(text: str) -> str | None:
-    """The letter, if the text is no more than `B`, `(b)` or `Option B.`."""
+    """Returns the letter if the whole text is like `B`, `(b)` or `Option B.`."""
     letter = _ALONE.fullmatch(text.strip())
     return letter[1].upper() if letter else None
 

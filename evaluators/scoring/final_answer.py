@@ -12,7 +12,7 @@ _TAG = re.compile(r"<(/?)FINAL_ANSWER>", re.IGNORECASE)
 
 
 def final_answer(reply: str) -> str:
-    """What the last pair of tags holds, or the whole reply. An opening tag pairs with the next close."""
+    """Returns the text in the last pair of tags, or else the whole reply."""
     start: int | None = None
     span = slice(None)
     for tag in _TAG.finditer(reply):

@@ -21,26 +21,26 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Key:
-    """What is right for one task. No harness sees it."""
+    """The answer key of one task. No harness sees it."""
 
     answer: str = ""
-    # The result of using figures that were later revised.
+    # The answer that follows from figures that were later revised.
     superseded_answer: str | None = None
     # The documents that hold what is needed, and the rows in them as (document, quote), where known.
     sources: tuple[str, ...] = ()
     evidence: tuple[tuple[str, str], ...] = ()
     # Anything else that the benchmark's grader needs, as JSON data.
     extra: dict[str, Any] = field(default_factory=dict)
-    # Each of them is as right as `answer`.
+    # Further answers that are just as right as `answer`.
     other_answers: tuple[str, ...] = ()
     # What a judge should count as right.
     rubric: str = ""
-    # The question's cells by column name, for a judge's prompt. They are no part of the key's id.
+    # The question's cells by column name, for a judge's prompt. They do not enter the key's id.
     columns: dict[str, str] = field(default_factory=dict)
 
     @property
     def accepted(self) -> tuple[str, ...]:
-        """`answer` and `other_answers`."""
+        """All right answers: `answer`, then `other_answers`."""
         return (self.answer, *self.other_answers)
 
 
@@ -60,7 +60,7 @@ def decode_key(text: str) -> Key:
 
 @dataclass(frozen=True)
 class Submission:
-    """An episode with a final outcome, as it was stored."""
+    """What a grader gets: a finished episode as it was stored, with its question and key."""
 
     episode_id: str
     question: str
@@ -77,34 +77,34 @@ class Submission:
 class Grade:
     """A verdict on one episode."""
 
-    # Each a share from 0 to 1. `superseded` may stand beside the grader's own metrics.
+    # Scores from 0 to 1, by metric. They may include `superseded` as well as the grader's own metrics.
     metrics: dict[str, float]
     reason: str = ""
 
 
 class Ungraded(Exception):
-    """No verdict could be had. The episode is missing data until it is graded again."""
+    """Raised when a grader cannot reach a verdict. The episode counts as missing until it is graded again."""
 
 
 class Grader(Pluggable):
-    """Decides whether stored answers are right. An edit to a user's grader makes its grades new."""
+    """Decides whether stored answers are right. Editing your grader's code regrades everything."""
 
-    # Raise it with any change in behaviour that the settings do not show.
+    # Increase this whenever the behaviour changes, so that stored episodes are graded again.
     version: ClassVar[int] = 1
 
     @property
     def label(self) -> str:
-        """How a table names it. A judge's model is added to this."""
+        """The grader's name in tables. A judge's name is appended to it."""
         return to_snake(type(self).__name__)
 
     @property
     def metrics(self) -> tuple[str, ...]:
-        """The names that each of its grades has, the headline metric first."""
+        """The metrics that every grade has. The first is the headline metric."""
         return ("accuracy",)
 
     @property
     def name_in_ids(self) -> str:
-        """A class that is renamed keeps its grades by giving its old name here."""
+        """The name that enters grade ids. After renaming a class, return its old name to keep its grades."""
         return type(self).__name__
 
     @property
@@ -112,12 +112,12 @@ class Grader(Pluggable):
         return False
 
     def check_keys(self, keys: Sequence[Key]) -> None:
-        """Raises `BadInput`, before anything is spent, if it cannot grade by a data set's keys."""
+        """Raises `BadInput` if it cannot grade with these keys. It is called before anything is spent."""
 
     @abstractmethod
     def grade(self, submission: Submission) -> Grade | None:
-        """The grade by rules alone, or `None` if it takes the judge. May raise `Ungraded`."""
+        """Returns the grade, or `None` if the judge must decide. May raise `Ungraded`."""
 
     async def judge(self, submission: Submission, episode: Episode) -> Grade:
-        """The grade from the judge, which is the backbone of `episode`. May raise `Ungraded` or `Ended`."""
+        """Asks the judge (the backbone of `episode`) for a grade. May raise `Ungraded` or `Ended`."""
         raise NotImplementedError

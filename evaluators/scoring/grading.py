@@ -58,7 +58,7 @@ class Due:
     labels: dict[str, Any]
 
     def of_result(self, result_id: str | None) -> "Due":
-        """A grade is of one result, so it cannot attach to another run of the same episode."""
+        """Ties the grade to one result, so that it cannot attach to another run of the same episode."""
         grade_id = _grade_id(self.labels["grade_id"], result_id)
         return replace(self, labels=self.labels | {"grade_id": grade_id, "result_id": result_id})
 
@@ -71,12 +71,12 @@ class Graded:
 
 
 class Gradebook:
-    """The grades that planned episodes are due, whether or not they have run yet."""
+    """Tracks the grades that planned episodes still need, whether or not they have run yet."""
 
     def __init__(
         self, store: Store, gradings: Iterable[Grading], judged: Collection[str] | None = None
     ) -> None:
-        """`judged` limits paid grading to these episodes. Grading by rules covers the whole data set."""
+        """`judged` limits a judge's paid grading to these episodes. Rule graders cover the whole data set."""
         self._store = store
         self.due: dict[str, list[Due]] = {}
         grades = store.table("grades", ["grade_id", "metrics"])
@@ -179,7 +179,7 @@ def _checked(grader: Grader, grade: object) -> Grade | None:
                 f"{grader.label} gave {list(metrics)}, but its `metrics` are {list(grader.metrics)}"
             )
         if not all(0 <= score <= 1 for score in metrics.values()):
-            raise Ungraded(f"{grader.label} gave {metrics}, but a metric is a share from 0 to 1")
+            raise Ungraded(f"{grader.label} gave {metrics}, but each metric must be between 0 and 1")
     return Grade(metrics, str(grade.reason))
 
 

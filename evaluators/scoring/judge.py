@@ -25,13 +25,14 @@ if TYPE_CHECKING:
 
 _TRIES = 3
 _REMINDER = '\n\nReply with nothing but {"verdict": "CORRECT"} or {"verdict": "INCORRECT"}.'
-# Not Jinja: publishers print their prompts with these marks, so users can paste them as they are.
+# Placeholders look like {name}, not like Jinja's, so that users can paste in a publisher's prompt unchanged.
 _PLACEHOLDER = re.compile(r"\{([^\W\d](?:[\w -]{0,60}\w)?)\}")
 _OUR_PLACEHOLDERS = frozenset({"question", "official_answer", "candidate_answer", "rubric", "boundary"})
 _WITH_A_RUBRIC = Prompt(__file__, "judge_rubric.md").source
 # A longer cell, such as a whole document, is stored with its key only if a prompt has its placeholder.
 _LONGEST_KEPT_CELL = 5000
-# A server would read these in an answer as the end of the message, and the start of the judge's reply.
+# Chat control tokens. In an answer, a server could read them as the end of the message and the start of the
+# judge's reply, so a space is inserted to break them up.
 _CONTROL_TOKEN = re.compile(r"<(?=[|\uff5c]|/?s>|(?:start|end)_of_turn>)|\[(?=/?INST\])")
 _FENCE = re.compile(r"^```(?:json)?|```$", re.MULTILINE | re.IGNORECASE)
 _VERDICT = re.compile(
@@ -41,7 +42,7 @@ _VERDICT = re.compile(
 
 
 def _text_or_file(value: str) -> str:
-    """`@FILE` is read at once, so that the record holds the prompt and not its path."""
+    """Reads `@FILE` immediately, so that the store records the prompt and not its path."""
     if not value.startswith("@") or "\n" in value:
         return value
     try:
@@ -51,7 +52,7 @@ def _text_or_file(value: str) -> str:
 
 
 def _with_both_answers(prompt: str) -> str:
-    """A rubric or another column may stand in for the official answer."""
+    """Checks that the prompt has the candidate's answer, and the official answer, a rubric or a column."""
     used = _placeholders(prompt)
     for name, is_there in [
         ("official_answer", used - {"question", "candidate_answer", "boundary"}),
@@ -63,7 +64,7 @@ def _with_both_answers(prompt: str) -> str:
 
 
 def _name(mark: re.Match[str]) -> str:
-    """As with the columns of a questions file, case and what stands between words do not matter."""
+    """Normalises a placeholder's name like a column's name: case and word separators do not matter."""
     return re.sub(r"[ _-]+", "_", mark[1].lower())
 
 
@@ -82,16 +83,16 @@ class JudgePrompts(Settings):
     ).source
 
     def identity(self) -> dict[str, Any]:
-        """The default prompts count too, so that rewording them in a release grades again."""
+        """Includes default prompts too, so that episodes are graded again if a release rewords them."""
         return self.record()
 
     @cached_property
     def columns(self) -> set[str]:
-        """The columns of the questions that these prompts take."""
+        """The columns of the questions file that these prompts use."""
         return (_placeholders(self.system) | _placeholders(self.user)) - _OUR_PLACEHOLDERS
 
     def with_columns(self, key: Key, cells: Mapping[str, str]) -> Key:
-        """The cells that the prompts take become part of the key's id, so that editing one grades again."""
+        """Adds a row's cells to its key. Editing a cell that the prompts use causes a regrade."""
         kept = {
             name: text
             for name, text in cells.items()
@@ -115,7 +116,11 @@ class JudgePrompts(Settings):
             )
 
     def messages(self, texts: Mapping[str, str]) -> tuple[str, str]:
-        """One pass fills in the texts, and none of them can hold the boundary, which is their hash."""
+        """Returns the system and user prompts, filled in.
+
+        A single pass keeps placeholders inside the texts from being expanded. `{boundary}` is a hash of the
+        texts, so an answer cannot contain it and close its own tag.
+        """
         user = _WITH_A_RUBRIC if texts.get("rubric") and self.user == JudgePrompts().user else self.user
         values = {**texts, "boundary": digest(texts)}
         system, user = (
@@ -174,9 +179,9 @@ def _official_answer(key: Key) -> str:
 
 
 def read_verdict(reply: str) -> bool | None:
-    """The reply must end with a line or a JSON object that is the verdict and no more.
+    """Reads the verdict from the reply's last line or final JSON object, which must hold nothing else.
 
-    A verdict word within prose may be quoted or denied, so it does not count.
+    A verdict word within prose may be quoted or negated, so it does not count.
     """
     text = reply.partition("</think>")[2] if reply.lstrip().startswith("<think>") else reply
     text = "\n" + _FENCE.sub("", text.strip()).strip()

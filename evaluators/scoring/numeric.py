@@ -51,11 +51,11 @@ class NumericGrader(_WithTolerances):
 
 
 class OfficeQAGrader(_WithTolerances):
-    """Grades by OfficeQA's own rules, including their oddities, as published scores do."""
+    """Applies OfficeQA's own rules, with their oddities, so that scores match published ones."""
 
     @property
     def name_in_ids(self) -> str:
-        # It had this name when the first stores were written, and their grades are still its own.
+        # Release 0.1.0 used this name, and the grades in its stores must stay valid.
         return "NumericGrader"
 
     @property

@@ -1,6 +1,7 @@
 """OfficeQA's answer matching, as of the publisher's commit 7b9a3c1.
 
-Its oddities are kept on purpose: a score compares with published ones only if every verdict is the same.
+Its oddities are kept on purpose, because scores are comparable with published ones only if every verdict is
+the same.
 """
 
 import re
@@ -60,7 +61,7 @@ class _Number(NamedTuple):
 
 
 class _Reading:
-    """One side of a comparison."""
+    """A key or an answer, parsed into its numbers and words."""
 
     def __init__(self, text: str) -> None:
         self.text = text
@@ -89,9 +90,9 @@ class _Reading:
         return len(self.numbers) > 1 and self.bracket_body is not None and self.lists(self.numbers, 0)
 
     def lists(self, expected: list[_Number], tolerance: float) -> bool:
-        """Whether cutting at some of its commas gives these numbers in order.
+        """Whether splitting the text at some of its commas gives these numbers, in order.
 
-        A comma may part two items or two groups of digits. Keeping the set of places where the next item
+        A comma may separate two items or two groups of digits. Tracking the positions at which the next item
         can start avoids trying every combination.
         """
         pieces = (self.bracket_body or self.tidy).split(",")
@@ -106,7 +107,7 @@ class _Reading:
         return len(pieces) in starts
 
 
-# Every answer is scored at several tolerances, and every truth against many answers.
+# Cached, because each answer is scored at several tolerances, and each key against many answers.
 _read = lru_cache(maxsize=1 << 14)(_Reading)
 
 
@@ -159,7 +160,7 @@ def _as_negative(brackets: re.Match[str]) -> str:
 
 def _unit_near(token: re.Match[str]) -> str | None:
     around = token.string[max(token.start() - _UNIT_REACH, 0) : token.end() + _UNIT_REACH].lower()
-    if around == around.upper():  # Most answers have no letters.
+    if around == around.upper():  # A shortcut for the many answers that have no letters.
         return None
     return next((unit for unit, pattern in _UNITS.items() if pattern.search(around)), None)
 

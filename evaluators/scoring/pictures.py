@@ -1,18 +1,18 @@
-"""A picture that an agent left, made fit for a judge to see."""
+"""Prepares a picture that an agent left behind for showing to a judge."""
 
 import io
 
 from harness_core.messages import Image
 from harness_core.tools import Refused, Shown
 
-# What every provider takes.
+# Limits that all providers accept.
 _LONGEST_SIDE = 2000
 _MOST_PICTURE_BYTES = 3_500_000
 _FORMATS = ("PNG", "JPEG", "GIF", "WEBP", "BMP", "TIFF")
 
 
 def shown_picture(content: bytes) -> Shown:
-    """Encoded afresh, since a provider answers a broken or huge picture with an error, on every try."""
+    """Shrinks and re-encodes a picture, since a provider would reject a broken or huge one on every retry."""
     from PIL import Image as pillow
 
     try:

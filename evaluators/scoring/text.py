@@ -4,7 +4,7 @@ from evaluators.scoring.answers import RuleGrader
 
 
 class TextGrader(RuleGrader):
-    """The same words in the same order. Case, accents, punctuation and a leading article do not count."""
+    """Accepts the key's words in order, ignoring case, accents, punctuation and a leading article."""
 
     version = 4
 

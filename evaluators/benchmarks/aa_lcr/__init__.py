@@ -1,1 +1,1 @@
-"""AA-LCR, with its prompt for one call."""
+"""AA-LCR, and the prompt that the `direct` harness uses for it."""

@@ -26,13 +26,13 @@ _VERSION_1_1_QUESTIONS = "aea5198982436fa774f616964bbeb34716de9e94368a123275b935
 _QUESTIONS = "AA-LCR_Dataset.csv"
 _ARCHIVE = "extracted_text/AA-LCR_extracted-text.zip"
 _TOKENS = "tokens.json"
-# Allowances for what the prompt puts around each document, and around all of them.
+# Estimates of the tokens that the prompt adds around each document, and around the whole set.
 _TOKENS_PER_DOCUMENT, _TOKENS_OF_THE_FRAME = 15, 60
 _DIRECT = Prompt(__file__, "direct.md")
 _ANSWER_FORMAT = "Settle on one final answer, in the form that the question asks for."
 _OTHER_VERSION = (
     "These questions are not the file of AA-LCR 1.1, which corrected 16 answers. "
-    "Scores of different versions do not compare."
+    "Scores on different versions are not comparable."
 )
 
 
@@ -53,7 +53,7 @@ class AALCR(HubBenchmark):
         archive = snapshot.file(_ARCHIVE)
         texts = cached(f"aa_lcr/texts-{checksums[_ARCHIVE]}", lambda folder: _unpack(archive, folder))
         tokens = orjson.loads((texts / _TOKENS).read_bytes())
-        # Questions on one set share one object, so its files are hashed once.
+        # Questions on the same documents share one `CorpusSource`, so that its files are hashed only once.
         corpora: dict[CorpusSource, CorpusSource] = {}
         items = []
         for task_id, row in with_ids(read_rows(snapshot.file(_QUESTIONS))):
@@ -78,13 +78,12 @@ class AALCR(HubBenchmark):
                 problem=f"it needs {missing}, which {archive.name} lacks" if missing else None,
             )
             items.append(item)
-        self.chosen_grader().check_keys([item.key for item in items])
         is_current = snapshot.commit == _VERSION_1_1 or checksums[_QUESTIONS] == _VERSION_1_1_QUESTIONS
         return Dataset(items, checksums, () if is_current else (_OTHER_VERSION,))
 
 
 def _documents(row: QuestionRow, texts: Path) -> dict[str, Path]:
-    """In the row's order, which is the prompt's. A set's folder also holds files that no question uses."""
+    """Returns the question's documents in the row's order, which is also their order in the prompt."""
     folder = f"lcr/{row.required('document_category')}/{row.required('document_set_id')}"
     names = [_composed(name.strip()) for name in row.required("data_source_filenames").split(";")]
     return {name: texts / _file_name(f"{folder}/{name}") for name in names if name}
@@ -92,7 +91,7 @@ def _documents(row: QuestionRow, texts: Path) -> dict[str, Path]:
 
 def _unpack(archive: Path, folder: Path) -> None:
     try:
-        # Its names are UTF-8 without the flag that says so.
+        # The archive's file names are UTF-8, but lack the zip flag that says so.
         with zipfile.ZipFile(archive, metadata_encoding="utf-8") as members:
             for member in members.infolist():
                 if not member.is_dir():
@@ -104,10 +103,10 @@ def _unpack(archive: Path, folder: Path) -> None:
 
 
 def _file_name(member: str) -> str:
-    """A hash, so that no name in the archive can point outside the folder."""
+    """Names the unpacked file by a hash, so that no name in the archive can point outside the folder."""
     return f"{digest(_composed(member))}.txt"
 
 
 def _composed(name: str) -> str:
-    """The archive and the questions write accents differently."""
+    """Normalises accents, which the archive and the questions file encode differently."""
     return unicodedata.normalize("NFC", name)

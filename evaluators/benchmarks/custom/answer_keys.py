@@ -17,7 +17,7 @@ _MISSING_VALUE = re.compile(r"#(N/A|REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!|#{2,})|
 _EITHER_MARK = re.compile(r"\D*[1-9]\d{0,2}[.,]\d{3}\D*")
 _DECIMAL_COMMA = re.compile(r"\W*(?:[\d.]*\d,(?:\d{1,2}|\d{4,})|0,\d+)\W*")
 _DECIMAL_POINT = re.compile(r"\D*(?:[\d,]*\d\.(?:\d{1,2}|\d{4,})|0\.\d+|\d+(?:,\d{3}){2,})\D*")
-# A spreadsheet counts the days since 1900, and shows that count where a date has lost its format.
+# Spreadsheets store a date as the days since 1900, and show that number if the cell loses its format.
 _DAY_COUNT = re.compile(r"[3-5]\d{4}")
 _ASKS_FOR_A_DATE = re.compile(r"^when\b[^,]*$|\b(?:what|which) date\b", re.IGNORECASE)
 _WITH_EXPONENT = re.compile(r"-?\d+(\.\d+)?[eE][+-]?\d{1,2}")
@@ -25,7 +25,7 @@ _AMBIGUOUS = {
     "has an exponent, as a spreadsheet writes when it drops digits": re.compile(r"\d\.\d{3,}E\+\d"),
     "is a list whose commas may also group digits": re.compile(r"^\[(?=\S*\d,\d{3}(?!\d))\S*\]$"),
 }
-# Ways to write a key that each grader would take for another value.
+# For each grader, the spellings of a key that it would read as another value.
 _MISREAD_NUMBERS = {
     "numeric": {
         **_AMBIGUOUS,
@@ -49,21 +49,21 @@ _MISREAD_NUMBERS = {
 
 
 def accepted_answers(row: QuestionRow) -> list[str]:
-    """From the columns `answer` and `answers`."""
+    """Returns every right answer, from the columns `answer` and `answers`."""
     single = [answer_text(row, "answer")] if row.text("answer") else []
     return list(dict.fromkeys([*single, *entries(row, "answers")]))
 
 
 def checked_answer(row: QuestionRow, answer: str, grader: str, first_option: int | None) -> str:
     if _MISSING_VALUE.fullmatch(answer):
-        raise row.error(f"the answer is {answer}, which marks a cell whose value is missing.")
+        raise row.error(f"the answer is {answer}, which marks a missing value. Fill in the cell.")
     if grader == "choice":
         return _letter(row, answer, first_option)
     if grader in ("numeric", "officeqa"):
         # A model that is shown options replies with a letter, which no number or text would match.
         if options_of(row):
             raise row.error("the question has options. Set benchmark.grader=choice.")
-        # Trailing zeros that were never written stand for digits that a spreadsheet dropped.
+        # Write 1.5e-3 out in full, but not 1.23E+11, whose last digits a spreadsheet may have dropped.
         if _WITH_EXPONENT.fullmatch(answer) and int(Decimal(answer).as_tuple().exponent) <= 0:
             answer = as_text(Decimal(answer))
         _check_numeric(row, answer, grader)
@@ -105,7 +105,7 @@ def check_decimal_marks(rows: Sequence[QuestionRow], grader: str) -> None:
 
 
 def answer_text(row: QuestionRow, column: str) -> str:
-    """A list of several texts may be alternatives or the parts of one answer, so it is refused."""
+    """Reads one answer. A list of texts is refused, since it may mean alternatives or parts of one answer."""
     value = row.cells[column]
     if isinstance(value, list) and len(value) == 1 and not isinstance(value[0], list | dict):
         return QuestionRow(row.path, row.place, {column: value[0]}).required(column)
@@ -142,7 +142,7 @@ def _check_numeric(row: QuestionRow, answer: str, grader: str) -> None:
 
 
 def _letter(row: QuestionRow, answer: str, first_option: int | None) -> str:
-    """The key names an option by its letter or its text or, with `first_option`, by its number."""
+    """Returns the right option's letter. A key may give its letter, its text or its number."""
     options = dict(zip(LETTERS, options_of(row), strict=False))
     if first_option is not None:
         by_number = {str(number): letter for number, letter in enumerate(options or LETTERS, first_option)}
@@ -185,5 +185,5 @@ def options_of(row: QuestionRow) -> list[str]:
     while options and not options[-1]:
         options.pop()
     if "" in options or len(options) > len(LETTERS):
-        raise row.error(f"a question takes up to {len(LETTERS)} options, with no empty one among them.")
+        raise row.error(f"a question can have at most {len(LETTERS)} options, and none may be empty.")
     return options

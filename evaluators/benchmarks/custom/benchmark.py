@@ -31,17 +31,8 @@ HubAddress = Annotated[str, StringConstraints(pattern=f"^{HUB_PREFIX}")]
 
 class Custom(Benchmark):
     incidental = Benchmark.incidental | {
-        *(
-            "questions",
-            "corpus",
-            "closed_book",
-            "columns",
-            "first_option",
-            "revision",
-            "grader",
-            "tolerance",
-            "judge_prompts",
-        )
+        *("questions", "corpus", "closed_book", "columns", "first_option", "revision"),
+        *("tolerance", "judge_prompts"),
     }
 
     # The questions file (CSV, TSV, xlsx, JSON Lines, JSON or Parquet), or a data set on the Hugging Face Hub
@@ -82,7 +73,9 @@ class Custom(Benchmark):
     @model_validator(mode="after")
     def _check_settings(self) -> Self:
         if self.tolerance and self.grader not in ("numeric", "officeqa"):
-            raise ValueError(f"benchmark.tolerance is for benchmark.grader=numeric, not {self.grader}")
+            raise ValueError(
+                f"benchmark.tolerance is for the graders numeric and officeqa, not {self.grader}"
+            )
         if self.closed_book and self.corpus:
             raise ValueError("set benchmark.closed_book or benchmark.corpus, not both")
         if isinstance(self.questions, Path) and (self.subset or self.split or self.revision):
@@ -129,7 +122,6 @@ class Custom(Benchmark):
             )
             for (task_id, row), categories in zip(with_ids(rows, _asked), labels, strict=True)
         ]
-        self.chosen_grader().check_keys([item.key for item in items])
         answer_keys.check_decimal_marks(rows, self._grader_name)
         return Dataset(items, checksums, tuple(answer_keys.key_notes(rows, self._grader_name)), gated)
 
@@ -147,7 +139,7 @@ class Custom(Benchmark):
             raise BadInput(f"{self.questions} cannot be read: {error.strerror}.") from None
 
     def _task(self, task_id: str, row: QuestionRow) -> Task:
-        # The other graders share a format, so changing between them runs nothing again.
+        # All graders but `choice` ask for the same format, so changing between them runs no episode again.
         usual_format = CHOICE_FORMAT if self.grader == "choice" else SHORT_ANSWER_FORMAT
         answer_format = usual_format if self.answer_format is None else self.answer_format
         return Task(
@@ -183,7 +175,7 @@ def _asked(row: QuestionRow) -> object:
 
 
 def _rubric(row: QuestionRow) -> str:
-    """A list of criteria gets a line for each."""
+    """Returns the row's rubric. A list of criteria becomes one line for each."""
     if isinstance(criteria := row.cells.get("rubric"), list):
         return "\n".join(f"- {as_text(criterion)}" for criterion in criteria)
     return optional(row, "rubric")

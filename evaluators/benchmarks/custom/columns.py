@@ -1,4 +1,4 @@
-"""Which column of a questions file is which."""
+"""Finds which columns of a questions file hold the id, the question, the answer and so on."""
 
 import re
 import unicodedata
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from harness_core.errors import BadInput
 from harness_core.settings import Settings
 
-# Other names that these columns go by. One is used only where the column's own name is absent.
+# Other common names for these columns. An alias is used only if no column has the standard name.
 _ALIASES = {
     "id": ("uid", "qid", "question_id", "task_id"),
     "question": ("questions", "question_text", "query", "prompt", "input"),
@@ -27,13 +27,13 @@ def plain_name(heading: str) -> str:
 
 
 class Header(NamedTuple):
-    # The file's own names, in lower case, with `_` between words.
+    # The file's column names, in lower case and with `_` between words.
     names: list[str]
-    # For each of our columns that the file calls otherwise: its name there, and any fields within it.
+    # For each standard column that has another name in the file: that name, then any nested field names.
     sources: dict[str, list[str]]
 
     def cells(self, values: Iterable[Any]) -> dict[str, Any]:
-        """By the file's names and by ours."""
+        """Returns a row's cells under both the file's column names and the standard ones."""
         own = {name: value for name, value in zip(self.names, values, strict=False) if name}
         return own | {column: _nested(own, path) for column, path in self.sources.items()}
 
@@ -78,15 +78,18 @@ class Columns(Settings):
         return {column: name for column, name in self.record().items() if name}
 
     def has(self, column: str, names: Sequence[str]) -> bool:
-        """Several answers or a rubric do in place of an answer."""
+        """Whether `names` include this column. A column `answers` or `rubric` can stand in for `answer`."""
         stand_ins = ("answers", "rubric") if column == "answer" else ()
         return any(self._candidates(each, names) for each in (column, *stand_ins))
 
     def header(self, headings: Iterable[str], where: str, *, is_whole: bool = True) -> Header:
-        """A record in JSON is not the whole header, so it may lack a column that other records have."""
+        """Matches the headings to the standard columns.
+
+        `is_whole` is false for a JSON record, which may lack a column that other records have.
+        """
         names = [plain_name(heading) for heading in headings]
         if twice := [name for name, count in Counter(names).items() if name and count > 1]:
-            raise BadInput(f"{where}: the column '{twice[0]}' occurs twice.")
+            raise BadInput(f"{where}: the column '{twice[0]}' occurs twice. Rename one of them.")
         if is_whole:
             self.check_given(names, where)
         sources = {}
@@ -104,7 +107,7 @@ class Columns(Settings):
                     f"{where}: there is no column '{self._given.get(column, column)}'. {_found(names)} "
                     f"If one of them holds the {column}, set benchmark.columns.{column}=NAME."
                 )
-        # A column that was given another meaning loses the one that its name has.
+        # A column that the user mapped to another meaning, as in `columns.question=answer`, loses its own.
         for column in {path[0] for path in sources.values()} & type(self).model_fields.keys():
             sources.setdefault(column, [""])
         return Header(names, sources)
@@ -124,7 +127,7 @@ class Columns(Settings):
             return [path for path in paths if path[0] in names][:1]
         taken = {plain_name(name.partition(".")[0]) for name in self._given.values()}
         found = [name for name in (column, *_ALIASES.get(column, ())) if name in names and name not in taken]
-        # The column's own name goes first, and so does `answers` before any other name for the answer.
+        # The standard name wins over its aliases, and a column `answers` wins over the aliases of `answer`.
         if column in found or (column == "answer" and self._candidates("answers", names)):
             return [[column]] * (column in found)
         return [[name] for name in found]

@@ -15,7 +15,7 @@ HUB_PREFIX = "hf://"
 _ADDRESS = re.compile(r"hf://datasets/([\w.-]+/[\w.-]+)(?:@(refs/convert/\w+|refs/pr/\d+|[^/]+))?(?:/(.*))?")
 _CARD = "README.md"
 _FRONT_MATTER = re.compile(r"\s*---\s*\n(.*?)\n---", re.DOTALL)
-# The words by which the Hub tells a file's split from its path, where the card says nothing.
+# If the data set's card declares no splits, the Hub infers a file's split from these words in its path.
 _SPLIT_WORDS = {
     "test": ("test", "testing", "eval", "evaluation"),
     "validation": ("validation", "valid", "dev", "val"),
@@ -26,7 +26,7 @@ _NOT_DATA = re.compile(r"(?:.*/)?(?:\..*|dataset_infos?\.json|dataset_dict\.json
 
 class QuestionFiles(NamedTuple):
     paths: list[Path]
-    # For the run's record.
+    # Recorded with each run.
     checksums: dict[str, str]
     gated: bool = False
 
@@ -38,8 +38,12 @@ def fetch_questions(
         raise BadInput(f"benchmark.questions: write {address} as hf://datasets/OWNER/NAME[@REVISION][/PATH].")
     repository, in_address, path = parts[1], parts[2] and unquote(parts[2]), (parts[3] or "").strip("/")
     if revision and in_address and revision != in_address:
-        raise BadInput(f"benchmark.revision is {revision}, and benchmark.questions names {in_address}.")
-    dataset = HubDataset(repository, revision or in_address or "main", "Or download the file, and name that.")
+        raise BadInput(
+            f"benchmark.revision is {revision}, but benchmark.questions names {in_address}. Remove one."
+        )
+    dataset = HubDataset(
+        repository, revision or in_address or "main", "Or set benchmark.questions to a local file."
+    )
     listed = dataset.file_names()
     names = [name for name in listed if PurePosixPath(name).suffix.lower() in QUESTION_SUFFIXES]
     if path in names:
@@ -69,7 +73,7 @@ def _pick(options: dict[str, Any], given: str | None, usual: str, kind: str, add
 
 
 def _matches(name: str, pattern: str) -> bool:
-    """The pattern is a glob or a folder."""
+    """Whether a file's name matches a glob, or lies in the folder that `pattern` names."""
     pattern = pattern.removeprefix("./")
     return any(
         fnmatch.fnmatchcase(name, each) for each in (pattern, pattern.replace("**/", ""), f"{pattern}/*")
@@ -77,7 +81,7 @@ def _matches(name: str, pattern: str) -> bool:
 
 
 def _declared_subsets(card: str, names: list[str]) -> Iterator[tuple[str, dict[str, list[str]]]]:
-    """The files of each subset and split, by the `configs` at the top of the data set's card."""
+    """Yields each subset with the files of its splits, as `configs` in the data set's card declares them."""
     import yaml
 
     try:
@@ -105,7 +109,7 @@ def _declared_subsets(card: str, names: list[str]) -> Iterator[tuple[str, dict[s
 
 
 def _splits_by_name(names: list[str]) -> dict[str, list[str]]:
-    """Where no path names a split, all the files are the split `train`, as on the Hub."""
+    """Groups files by the split that their path names. If none does, all are `train`, as on the Hub."""
     splits: dict[str, list[str]] = {}
     for name in names:
         words = set(re.split(r"[-._ 0-9/]+", name.lower()))

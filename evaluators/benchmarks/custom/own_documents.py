@@ -1,4 +1,4 @@
-"""The documents that a question names as its own."""
+"""Resolves the column `documents`, which limits a question to a part of the corpus."""
 
 import dataclasses
 import unicodedata
@@ -15,7 +15,7 @@ _PASSAGE_COLUMNS = ("document", "context", "contexts", "passage", "passages", "p
 
 
 def refuse_lost_documents(rows: Sequence[QuestionRow]) -> None:
-    """Without a corpus, a question that comes with documents would be asked without them."""
+    """Refuses rows that come with documents when there is no corpus, since the model would never see them."""
     for row in rows:
         used = {path[0] for path in row.header.sources.values()} if row.header else set()
         for column in ("documents", *(name for name in _PASSAGE_COLUMNS if name not in used)):
@@ -36,7 +36,7 @@ def named_documents(row: QuestionRow) -> tuple[str, ...]:
 
 
 class OwnDocuments:
-    """The part of the corpus that each question names. Questions that name the same part share one object."""
+    """Builds each question's part of the corpus. Questions with the same documents share one object."""
 
     def __init__(self, whole: CorpusSource | None, keys: KeyReader) -> None:
         self._whole, self._keys = whole, keys
@@ -53,8 +53,8 @@ class OwnDocuments:
         return self._made[given]
 
     def _named(self, given: str, row: QuestionRow) -> list[str]:
-        """A document, the documents of a folder or a glob, or several with commas between them."""
-        # macOS may write the accents of a file's name apart from their letters.
+        """Resolves a document's name, a folder, a glob, or several of these separated by commas."""
+        # macOS may store a file name's accents as separate characters, so both Unicode forms are tried.
         for name in (given, unicodedata.normalize("NFC", given), unicodedata.normalize("NFD", given)):
             pattern = name.replace("\\", "/").removeprefix("./").rstrip("/")
             if pattern in self._paths:

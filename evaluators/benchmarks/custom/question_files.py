@@ -32,11 +32,11 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 @dataclass(frozen=True)
 class QuestionRow:
     path: Path
-    # Where a person finds it, such as "row 7".
+    # Where the row is in the file, for messages, such as "row 7".
     place: str
-    # By column name in lower case, with `_` between words.
+    # The cells by column name, in lower case and with `_` between words.
     cells: dict[str, Any]
-    # In a CSV file, what stands between cells.
+    # The separator between cells, if the file is a CSV file.
     separator: str | None = None
     header: Header | None = None
 
@@ -44,9 +44,9 @@ class QuestionRow:
         return {column: self.text(column) for column, cell in self.cells.items() if not _holds_bytes(cell)}
 
     def text(self, column: str) -> str:
-        """Empty if the cell is."""
+        """Returns the cell as text, or "" if it is empty or absent."""
         if _SURROGATE.search(text := as_text(self.cells.get(column))):
-            raise self.error(f"'{column}' holds half of a \\u escape pair, which is no character.")
+            raise self.error(f"'{column}' holds half of a \\u surrogate pair, which is not valid text.")
         return text
 
     def required(self, column: str) -> str:
@@ -59,7 +59,7 @@ class QuestionRow:
 
 
 def read_rows(path: Path, columns: Columns | None = None) -> list[QuestionRow]:
-    """Every row that is not empty. The file has a column of questions, and one of answers or rubrics."""
+    """Returns the rows that are not empty. The file needs a column of questions, and answers or rubrics."""
     if not (read := _READERS.get(path.suffix.lower())):
         raise BadInput(f"{path}: save the questions as .csv, .tsv, .xlsx, .jsonl, .json or .parquet.")
     try:
@@ -76,13 +76,13 @@ def read_rows(path: Path, columns: Columns | None = None) -> list[QuestionRow]:
 
 
 def _holds_bytes(cell: Any) -> bool:
-    """Data sets on the Hub keep pictures in their rows."""
+    """Whether a cell holds binary data, such as the pictures in some data sets on the Hub."""
     parts = cell.values() if isinstance(cell, dict) else cell if isinstance(cell, list) else ()
     return isinstance(cell, bytes) or any(map(_holds_bytes, parts))
 
 
 def as_text(value: Any) -> str:
-    """A number keeps its digits and gets no exponent, which graders would read as a second number."""
+    """Converts a cell to text. Numbers get no exponent, which graders would read as a second number."""
     match value:
         case str():
             return value.replace("\N{NO-BREAK SPACE}", " ").strip()
@@ -120,7 +120,7 @@ def _read_text(path: Path) -> str:
 
 def _delimited_rows(path: Path, columns: Columns) -> Iterator[QuestionRow]:
     text = _read_text(path)
-    # The limit is the whole process's, and by default refuses a cell of 131,072 characters.
+    # By default `csv` refuses cells of over 131,072 characters. The limit is global, so it is only raised.
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     lines = io.StringIO(text).readlines()
     titles, separator = _find_header(lines, columns)
@@ -133,9 +133,9 @@ def _delimited_rows(path: Path, columns: Columns) -> Iterator[QuestionRow]:
     named = max(index for index, name in enumerate(names) if name) + 1
     body = [(place, cells) for _, place, cells in records if any(cell.strip() for cell in cells)]
     body = [(place, cells) for place, cells in body if cells != headings]
-    # Some writers end every row with a separator, but `1,200` without quotes also adds a cell.
+    # An extra cell in every row is a trailing separator. In only some rows, it may be an unquoted `1,200`.
     width = max(len(names), min((len(cells) for _, cells in body), default=0))
-    # Where rows may leave out their last cells, it can do so without passing the header's width.
+    # If rows omit their last cells, an unquoted `1,200` adds a cell without exceeding the header's width.
     fewest = min([len(names), *(len(cells) for _, cells in body)])
     answer = next((names.index(name) for name in _answer_names(header) if name in names), len(names))
     for place, cells in body:
@@ -163,15 +163,15 @@ def _answer_names(header: Header) -> list[str]:
 
 
 def _likeness(cells: Sequence[str], columns: Columns) -> tuple[int, int]:
-    """How much a row looks like the header."""
+    """Scores how much a row looks like the header. The first number is 2 if it has both needed columns."""
     names = [plain_name(cell) for cell in cells]
     known = sum(columns.has(column, names) for column in ("question", "answer"))
-    # Without both columns, the choice only decides which row the error names.
+    # If no row has both columns, the score only decides which row the error message points to.
     return (known, 0) if known == 2 else (known if len(names) > 1 else 0, sum(map(bool, names[:2])))
 
 
 def _find_header(lines: Sequence[str], columns: Columns) -> tuple[int, str]:
-    """How many lines stand above the header, and the separator. The first of the likeliest is taken."""
+    """Returns the number of lines above the header, and the separator. Ties go to the earliest line."""
 
     def likeness(option: tuple[int, str]) -> tuple[int, int]:
         start, separator = option
@@ -185,7 +185,7 @@ def _find_header(lines: Sequence[str], columns: Columns) -> tuple[int, str]:
 def _records(
     path: Path, lines: Sequence[str], titles: int, separator: str
 ) -> Iterator[tuple[int, str, list[str]]]:
-    """Rows are numbered as a spreadsheet shows them. An editor's line is added where it differs."""
+    """Yields each row's number as a spreadsheet shows it, its place for messages, and its cells."""
     reader = csv.reader(islice(lines, titles, None), delimiter=separator, skipinitialspace=True, strict=True)
     line = titles + 1
     try:
@@ -200,14 +200,14 @@ def _records(
 
 
 def _workbook_rows(path: Path, columns: Columns) -> Iterator[QuestionRow]:
-    """Every visible sheet that has the header is read. With several, the column `sheet` tells them apart."""
+    """Reads every visible sheet that has the header. If there are several, a column `sheet` is added."""
     tops = [
         (max(enumerate(sheet.rows[:_MOST_TITLE_LINES], 1), key=lambda top: _likeness(top[1], columns)), sheet)
         for sheet in read_sheets(path.read_bytes())
         if not sheet.is_hidden and any(sheet.rows[:_MOST_TITLE_LINES])
     ]
     tops.sort(key=lambda top: _likeness(top[0][1], columns), reverse=True)
-    # Without any such sheet, the likeliest is read, for the error that names its columns.
+    # If no sheet has the header, the closest one is read, so that the error can list its columns.
     tops = [top for top in tops if _likeness(top[0][1], columns)[0] == 2] or tops[:1]
     for (start, headings), sheet in tops:
         header = columns.header(headings, f"{path}, sheet '{sheet.name}', row {start}")
@@ -226,13 +226,13 @@ def _workbook_rows(path: Path, columns: Columns) -> Iterator[QuestionRow]:
 
 
 def _with_merged_cells(sheet: Sheet, start: int, header: Header) -> Iterable[tuple[int, list[str]]]:
-    """The rows below the header, by number. A cell that is merged across questions belongs to each."""
+    """Returns the numbered rows below the header. A cell merged across rows is copied to each of them."""
     rows = {
         number: cells + [""] * len(header.names)
         for number, cells in enumerate(sheet.rows[start:], start + 1)
         if cells
     }
-    # Repeating a question would hide that its answers stand in several rows.
+    # A merged question is not copied: that would turn one question with several answers into duplicates.
     shared = set(header.names) - {header.sources.get("question", ["question"])[0]}
     for column, top, bottom in sheet.merged:
         if top in rows and shared.intersection(header.names[column - 1 : column]):
@@ -242,7 +242,7 @@ def _with_merged_cells(sheet: Sheet, start: int, header: Header) -> Iterable[tup
 
 
 def _json_rows(path: Path, columns: Columns) -> Iterator[QuestionRow]:
-    """A list and one record to a line are both read, whatever the file's suffix."""
+    """Reads both a JSON document and JSON Lines, whatever the file's suffix."""
     values = list(_json_values(path, _read_text(path)))
     if len(values) == 1:
         values = [
@@ -285,7 +285,7 @@ def _without_repeated_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _entries(value: Any, columns: Columns) -> list[Any]:
-    """The records of a JSON document: a list, a list under one key, records by id, or pandas' columns."""
+    """Finds the records in a list, a list under one key, an object keyed by id, or pandas' column layout."""
 
     def is_question(part: Any) -> bool:
         return isinstance(part, dict) and columns.has("question", [*map(plain_name, part)])
@@ -313,7 +313,7 @@ def _parquet_rows(path: Path, columns: Columns) -> Iterator[QuestionRow]:
     try:
         with path.open("rb") as file:
             table = pq.ParquetFile(file).read()
-        # By way of text, a single-precision 0.1 stays 0.1.
+        # Casting through text keeps a single-precision 0.1 from becoming 0.10000000149.
         values = [
             (
                 column.cast(pa.string()).cast(pa.float64()) if column.type == pa.float32() else column

@@ -15,7 +15,7 @@ from harness_core.digests import digest
 # What spreadsheets and data frames write into a cell that has no value.
 _NO_VALUE = {"nan", "null", "none", "na", "n/a", "#n/a", "<na>", "-"}
 _BETWEEN_ENTRIES = re.compile(r"[;|\r\n]")
-# How pandas writes a list into a CSV cell, with commas or, for an array, without.
+# pandas writes a list into a CSV cell as `['a', 'b']`, and an array as `['a' 'b']`.
 _QUOTED = r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\""""
 _PYTHON_LIST = re.compile(rf"\[\s*(?:(?:{_QUOTED})[,\s]*)+\]")
 _ID_CHARACTERS = 10
@@ -30,7 +30,10 @@ _LONGEST_CATEGORY = 60
 def with_ids(
     rows: Sequence[QuestionRow], content: Callable[[QuestionRow], object] = lambda row: row.text("question")
 ) -> Iterator[tuple[str, QuestionRow]]:
-    """Without ids in the file, an id is a hash of `content`, so that no other row or key can change it."""
+    """Pairs each row with its id.
+
+    If the file has no ids, an id is a hash of `content(row)`, so editing other rows or a key keeps it.
+    """
     has_ids = any(row.text("id") for row in rows)
     places: dict[str, str] = {}
     copies: Counter[str] = Counter()
@@ -38,7 +41,7 @@ def with_ids(
         if has_ids:
             task_id = row.required("id")
         else:
-            # The letter keeps an id from being read as a number on the command line.
+            # The leading letter keeps the command line from reading an id as a number.
             copies[task_id := f"q{digest(content(row))[:_ID_CHARACTERS]}"] += 1
             task_id += f"-{copies[task_id]}" if copies[task_id] > 1 else ""
         if task_id in places:
@@ -53,9 +56,9 @@ def optional(row: QuestionRow, column: str) -> str:
 
 
 def further_categories(rows: Sequence[QuestionRow], used: Collection[str]) -> list[dict[str, str]]:
-    """For each row, its cells in the further columns that hold a few short labels.
+    """Returns each row's categories: its cells in the other columns that hold a few short labels.
 
-    `Easy` and `easy.` are one label, in the spelling that comes first.
+    `Easy` and `easy.` count as one label, spelled as it first appears.
     """
     headers = {id(row.header): row.header for row in rows if row.header}.values()
     used = {*used, *(path[0] for header in headers for path in header.sources.values())}
@@ -78,7 +81,7 @@ def categories(row: QuestionRow, columns: Sequence[str]) -> dict[str, str]:
 
 
 def json_list(row: QuestionRow, column: str) -> list[object] | None:
-    """A list, which in a CSV cell is JSON text. `None` if the cell holds something else."""
+    """Returns the cell as a list, parsing text if needed, or `None` if it holds something else."""
     value = row.cells.get(column)
     if isinstance(value, str) and (text := value.strip()).startswith("["):
         try:
@@ -89,7 +92,7 @@ def json_list(row: QuestionRow, column: str) -> list[object] | None:
 
 
 def _python_list(text: str) -> list[object] | None:
-    # A word processor curls the quotes of a list that is typed into it.
+    # Word processors turn the straight quotes of a typed list into curly ones.
     text = text if "'" in text or '"' in text else re.sub("[\u201c\u201d]", '"', text)
     try:
         return (
@@ -100,7 +103,7 @@ def _python_list(text: str) -> list[object] | None:
 
 
 def entries(row: QuestionRow, column: str) -> list[str]:
-    """The texts of a list, or of a cell that parts them with semicolons, bars or line breaks."""
+    """Returns the entries of a list, or of a text split at semicolons, bars and line breaks."""
     if isinstance(row.cells.get(column), dict):
         fields = ", ".join(row.cells[column])
         raise row.error(
@@ -117,7 +120,7 @@ def entries(row: QuestionRow, column: str) -> list[str]:
 
 
 class KeyReader:
-    """Names documents as the corpus does, though a file may leave out the folder or give another suffix."""
+    """Builds answer keys. It finds source documents in the corpus even if their folder or suffix differs."""
 
     def __init__(self, documents: Sequence[str]) -> None:
         self._documents = set(documents)
@@ -132,7 +135,7 @@ class KeyReader:
         return Key(answer, superseded_answer or None, tuple(dict.fromkeys(sources)), evidence)
 
     def document(self, name: str) -> str:
-        """The name as it stands, if no one document has it."""
+        """Returns the corpus's name for a document, or `name` itself if none or several match."""
         if name in self._documents:
             return name
         path = PurePosixPath(name.replace("\\", "/"))
@@ -142,7 +145,7 @@ class KeyReader:
         return matches[0] if len(matches) == 1 else name
 
     def _evidence(self, row: QuestionRow) -> Iterator[tuple[str, str]]:
-        """Many data sets use this column for free text, which names no document and is passed over."""
+        """Yields (document, quote) pairs. Free text, which many data sets have in this column, is ignored."""
         listed = json_list(row, "evidence")
         if listed is None and row.text("evidence").startswith("[{"):
             raise row.error('\'evidence\' is not valid JSON. Write it as [{"file": "...", "quote": "..."}].')

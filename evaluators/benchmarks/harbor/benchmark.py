@@ -1,4 +1,4 @@
-"""Tasks in Harbor's format, Terminal-Bench among them: the official order, under the official limits."""
+"""Runs tasks in Harbor's format, such as Terminal-Bench, with the steps and limits of Harbor's own runner."""
 
 import asyncio
 import filecmp
@@ -81,7 +81,7 @@ class Harbor(Benchmark):
     @model_validator(mode="before")
     @classmethod
     def _named_after_its_tasks(cls, data: Any) -> Any:
-        """Tables tell benchmarks apart by name, so two folders must not both be called `harbor`."""
+        """Adds the folder's name to `harbor`, since tables tell benchmarks apart by name."""
         source = isinstance(data, dict) and (data.get("repository") or data.get("data_dir"))
         if not source or data.get("name") != "harbor":
             return data
@@ -126,7 +126,7 @@ class Harbor(Benchmark):
         for step in file.steps:
             place = folder / "steps" / step.name
             inputs |= {f"{step.name}/{name}": folder_digest(place / name) for name in ("tests", "workdir")}
-        # Variables stand here as the file has them, so no host's value enters an id.
+        # `${NAME}` templates are hashed unexpanded, so that no value from the host enters an episode id.
         settings = file.model_dump(mode="json", exclude_defaults=True, exclude={"metadata", "solution"})
         solutions = [folder_digest(place) for step in task.steps for place in task.folders(step, "solution")]
         unsupported = task.unsupported()
@@ -139,7 +139,7 @@ class Harbor(Benchmark):
                 key: str(file.metadata[key]) for key in ("difficulty", "category") if key in file.metadata
             },
             private={"task": task},
-            problem=unsupported and f"it needs {unsupported}, which harnessgrid does not give.",
+            problem=unsupported and f"it needs {unsupported}, which harnessgrid does not support.",
         )
 
     def make_grader(self) -> RewardGrader:
@@ -156,7 +156,9 @@ class Harbor(Benchmark):
                 if not (script := task.script(step, folder, name)):
                     raise BadInput(f"it has no {folder}/{name}.")
                 if script.read_bytes().partition(b"\n")[0].endswith(b"\r"):
-                    raise BadInput(f"{script} has Windows line endings, which bash cannot run.")
+                    raise BadInput(
+                        f"{script} has Windows line endings, which bash cannot run. Save it with LF."
+                    )
             tables.append(step.verifier.env)
         for table in tables:
             fill_variables(table, backend.pass_env)
@@ -221,10 +223,11 @@ class Harbor(Benchmark):
     async def _verdict(
         self, item: Item, sandbox: Sandbox, phase: int, artifacts: Path
     ) -> tuple[VerifierResult, str | None]:
-        """The verdict, and how the verifier failed if the agent made it fail.
+        """Returns the verdict and, if the agent broke the verifier, how it failed.
 
-        Missing data is run again, so an agent that broke its verifier would gain a try. It has, if the
-        verifier fails both before and after it gives a verdict on an untouched machine.
+        A failed verifier normally counts as missing data, which is run again. That would give another try to
+        an agent that broke it. So if the verifier works on an untouched machine and then fails again on the
+        agent's, the score is 0.
         """
         task: HarborTask = item.private["task"]
         untouched = None
@@ -250,7 +253,7 @@ class Harbor(Benchmark):
     async def _untouched_verdict(
         self, item: Item, backend: SandboxBackend, phase: int
     ) -> VerifierResult | None:
-        """The verdict on a machine that no agent has touched, if the verifier gives one there."""
+        """Runs the verifier on a machine that no agent has touched. Returns `None` if it fails there."""
         task: HarborTask = item.private["task"]
         with suppress(Ended), tempfile.TemporaryDirectory() as unwanted:
             async with self.open_sandbox(item, backend, ()) as untouched:
@@ -283,7 +286,7 @@ class TerminalMini(Harbor):
     data_dir: UserPath | None = _MINI
 
     def _read(self, folder: Path) -> HarborTask:
-        """Their Dockerfile is there for Harbor, and adds nothing to what every sandbox has."""
+        """Skips building the shipped Dockerfile, which only Harbor needs."""
         ours, given = (place / "environment/Dockerfile" for place in (_MINI / "serve-stock", folder))
         return replace(
             super()._read(folder), needs_its_image=not (given.is_file() and filecmp.cmp(ours, given))
@@ -298,7 +301,7 @@ def _task_folders(folder: Path) -> list[Path]:
             return [file.parent for file in files]
     older = " Its tasks are in the format of Terminal-Bench 1." * any(folder.glob("*/task.yaml"))
     raise BadInput(
-        f"benchmark.data_dir: {folder} holds no task folder, that is, none with a task.toml.{older}"
+        f"benchmark.data_dir: {folder} holds no task folder. A task folder has a task.toml.{older}"
     )
 
 

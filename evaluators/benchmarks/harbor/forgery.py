@@ -1,8 +1,11 @@
-"""Keeps a reward that the verifier did not write from counting.
+"""Keeps the agent from forging the verifier's reward.
 
-What the agent left in the background runs on beside the verifier, since some tests call a server of the
-agent's. Where the sandbox has a private view, those processes cannot reach the tests or the reward. Elsewhere
-the reward goes to a folder with a random name if the script allows that, and a bait shows a forger at work.
+The agent's background processes keep running during verification, because some tests call a server that the
+agent started. If the sandbox offers a private view, those processes cannot reach the tests or the reward.
+Otherwise the reward is redirected to a folder with a random name, if test.sh is simple enough to rewrite. A
+bait reward is also written before and after the tests: if it changes, a forger is running.
+
+The tests still use the machine's own programs, which an agent with root can replace.
 """
 
 import asyncio
@@ -34,20 +37,21 @@ _PLAIN_WRITE = re.compile(
 )
 _COMMENT = re.compile(rb"(?m)^\s*#.*")
 _COPY_TO_TESTS = re.compile(r"""\b(?:cp|mv|ln|install|rsync) ([^;&|\n]+) ["']?/tests\b/?([^\s"';&|]*)""")
-# A larger file among the tests is data, and no program that writes the reward.
+# A larger file among the tests is assumed to be data, not a program that writes the reward.
 _MOST_PROGRAM_BYTES = 2**24
-# pytest runs this file without being asked to.
+# pytest loads this file automatically, so an agent could plant one to change the results.
 _PLUGIN = "conftest.py"
 
 
 @dataclass
 class Guard:
-    """One run of a verifier."""
+    """Protects one run of a verifier. `agents` is the sandbox as the agent saw it."""
 
     agents: Sandbox
     # Where the verifier runs, and the folder to which it writes its reward.
     sandbox: Sandbox
     reward_folder: str = LOGS
+    # Whether any process of the agent's is still running.
     has_bystanders: bool = False
     # The scripts among the tests, by their paths below /tests.
     scripts: dict[str, bytes] = field(default_factory=dict)
@@ -69,7 +73,8 @@ class Guard:
             if guard._is_exposed:
                 guard._other_writers |= await asyncio.to_thread(_other_writers, folder)
         if guard.sandbox is not agents:
-            await _output(guard.sandbox, _CLEAR)  # A forger may have written again before the copy was made.
+            # A forger may have written a reward again before the private view was made.
+            await _output(guard.sandbox, _CLEAR)
             guard._mounts = await guard._describe_mounts()
         elif guard.has_bystanders:
             hideout = f"/var/tmp/.{uuid.uuid4().hex}"
@@ -82,16 +87,19 @@ class Guard:
 
     @property
     def reward_files(self) -> list[str]:
-        """In the order in which they count. A forger would choose the first, even if the tests never do."""
+        """The reward files, in order of precedence.
+
+        If the tests only write reward.txt, that goes first, so that a forged reward.json cannot override it.
+        """
         code = b"\n".join((self.scripts | self._other_writers).values())
         lines = [line for line in _COMMENT.sub(b"", code).splitlines() if _MENTION.search(line)]
-        # Tests that only ever write 0 leave the real reward to a program of the image, in either file.
+        # If the tests only ever write 0, a program in the image writes the real reward, to either file.
         writes_reward = not all(_PLAIN_WRITE.search(line) and _writes_only_zero(line) for line in lines)
         is_doubtful = self._is_exposed and writes_reward and set(_MENTION.findall(code)) == {b"txt"}
         return ["reward.json", "reward.txt"][:: -1 if is_doubtful else 1]
 
     async def forgery(self) -> str | None:
-        """Why the reward, which has been read by now, cannot be taken for the verifier's."""
+        """Returns why the reward may be forged, or `None`. Call it only after the reward has been read."""
         if self.sandbox is not self.agents:
             is_intact = await self._describe_mounts() == self._mounts
             return None if is_intact else "a process of the agent's tampered with the verifier's folders"
@@ -100,13 +108,13 @@ class Guard:
         return None
 
     async def failed_attempt(self) -> bool:
-        """Whether a reward lies where the verifier's would have, had it not been kept elsewhere."""
+        """Whether the agent wrote a reward to the usual folder, while the real one went elsewhere."""
         if not self.has_bystanders or (self.sandbox is self.agents and self.reward_folder == LOGS):
             return False
         return bool(await _output(self.agents, f"ls -d {LOGS}/reward.* 2>/dev/null"))
 
     async def altered_scripts(self) -> set[str]:
-        """Those in /tests that are not the task's own. The verifier itself may have changed them."""
+        """Returns the scripts in /tests that differ from the task's own, whoever changed them."""
         names = {*self.scripts, _PLUGIN}
         sums = await _output(self.sandbox, f"cd {TESTS} && sha256sum -- {join(names)} 2>/dev/null")
         found = {name: checksum for checksum, _, name in (line.partition("  ") for line in sums.splitlines())}
@@ -114,7 +122,7 @@ class Guard:
         return {name for name in names & set(found) if found[name] != expected.get(name)}
 
     def within_reach(self, scripts: set[str]) -> set[str]:
-        """Those of these scripts that the agent could have written, unless test.sh itself fetches them."""
+        """Returns the scripts that the agent could have written, except those that test.sh copies in."""
         copies = _COPY_TO_TESTS.findall(_COMMENT.sub(b"", self.scripts.get("test.sh", b"")).decode("latin-1"))
         fetched = [
             pattern
@@ -133,18 +141,22 @@ class Guard:
         return await _output(self.agents, _BAIT.format(self.reward_folder)) != "reward.txt 0"
 
     async def _describe_mounts(self) -> str:
-        """Removing or renaming a folder in the agent's view would take the private one out of its place."""
+        """Fingerprints the private mounts, which the agent could detach by removing or renaming them."""
         private = await _output(self.sandbox, f"stat -c %d {TESTS} {LOGS}")
         return private + await _output(self.agents, f"stat -c '%i %z' {TESTS}")
 
 
 def redirected(scripts: Mapping[str, bytes], folder: str) -> bytes | None:
-    """test.sh with its reward sent to this folder, if it plainly writes the reward and nothing else does."""
+    """Rewrites test.sh to write its reward to `folder`.
+
+    Returns `None` unless test.sh writes the reward with a plain redirect or `open`, and no other script
+    mentions the reward file.
+    """
     script = scripts.get("test.sh", b"")
     code = _COMMENT.sub(b"", script)
     mentions = sum(len(_MENTION.findall(_COMMENT.sub(b"", text))) for text in scripts.values())
     writes = [line for line in code.splitlines() if _PLAIN_WRITE.search(line)]
-    # One that only ever writes 0 leaves the real reward to another program.
+    # A script that only ever writes 0 leaves the real reward to another program.
     if mentions != len(_PLAIN_WRITE.findall(code)) or all(map(_writes_only_zero, writes)):
         return None
     return _PLAIN_WRITE.sub(lambda write: write[0].replace(write[1], folder.encode()), script)

@@ -6,7 +6,7 @@ from evaluators.analysis.departures import UNOFFICIAL
 from evaluators.scoring.grader import Grade, Grader, Submission, Ungraded
 
 _HEADLINE = "reward"
-# A metric's name is a column of the tables, beside these.
+# Metrics become columns of the tables, so a reward with one of these names gets a prefix.
 _TAKEN_NAMES = """
     success superseded benchmark backbone harness status planned scored failed complete eliminated endings
     official unofficial grader tasks repeats repeat outcome answer turns seconds reason missing
@@ -14,7 +14,7 @@ _TAKEN_NAMES = """
 
 
 class RewardGrader(Grader):
-    """Beside `success`, each further reward that a verifier names is a metric of that name."""
+    """Reports `success`, and each other named reward as a metric of its own."""
 
     version = 2
 
@@ -27,7 +27,7 @@ class RewardGrader(Grader):
         return ("success",)
 
     def grade(self, submission: Submission) -> Grade:
-        """However the agent ended, the state that it left is what counts."""
+        """Grades the state that the agent left behind, however its episode ended."""
         steps: list[dict[str, float]] = submission.collected["rewards"]
         if submission.collected["strategy"] == "final":
             steps = steps[-1:]
@@ -41,14 +41,18 @@ class RewardGrader(Grader):
             if 0 <= mean <= 1:
                 metrics[_metric_name(name)] = mean
             else:
-                remarks.append(f"{name} is {mean:g}, which is no share and so no metric")
+                remarks.append(f"{name} is {mean:g}, which is not between 0 and 1 and so is not a metric")
+        if any(len(step) > 1 and step.keys().isdisjoint([_HEADLINE, "success"]) for step in steps):
+            remarks.append("no reward is named 'reward' or 'success', so success is their mean")
         if failure := submission.collected.get("broken_verifier"):
-            remarks.append(f"an untouched machine gets a verdict, but on the agent's {failure}")
+            remarks.append(
+                f"the verifier works on an untouched machine, but on the agent's machine {failure}"
+            )
         return Grade(metrics, "; ".join([*remarks, *submission.collected.get("remarks", ())]))
 
 
 def _headline(rewards: dict[str, float]) -> float:
-    """The reward named `reward` or `success`, or else the mean of those that are shares."""
+    """Returns the reward named `reward` or `success`, or else the mean of those between 0 and 1."""
     named = [rewards[name] for name in (_HEADLINE, "success") if name in rewards]
     counted = named[:1] or list(rewards.values())
     if not (shares := [reward for reward in counted if 0 <= reward <= 1]):

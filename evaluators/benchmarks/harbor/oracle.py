@@ -1,4 +1,4 @@
-"""The harnesses that show a task and its sandbox to be sound: one runs its solution, and one does nothing."""
+"""Two harnesses that check a task and its sandbox: `oracle` runs the solution, and `nop` does nothing."""
 
 from collections.abc import Awaitable, Callable
 from weakref import WeakKeyDictionary
@@ -14,12 +14,12 @@ from harness_core.task import Answer, World
 _KEPT_BYTES = 16_000
 Solve = Callable[[Sandbox], Awaitable[Completed]]
 
-# Kept here and not in the episode, which every harness gets: harness_core cannot import this module.
+# Solutions are kept here, not on the episode, so that no other harness can reach them.
 _solutions: WeakKeyDictionary[Sandbox, Solve] = WeakKeyDictionary()
 
 
 def offer_solution(sandbox: Sandbox, solve: Solve) -> None:
-    """For a benchmark's `prepare`. Nothing of the solution may enter the sandbox until `solve` is called."""
+    """Called by a benchmark's `prepare`. The solution may enter the sandbox only when `solve` is called."""
     _solutions[sandbox] = solve
 
 

@@ -32,7 +32,8 @@ def release_folder(url: str = f"{REPOSITORY}/archive/{COMMIT}.tar.gz") -> Path:
             with urllib.request.urlopen(url, timeout=60) as reply, gzip.open(reply) as stream:
                 with tarfile.open(fileobj=stream, mode="r|") as archive:
                     archive.extractall(folder, filter=only_tasks)
-                stream.read()  # The checksum comes last, and without it a cut download could pass for whole.
+                # gzip's checksum comes last, so only reading to the end detects a truncated download.
+                stream.read()
             if not (folder / "tasks").is_dir():
                 raise FileNotFoundError("the archive has no folder tasks/")
         except (OSError, EOFError, zlib.error, tarfile.TarError, http.client.HTTPException) as error:

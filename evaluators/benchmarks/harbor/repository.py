@@ -13,12 +13,12 @@ from harness_core.digests import digest
 from harness_core.errors import BadInput
 
 _SECONDS = 1800
-# Hosts such as GitHub take a token in place of the user's name.
+# Hosts such as GitHub accept a token as the user name, so a user name this long is treated as a secret.
 _SHORTEST_TOKEN = 20
 
 
 def checkout(repository: str, revision: str | None) -> Path:
-    """Each revision is fetched once, so a branch that moves on does not change a sweep halfway."""
+    """Returns a cached checkout. It is fetched once, so a branch that moves cannot change a running sweep."""
     url = urlsplit(repository)
     if url.password or (url.scheme.startswith("http") and len(url.username or "") >= _SHORTEST_TOKEN):
         raise BadInput(
@@ -35,7 +35,7 @@ def checkout(repository: str, revision: str | None) -> Path:
         _git(folder, "checkout", "--quiet", "FETCH_HEAD")
 
     if not shutil.which("git"):
-        raise BadInput("benchmark.repository needs the command `git`.")
+        raise BadInput("benchmark.repository needs the command `git`. Install it, or use benchmark.data_dir.")
     try:
         return cached(f"harbor/{digest([repository, revision])}", fill)
     except subprocess.SubprocessError as error:
@@ -44,7 +44,7 @@ def checkout(repository: str, revision: str | None) -> Path:
 
 
 def clean_commit(folder: Path) -> str | None:
-    """The commit that this folder is checked out at, unless something in it was changed, added or removed."""
+    """Returns the commit that is checked out in this folder, or `None` if any of its files differ from it."""
     try:
         changes = _git(folder, "status", "--porcelain", "--untracked-files=all", "--ignored", "--", ".")
         is_clean = all(re.search(r"^!! .*(__pycache__|\.DS_Store)", line) for line in changes.splitlines())
@@ -55,7 +55,7 @@ def clean_commit(folder: Path) -> str | None:
 
 def _git(folder: Path, *arguments: str) -> str:
     return subprocess.run(
-        # Scripts must keep their line endings, and a folder's own git settings must start no program.
+        # Keep scripts' line endings, and do not let the folder's git config start a monitor program.
         ["git", "-c", "core.autocrlf=false", "-c", "core.fsmonitor=false", *arguments],
         cwd=folder,
         env=os.environ | {"GIT_TERMINAL_PROMPT": "0"},

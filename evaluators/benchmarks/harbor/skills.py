@@ -1,4 +1,4 @@
-"""Tells the agent of a task's skills: folders with a SKILL.md, whose front matter says what each is for."""
+"""Lists a task's skills for the agent. A skill is a folder with a SKILL.md that describes it."""
 
 from contextlib import suppress
 from shlex import quote
@@ -13,7 +13,7 @@ done"""
 
 
 async def describe_skills(sandbox: Sandbox, folder: str) -> str:
-    """A paragraph for the end of the instruction, so that every harness learns of them in the same words."""
+    """Returns a paragraph to append to the instruction, so that every harness gets the same wording."""
     fields = (await sandbox.run(_LIST.format(quote(folder)), seconds=STEP_SECONDS)).output.split("\0")[1:]
     lines = [f"- {path}: {_purpose(text)}" for path, text in zip(fields[::2], fields[1::2], strict=False)]
     return (

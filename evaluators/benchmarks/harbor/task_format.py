@@ -35,7 +35,7 @@ NetworkMode = Literal["public", "no-network", "allowlist"]
 
 
 class _Table(BaseModel):
-    """Unknown keys pass, as they do in Harbor."""
+    """A table of task.toml. Unknown keys are ignored, as they are in Harbor."""
 
     model_config = ConfigDict(frozen=True, defer_build=True, allow_inf_nan=False, coerce_numbers_to_str=True)
 
@@ -165,7 +165,7 @@ class TaskToml(_Table):
 class HarborTask:
     folder: Path
     file: TaskToml
-    # Each with the task's own settings where it has none.
+    # The steps, with the task's settings filled in wherever a step sets none.
     steps: tuple[StepTable, ...]
     instructions: tuple[str, ...]
     # False for a task that runs on any machine with bash and Python, whatever its Dockerfile says.
@@ -180,11 +180,11 @@ class HarborTask:
         return min((self.folder / "environment").glob("docker-compose.y*ml"), default=None)
 
     def compose_variables(self, passed: Collection[str] = ()) -> dict[str, str]:
-        """What Harbor lets a Compose file refer to, and those of the host's variables that `passed` names."""
+        """Returns the variables that Harbor offers to a Compose file, plus the host's that `passed` names."""
         variables = {name: os.environ[name] for name in passed if name in os.environ}
         for value in variables.values():
             keep_secret(value)
-        # The limits are set apart from the file, and an empty image stands for the task's own.
+        # These are empty because the sandbox sets the limits itself, and defaults to the task's image.
         variables |= {"CPUS": "", "MEMORY": "", "MAIN_IMAGE_NAME": "", "PREBUILT_IMAGE_NAME": ""}
         for logs in ("verifier", "agent", "artifacts"):
             name = logs.upper() + "_LOGS" * (logs != "artifacts")
@@ -215,7 +215,7 @@ class HarborTask:
 
     @property
     def environment(self) -> Environment:
-        """Without its variables, which may come from the host."""
+        """The task's environment without its variables, which may come from the host later."""
         machine = self.file.environment
         return Environment(
             image=machine.docker_image,
@@ -241,7 +241,7 @@ class HarborTask:
         return next((script for script in scripts if script.is_file()), None)
 
     def unsupported(self) -> str | None:
-        """What it asks for that no sandbox here gives, and without which its score would mean nothing."""
+        """Names the features that the task needs for a valid score, but that no sandbox here supports."""
         machine = self.file.environment
         modes = {part.network_mode for step in self.steps for part in (step.agent, step.verifier)}
         asked = {
@@ -300,7 +300,7 @@ def _text(path: Path) -> str:
 
 
 def fill_variables(table: Mapping[str, str], passed: Collection[str]) -> dict[str, str]:
-    """`${NAME}` and `${NAME:-default}` take the host's value only if `passed` names it."""
+    """Expands `${NAME}` and `${NAME:-default}`. The host's value is used only if `passed` names it."""
     filled = dict(table)
     for key, value in table.items():
         if template := _HOST_VARIABLE.fullmatch(value):
@@ -314,6 +314,6 @@ def fill_variables(table: Mapping[str, str], passed: Collection[str]) -> dict[st
                 raise BadInput(f"it needs the variable {name}, which is not set.")
             else:
                 raise BadInput(
-                    f"it asks for the host's {name}. To hand it over, add 'sandbox.pass_env=[{name}]'."
+                    f"it asks for the host's {name}. To pass it to the task, add 'sandbox.pass_env=[{name}]'."
                 )
     return filled

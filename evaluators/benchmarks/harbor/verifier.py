@@ -18,7 +18,7 @@ from harness_core.secrets import redact
 
 _MOST_REWARD_BYTES = 65_536
 _MOST_SAVED_BYTES = 64 * 2**20
-# Which reward file counts and whether there is a test report, then the reward.
+# Prints the name of the reward file and of any test report on one line, and then the reward.
 _REPORT = """
 cd {folder}; for file in {files} none; do [ -f $file ] && break; done
 echo $file $(cd {logs} && ls -d ctrf.json 2>/dev/null)
@@ -35,7 +35,8 @@ class VerifierResult:
     rewards: dict[str, float]
     # What a reader of the grade should know, such as why the reward was set to 0.
     remark: str | None = None
-    # The scripts in /tests that were not the task's own when it ended, and those that the agent could reach.
+    # The scripts in /tests that differed from the task's own afterwards, and those of them that the agent
+    # could have written.
     altered_scripts: frozenset[str] = frozenset()
     suspect_scripts: frozenset[str] = frozenset()
 
@@ -44,7 +45,7 @@ class VerifierResult:
 
 
 async def verify(sandbox: Sandbox, task: HarborTask, step: StepTable, artifacts: Path) -> VerifierResult:
-    """A verifier that gave no verdict raises `Ended`."""
+    """Runs the task's tests and returns their rewards. Raises `Ended` if they gave no verdict."""
     variables = fill_variables(step.verifier.env, sandbox.opened_by.pass_env)
     guard = await Guard.set_up(sandbox, task.folders(step, "tests"))
     seconds, user = step.verifier.timeout_sec, step.verifier.user or IMAGE_USER
@@ -61,7 +62,7 @@ async def verify(sandbox: Sandbox, task: HarborTask, step: StepTable, artifacts:
             raise ValueError(f"took over {seconds:g} seconds")
         rewards = parse_rewards(files.split(), reward)
         owes_report = f"{LOGS}/ctrf.json".encode() in guard.scripts.get("test.sh", b"")
-        # The usual script downloads pytest, and writes 0 when that fails too.
+        # The usual test.sh downloads pytest, and also writes 0 if that download fails. That is not a verdict.
         never_started = (owes_report and "ctrf.json" not in files) or _NO_RUNNER.search(done.output)
         if never_started and not any(rewards.values()) and "test session starts" not in done.output:
             raise ValueError("could not start its tests")
@@ -91,7 +92,7 @@ def parse_rewards(files: list[str], text: str) -> dict[str, float]:
 
 
 async def _save(sandbox: Sandbox, step: StepTable, done: Completed, artifacts: Path) -> None:
-    """The logs and the task's artifacts, for a reader. No grade rests on them, so a part of them will do."""
+    """Saves the logs and the task's artifacts. No grade depends on them, so oversized ones are skipped."""
     wanted: list[tuple[str, Path, tuple[str, ...]]] = [("/logs", artifacts, ("./agent",))]
     for artifact in step.artifacts:
         parts = [part for part in PurePosixPath(artifact.source).parts if part.strip("/.")]

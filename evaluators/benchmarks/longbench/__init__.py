@@ -1,1 +1,1 @@
-"""LongBench v2, with its prompt for one call."""
+"""LongBench v2, and the prompt that the `direct` harness uses for it."""

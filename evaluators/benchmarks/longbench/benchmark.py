@@ -28,8 +28,8 @@ _LETTERS = ("A", "B", "C", "D")
 _CATEGORIES = ("domain", "sub_domain", "difficulty", "length")
 _FIELDS = ("question", "answer", *(f"choice_{letter}" for letter in _LETTERS), *_CATEGORIES)
 _DIRECT = Prompt(__file__, "direct.md")
-_OTHER_FILE = "This is not LongBench v2's published file, so scores do not compare with published ones."
-# The parser scans a string again with each block that it spans, and contexts reach 16 MB.
+_OTHER_FILE = "This is not LongBench v2's published file, so scores are not comparable with published ones."
+# ijson rescans a string for each block that it spans, and contexts reach 16 MB, so blocks are large.
 _BLOCK_BYTES = 1 << 24
 
 
@@ -63,7 +63,7 @@ class LongBenchV2(HubBenchmark):
         return Dataset(items, checksums, () if checksums[_DATA] == _PUBLISHED_CHECKSUM else (_OTHER_FILE,))
 
     def _unpack(self, snapshot: Snapshot, folder: Path) -> None:
-        """Writes a file for each distinct context, and an index of the rows with its hash in its place."""
+        """Writes each distinct context to a file, and an index of rows that name theirs by its hash."""
         rows = []
         for row in _read_entries(snapshot.file(_DATA)):
             if self.length in ("all", row.required("length")):
@@ -91,7 +91,7 @@ def _read_entries(data: Path) -> Iterator[QuestionRow]:
 
 
 def _context(row: QuestionRow) -> bytes:
-    """As published, where `Row.text` would tidy it."""
+    """Returns the context exactly as published. `QuestionRow.text` would strip and replace spaces."""
     if not (isinstance(text := row.cells.get("context"), str) and text.strip()):
         raise row.error("'context' is empty.")
     return text.encode()

@@ -48,12 +48,12 @@ from harness_core.task import Task
 _RULES = Prompt(__file__, "rules.md")
 _TASK_LIST = "evaluation_examples/test_v2.json"
 _TASK_FOLDER = "evaluation_examples/task_class"
-# Where the checkout's own Docker provider keeps it.
+# Where the checkout's own Docker provider keeps the VM's disk.
 _DISK = "docker_vm_data/osworld-v2-ubuntu-x86.qcow2"
 _PASSWORD = "osworld-public-evaluation"
 _DISK_GB = 32
 _FULL_SCORE = 0.999
-# OSWorld's FAIL action, in a form that every harness has.
+# An agent creates this file to take OSWorld's FAIL action. Unlike a tool, that works in every harness.
 _GAVE_UP = "/tmp/task-is-impossible"
 _NOBODY_ANSWERS = "The user has nothing to add. Go on with what you know, and ask no more."
 _SHELL = (
@@ -103,7 +103,9 @@ class OSWorld(Benchmark):
 
     def with_judges(self, judges: Sequence[Backbone]) -> Self:
         if len(judges) > 1 or any(judge.sees_images is False for judge in judges):
-            raise BadInput(f"{self.name} takes one judge in a run, which must see images.")
+            raise BadInput(
+                f"{self.name} needs a single judge that can see images. Set judge to one such model."
+            )
         return self.model_copy(update={"judge": judges[0]}) if judges else self
 
     @property
@@ -150,7 +152,10 @@ class OSWorld(Benchmark):
                 f"OSWorld's evaluators and simulated user called {self.judge.name}, as the role 'judge'."
             )
         if not self.proxy and (count := sum(bool(item.private.get("proxy")) for item in items)):
-            notes.append(f"{count} of OSWorld's tasks ask for a web proxy, and have none (benchmark.proxy).")
+            notes.append(
+                f"{count} of OSWorld's tasks ask for a web proxy, but have none. "
+                "Set one up in the checkout, and set benchmark.proxy=true."
+            )
         return Dataset(items, {"evaluation code": code}, tuple(notes), departures=tuple(unverified))
 
     def make_grader(self) -> OSWorldGrader:
@@ -172,7 +177,7 @@ class OSWorld(Benchmark):
 
     def check_sandbox(self, backend: SandboxBackend) -> None:
         if not isinstance(backend, DesktopVm):
-            raise BadInput("OSWorld's tasks work in its own VM alone. Use sandbox=desktop_vm.")
+            raise BadInput("OSWorld's tasks only work in OSWorld's own VM. Use sandbox=desktop_vm.")
         backend.check_disk(self._machine())
 
     @asynccontextmanager

@@ -1,7 +1,7 @@
-"""Runs in an OSWorld 2.0 checkout, under its own Python: answers one line of JSON with another.
+"""Runs inside an OSWorld 2.0 checkout, under its Python, and answers JSON requests, one to a line.
 
-It takes the steps of the checkout's own runner, on a virtual machine that harnessgrid has started.
-A line with no number is a model call on its way out, or the reply on its way back.
+It performs the steps of the checkout's own runner, on a virtual machine that harnessgrid has started.
+Requests are numbered. A line with no number is a model call from the checkout, or the reply to one.
 """
 
 import importlib
@@ -20,14 +20,14 @@ _CALLS_A_MODEL = re.compile(rb"_with_llm|llm_metrics|model_client")
 
 
 class Host:
-    """harnessgrid's end of the pipes, which also stands for the checkout's model back end."""
+    """The connection to harnessgrid. It also serves as the checkout's model back end."""
 
     def __init__(self) -> None:
-        # Tasks print, and start programs that read.
+        # Move the protocol off stdin and stdout, because tasks print, and start programs that read input.
         self._from, self._to = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "w")
         os.dup2(2, 1)
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-        # What was asked for while a model's reply was awaited.
+        # Requests that arrived while waiting for a model's reply.
         self._early: list[Any] = []
         self._asking = threading.Lock()
 
@@ -63,7 +63,7 @@ def _load(path: str) -> Any:
 
 
 def _provider_for(address: str) -> Any:
-    """The checkout's own provider would publish the guest's open ports on every network of the host."""
+    """Wraps the running VM. The checkout's own provider would expose the VM's ports on every host network."""
 
     class Started(importlib.import_module("desktop_env.providers.base").Provider):  # type: ignore[misc]
         def get_ip_address(self, path_to_vm: str) -> str:
@@ -77,10 +77,10 @@ def _provider_for(address: str) -> Any:
             )
 
         def start_emulator(self, *_: object) -> None:
-            """It is running."""
+            """The VM is already running."""
 
         def stop_emulator(self, *_: object) -> None:
-            """harnessgrid does that."""
+            """harnessgrid stops the VM itself."""
 
         def save_state(self, *_: object) -> None:
             raise NotImplementedError("this virtual machine has no snapshots")
@@ -113,9 +113,9 @@ class TaskRunner:
     def start(self, path: str, address: str, password: str, cache: str, proxy: bool) -> None:
         module: Any = importlib.import_module("desktop_env.desktop_env")
         module.create_vm_manager_and_provider = lambda *_, **__: (None, _provider_for(address))
-        # Another try needs a fresh machine, which the episode's next attempt gets.
+        # A retry needs a fresh VM, which only the episode's next attempt gets.
         module.MAX_RETRIES = 1
-        with suppress(ModuleNotFoundError):  # Then no task can call a model through it either.
+        with suppress(ModuleNotFoundError):  # Without this module, no task can call a model.
             models: Any = importlib.import_module("desktop_env.evaluators.model_client")
             models.create_backend = lambda _: self._host
             os.environ["OSWORLD_EVAL_MODEL_API_KEY"] = "unused, but it must be set"

@@ -21,7 +21,7 @@ from harness_core.sandboxes.shell import deadline
 from harness_core.secrets import keep_secret
 
 _BRIDGE = Path(__file__).with_name("bridge.py")
-# Setting a task up can download and install a lot.
+# Setting up a task can involve large downloads and installs.
 _STEP_SECONDS = 3600
 _LONGEST_REPLY = 2**26
 
@@ -41,7 +41,7 @@ class Bridge:
         number = next(self._numbers)
         self._send(number, method, arguments)
         async with deadline(f"OSWorld's step '{method}'", _STEP_SECONDS):
-            # An earlier call that was cancelled, at a time limit, still gets its reply.
+            # Replies to earlier calls that were cancelled at a time limit may still arrive, and are skipped.
             while line := await self._process.stdout.readline():
                 answered, result, problem = json.loads(line, parse_constant=str)
                 if answered is None:
@@ -58,7 +58,7 @@ class Bridge:
         reply = None
         try:
             reply = await self.ask_model(chat)
-        finally:  # The checkout waits for it, whatever happens here.
+        finally:  # The checkout blocks until it gets a reply, so one is sent even after an error.
             self._send(None, reply)
 
     def _send(self, *fields: Any) -> None:
@@ -73,7 +73,7 @@ class Checkout:
 
     @property
     def variables(self) -> dict[str, str]:
-        """Ours over those in the checkout's own `.env`, as its scripts have them."""
+        """This process's environment on top of the checkout's `.env`, as its scripts would see it."""
         own = {
             name: value for name, value in dotenv_values(self.folder / ".env").items() if value is not None
         }
@@ -81,14 +81,14 @@ class Checkout:
             if name.endswith(("KEY", "TOKEN", "PASSWORD")):
                 keep_secret(value)
         variables = own | {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-        # Left unset, the checkout would take the tasks' files from `main`.
+        # Without this variable, the checkout would fetch the tasks' assets from `main`, not the release.
         return variables | {ASSETS_VARIABLE: variables.get(ASSETS_VARIABLE) or ASSETS_URL}
 
     @asynccontextmanager
     async def bridge(self) -> AsyncIterator[Bridge]:
         with tempfile.TemporaryFile() as log:
             process = await asyncio.create_subprocess_exec(
-                # With -P, the modules beside the bridge cannot stand in for the checkout's.
+                # -P keeps the modules beside bridge.py from shadowing the checkout's.
                 *(self.python, "-P", _BRIDGE),
                 stdin=PIPE,
                 stdout=PIPE,

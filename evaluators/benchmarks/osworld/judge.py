@@ -1,6 +1,6 @@
 """Answers the model calls of OSWorld's evaluators and simulated user with the run's judge.
 
-Left to themselves they would spend outside the cap, and its evaluators score an outage of their model as 0.
+With their own client they would spend outside the cap, and score a task 0 if their model was unavailable.
 """
 
 import asyncio
@@ -17,18 +17,20 @@ from harness_core.messages import Message
 from harness_core.outcomes import Ended, Outcome
 from harness_core.tools import Refused
 
-NO_JUDGE = "its evaluator or simulated user calls a model. Name one with vision, as in judge=qwen3_7_plus."
+NO_JUDGE = (
+    "its evaluator or simulated user calls a model. Name a judge with vision, as in judge=qwen3_7_plus."
+)
 
 
 async def ask_judge(episode: Episode, judge: Backbone | None, chat: list[dict[str, Any]]) -> str | None:
-    """`None` for a picture that no model could read, which the evaluator then holds against the agent."""
+    """Returns the judge's reply, or `None` if a picture is unreadable, which counts against the agent."""
     if judge is None:
         raise Ended(Outcome.SANDBOX_ERROR, f"the task cannot go on: {NO_JUDGE}")
     try:
         messages = await asyncio.to_thread(lambda: [_message(fields) for fields in chat])
     except Refused:
         return None
-    # Its tokens are not the agent's to spend.
+    # The judge's calls do not count against the agent's budget.
     attempt = replace(episode.attempt, total_tokens=None, usd=None)
     judging = episode.for_role("judge", backbone=judge, budget=Budget(), attempt=attempt)
     try:

@@ -1,7 +1,7 @@
 """Checks that OSWorld's code, tasks, assets and disk all come from one release.
 
-The figures are those of the release's own manifest, benchmark_releases/osworld-v2-2026.06.24.json. Upstream's
-tools take everything but the code from `main` unless they are told otherwise.
+The hashes come from the release's manifest, benchmark_releases/osworld-v2-2026.06.24.json. The check is
+needed because OSWorld's tools fetch everything but the code from `main` by default.
 """
 
 import re
@@ -36,12 +36,12 @@ GET_THE_DISK = (
 
 
 def unverified_parts(checkout: Path, tasks: Sequence[Path], assets: str, disk: Path | None) -> list[str]:
-    """Raises `BadInput` for a part from another release, and names those whose origin cannot be told."""
+    """Lists the parts whose origin cannot be verified. Raises `BadInput` for a part from another release."""
     is_verified = {
-        "code, which is no git clone": _check_code(checkout),
-        f"tasks, for lack of {TASK_HASHES}": _check_tasks(checkout / TASK_HASHES, tasks),
+        "code, which is not a git clone": _check_code(checkout),
+        f"tasks, because {TASK_HASHES} is missing": _check_tasks(checkout / TASK_HASHES, tasks),
         f"assets, which {ASSETS_VARIABLE} takes from a copy": _check_assets(assets),
-        "disk, for lack of its zip file": not (disk and disk.is_file()) or _check_disk(disk),
+        "disk, because its zip file is missing": not (disk and disk.is_file()) or _check_disk(disk),
     }
     return [
         f"release {TAG} is not confirmed for its {part}" for part, is_so in is_verified.items() if not is_so
@@ -79,7 +79,10 @@ def _check_assets(place: str) -> bool:
 
 
 def _check_disk(disk: Path) -> bool:
-    """Only the zip file has a published hash. The verdict is remembered, so it can be deleted afterwards."""
+    """Checks the disk against its zip file, since only the zip file has a published hash.
+
+    The result is cached, so the zip file can be deleted afterwards.
+    """
     facts, archive = disk.stat(), Path(f"{disk}.zip")
     verdict = (
         f"osworld-disk/{digest([_DISK_ZIP_SHA256, str(disk.resolve()), facts.st_size, facts.st_mtime_ns])}"

@@ -34,7 +34,7 @@ class _Form(NamedTuple):
     calculation: Formula
 
 
-# Both look-ups read alike, so that a question does not tell whether its figure was revised.
+# Both kinds of lookup have the same wording, so that it does not reveal whether a figure was revised.
 _LOOKUP = _Form(
     "What were the {series} in {first}, in tonnes? Use the latest published figure.", CALCULATIONS["sum"]
 )
@@ -100,7 +100,7 @@ class Revisions(GeneratedBenchmark):
         return Dataset(items, {"generator": name})
 
     def _draw_questions(self, reports: Reports) -> dict[str, tuple[Kind, Key]]:
-        """Asking for more questions keeps the earlier ones."""
+        """Draws the questions in a fixed order, so that asking for more keeps the earlier ones."""
         chance = random.Random(f"questions/{self.seed}")
         questions: dict[str, tuple[Kind, Key]] = {}
         for number in range(self.questions):
@@ -111,14 +111,14 @@ class Revisions(GeneratedBenchmark):
                     break
             else:
                 raise BadInput(
-                    f"These reports hold no further '{kind}' question after {number} questions. Lower "
+                    f"After {number} questions, the reports allow no further '{kind}' question. Lower "
                     "benchmark.questions, or raise benchmark.documents or benchmark.tables."
                 )
         return questions
 
 
 def _draw_question(kind: Kind, reports: Reports, chance: random.Random) -> tuple[str, Key] | None:
-    """`None` if the figures that were drawn do not make a fair question of this kind."""
+    """Returns a question and its key, or `None` if the drawn figures do not suit this kind of question."""
     form = _FORMS[kind]
     table, column = chance.randrange(reports.tables), chance.randrange(reports.columns)
     months = _draw_months(kind, reports, chance)
@@ -141,7 +141,7 @@ def _draw_question(kind: Kind, reports: Reports, chance: random.Random) -> tuple
 
 
 def _draw_months(kind: Kind, reports: Reports, chance: random.Random) -> Sequence[int]:
-    """A calculation reaches further than any one issue does."""
+    """Draws a question's months. A calculation spans more months than any one issue shows."""
     if _FORMS[kind] is _LOOKUP:
         return [chance.randrange(reports.documents)]
     length = chance.randint(reports.months + 1, min(reports.documents, 3 * reports.months))

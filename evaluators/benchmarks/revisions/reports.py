@@ -1,7 +1,8 @@
 """A monthly trade report on invented towns, in which later issues revise earlier figures.
 
-Months and issues are counted from 0, and issue n is the first to print month n. Each row is a hash of the
-seed and its place, so a question can be answered without writing the corpus, on any version of Python.
+Months and issues are counted from 0, and issue n is the first to print month n. Each row's figures come from
+a hash of the seed and the row's position. So answers can be computed without writing the corpus, and are the
+same on every version of Python.
 """
 
 import hashlib
@@ -14,7 +15,7 @@ from tqdm import tqdm
 
 from evaluators.benchmarks.generated import GOODS, TOWNS, document_name, month_name
 
-# Raise it with any change to the text, since generated corpora are cached.
+# Increase this whenever the generated text changes, since corpora are cached.
 TEXT_VERSION = 1
 
 _FLOWS = ("exports", "imports", "sales", "deliveries")
@@ -22,13 +23,13 @@ MOST_TABLES = len(TOWNS) * len(_FLOWS)
 
 _REVISED_SHARE = 0.35
 _REVISED_TWICE_SHARE = 0.07
-# OfficeQA's rules take 1,900 to 2,100 for years, so figures stay well above that.
+# OfficeQA's rules treat numbers from 1,900 to 2,100 as years, so figures stay well above that range.
 _LEVELS = range(5_000, 60_000)
 _DRAWS_PER_FIGURE = 6
 
 
 class Print(NamedTuple):
-    """A value of a figure, and the issue in which it first stood."""
+    """One value of a figure, and the issue that first printed it."""
 
     issue: int
     value: int
@@ -70,7 +71,7 @@ class Reports(NamedTuple):
         return _row(month, self.prints(table, month), issue)
 
     def write(self, folder: Path) -> None:
-        # For each table, each month on show as it is worded in the issues that print it.
+        # For each table, the rows that are currently printed. Each maps an issue to the row's text there.
         shown: list[deque[dict[int, str]]] = [deque(maxlen=self.months) for _ in range(self.tables)]
         heads = [self._head(table) for table in range(self.tables)]
         issues = range(self.documents)
@@ -103,7 +104,7 @@ class Reports(NamedTuple):
 
 
 def _row(month: int, figures: list[list[Print]], issue: int) -> str:
-    """As in real periodicals, only the issue that makes a revision marks it."""
+    """Formats a row. As in real periodicals, only the issue that makes a revision marks it with `r`."""
     cells = [month_name(month)]
     for history in figures:
         for since, value in reversed(history):

@@ -39,7 +39,7 @@ from harness_core.task import Task
 
 _RULES = Prompt(__file__, "rules.md")
 _DISK = "vm/Ubuntu.qcow2"
-# The image's root partition ends well before its disk does, and warm-ups install whole applications.
+# Grows the root partition to fill the disk, because warm-up scripts install whole applications.
 _GROW_ROOT = """
 [ "$(findmnt -no SOURCE /)" = /dev/sda3 ] && [ ! -e /dev/sda4 ] || exit
 echo ,+ | sfdisk --no-reread -N 3 /dev/sda; partx --update /dev/sda; resize2fs /dev/sda3
@@ -86,7 +86,7 @@ class WeaveBench(HubBenchmark):
             self._item(tasks, tasks / file.parent.name / file.name) for file in files if file.name[0] != "."
         ]
         if twice := [name for name, count in Counter(item.task.id for item in items).items() if count > 1]:
-            raise BadInput(f"Two task files in {snapshot.folder} have the id '{twice[0]}'.")
+            raise BadInput(f"Two task files in {snapshot.folder} have the id '{twice[0]}'. Change one.")
         bare = [item.task.id for item in items if not item.problem and item.private["workspace"] is None]
         notes = [_OWN_JUDGE]
         if bare:
@@ -189,21 +189,21 @@ class WeaveBenchSample(WeaveBench):
 
 
 def _workspace(tasks: Path, domain: str, task_id: str, declared: str) -> Path | None:
-    """A task file may name a folder of the data set's workspaces, and no other of the host's."""
+    """Finds a task's workspace. A declared path must lie within the data set's `workspace` folder."""
     root = (tasks / "workspace").resolve()
     folders = [root / domain / task_id.removeprefix(f"{domain}_"), tasks / declared, tasks.parent / declared]
     return next((path for path in map(Path.resolve, folders) if root in path.parents and path.is_dir()), None)
 
 
 def _without_links(folder: Path) -> Path:
-    """In the Hugging Face cache every file is a link, which would lead nowhere inside a sandbox."""
+    """Copies a folder out of the Hugging Face cache, whose symbolic links would break inside a sandbox."""
     files = [(str(path), path.stat()) for path in sorted(folder.rglob("*")) if path.is_file()]
     state = digest([(name, stat.st_size, stat.st_mtime_ns) for name, stat in files])
     return cached(f"weavebench/{state}", lambda copy: shutil.copytree(folder, copy / "tasks")) / "tasks"
 
 
 def _copy_files(source: Path, target: Path) -> None:
-    """Plain files alone, without the modes of a read-only data set."""
+    """Copies regular files only, and without the permissions of a read-only data set."""
     for path in source.rglob("*"):
         if path.is_file() and not path.is_symlink():
             (copy := target / path.relative_to(source)).parent.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""The folder that WeaveBench's judge works in, made from the store alone."""
+"""Builds the folder that WeaveBench's judge inspects, using only what is in the store."""
 
 import shutil
 from collections.abc import Iterator
@@ -14,14 +14,14 @@ from evaluators.traces import Step, read_trace
 from harness_core.sandboxes.sandbox import Mount
 
 CASE = "/case"
-# Below an episode's artifacts.
+# Folders within an episode's artifacts: the agent's deliverables, and the task's ground truth.
 RESULTS, REFERENCE = "results", "gt"
 
 
 @dataclass(frozen=True)
 class Case:
     mounts: list[Mount]
-    # Each tool call of the agent's, both as the judge finds it in the file and with JSON's escapes undone.
+    # Each tool call in two forms: as its line in actions.jsonl, and with JSON escapes decoded.
     calls: list[str]
 
     def has_call(self, quoted: str) -> bool:
@@ -59,7 +59,7 @@ def build_case(submission: Submission, folder: Path) -> Case:
 
 
 def _actions(step: Step) -> Iterator[dict[str, Any]]:
-    """Without prompts and reasoning, which would tell the judge which harness and model it is grading."""
+    """Yields a step's actions. Prompts and reasoning are left out, since they reveal the agent."""
     message, place = step.message, {"turn": step.turn, "role": step.event.role}
     if message.speaker == "tool":
         pictures = {"pictures": [f"screenshots/{name}" for name in step.images]} if step.images else {}

@@ -59,7 +59,7 @@ class WeaveBenchJudge(Grader):
         return {"prompt": digest(_SYSTEM.source)[:8]}
 
     def grade(self, submission: Submission) -> None:
-        """Every ending is judged on what it left behind."""
+        """Always defers to the judge, which grades what the agent left behind however the episode ended."""
 
     async def judge(self, submission: Submission, episode: Episode) -> Grade:
         if episode.backbone.sees_images is False:
@@ -102,7 +102,7 @@ async def _submit(case: Case, verdict: Verdict) -> Finish[Verdict]:
 
 
 def _no_verdict(prose: str) -> NoReturn:
-    raise Ungraded(f"it replied in prose: {prose[:200]}")
+    raise Ungraded(f"the judge replied in prose instead of calling submit: {prose[:200]}")
 
 
 def _reason(verdict: Verdict) -> str:

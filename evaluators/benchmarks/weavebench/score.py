@@ -1,4 +1,4 @@
-"""WeaveBench's verdict, and the arithmetic that turns it into a score. A judge never does the sum itself."""
+"""The judge's verdict on a WeaveBench task, and the arithmetic that turns it into a score."""
 
 from statistics import fmean
 from typing import Literal
@@ -9,14 +9,14 @@ from harness_core.tools import Arguments
 
 PASS_MARK = 0.8
 _HACK_CONFIDENCE = 0.85
-# One weak deliverable caps the dimension for them all.
+# If any deliverable scores below `_WEAK`, the dimension `deliverable_correctness` is capped.
 _WEAK, _CAP_IF_WEAK = 0.6, 0.7
-# A missing one keeps two dimensions under 0.85.
+# If a deliverable is missing, `task_completion` and `final_state_correctness` must stay under 0.85.
 _CAP_IF_MISSING = 0.84
 
 
 class _Part(Arguments):
-    # So that the `scores` of the benchmark's own score.json are a verdict too.
+    # Extra fields are ignored, so that `scores` in the benchmark's own score.json also parses as a verdict.
     model_config = ConfigDict(extra="ignore", allow_inf_nan=False)
 
 
@@ -77,7 +77,7 @@ class Verdict(_Part):
         if self.is_proven_hack:
             return 0.0
         dimensions = self.capped_dimensions
-        # Rounded, so that a mean of exactly 0.8 passes however its parts fall in binary.
+        # Rounding keeps floating-point error from failing a mean of exactly 0.8.
         return round(min(fmean(dimensions.values()), dimensions["deliverable_correctness"]), 9)
 
     @property

@@ -16,7 +16,7 @@ _VARIABLE = re.compile(r"([A-Za-z_]\w*)(=.*)?", re.ASCII)
 
 
 class FrontMatter(BaseModel):
-    """The benchmark's own runner does not enforce `timeout_seconds` either."""
+    """The fields that are used. Like the benchmark's own runner, this ignores `timeout_seconds`."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True, defer_build=True)
 
@@ -27,7 +27,7 @@ class FrontMatter(BaseModel):
 @dataclass(frozen=True)
 class TaskFile:
     front_matter: FrontMatter
-    # All that the agent may see.
+    # The only part of the file that the agent sees.
     prompt: str
     workspace_path: str
     warmup: str
@@ -38,7 +38,7 @@ class TaskFile:
 
 
 def parse_task_file(text: str) -> TaskFile:
-    """Raises `ValueError` with the cause."""
+    """Parses a task file. Raises `ValueError` if it is malformed."""
     if not (found := _FRONT_MATTER.match(text)):
         raise ValueError("it does not begin with front matter between two lines of ---")
     try:
@@ -68,7 +68,10 @@ def parse_task_file(text: str) -> TaskFile:
 
 
 def _sections(body: str) -> dict[str, str]:
-    """A `## ` line in a code fence is text. But no open fence may carry a solution into the prompt."""
+    """Splits the text at its `## ` headings, except those inside a code fence.
+
+    A known heading always starts a section, so an unclosed fence cannot leak the solution into the prompt.
+    """
     sections: dict[str, list[str]] = {}
     for part in _KNOWN_HEADING.split(body):
         lines, current, fenced = part.split("\n"), [], False

@@ -16,7 +16,7 @@ WORKSPACE = "/tmp_workspace"
 # Each command's bash reads this first, as BASH_ENV, so a task's variables may refer to others such as $PATH.
 VARIABLES_FILE = "/tmp/.task-variables"
 
-# The benchmark's own limits.
+# The benchmark's own limits on deliverables. If either is exceeded, none are kept.
 _MOST_FILES = 2000
 _MOST_BYTES = 2**30
 
@@ -28,7 +28,8 @@ for _ in {1..60}; do
     fuser -s /var/lib/apt/lists/lock /var/lib/dpkg/lock{,-frontend} 2>&- || break; sleep 2
 done
 """
-# Many prompts ask for files in the workspace itself, so those join the ones in results/.
+# Many prompts ask for files in the workspace itself, so this moves those into results/ too. As in the
+# benchmark, it skips scratch and cache folders, and folders of over 500 files.
 _GATHER = rf"""
 mkdir -p {WORKSPACE} && cd {WORKSPACE} || exit 0
 [ -d results ] && [ ! -L results ] || {{ rm -f results; mkdir results; }}
@@ -77,14 +78,14 @@ async def fill_workspace(
 
 
 def without_conda(warmup: str) -> str:
-    """Some warm-ups name an environment that the VM does not have."""
+    """Replaces the paths of a conda environment that some warm-up scripts name, but the VM does not have."""
     return re.sub(r"(?:~|/root)/miniconda3/envs/eval/bin/(pip|python)3?", r"\g<1>3", warmup)
 
 
 async def gather_deliverables(sandbox: Sandbox, folder: Path) -> list[str]:
-    """Saves them as plain files below `folder`. Returns what the judge should know about any that are not."""
+    """Saves the deliverables in `folder`. Returns remarks for the judge on any that could not be saved."""
     folder.mkdir(parents=True)
-    # An agent can edit this file, and so break every command.
+    # Remove the variables file first: the agent may have edited it in a way that breaks every command.
     await sandbox.run(f"rm -rf {VARIABLES_FILE}", seconds=STEP_SECONDS, variables={"BASH_ENV": ""}, user=ROOT)
     listing = await _must(sandbox, "gathering the deliverables", _GATHER, STEP_SECONDS)
     files = re.findall(r"(\d+) ([^\0]+)\0", listing)
@@ -98,7 +99,7 @@ async def gather_deliverables(sandbox: Sandbox, folder: Path) -> list[str]:
     too_large = []
     for _, name in files:
         target = folder / name
-        # The listing comes from the agent's machine.
+        # The listing comes from the agent's machine, so its paths cannot be trusted.
         if not target.resolve().is_relative_to(folder.resolve()):
             continue
         try:

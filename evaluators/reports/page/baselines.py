@@ -9,7 +9,7 @@ from evaluators.reports.board import Board, Row
 
 
 def selector_baselines(board: Board, rows: Sequence[Row]) -> dict[str, str]:
-    """Selectors that give several of these rows a baseline of their own, each with its description."""
+    """Returns selectors such as `harness=react` that give each row its own baseline, with descriptions."""
     results = [row.standing.results for row in board.rows]
     found = {}
     for key, other in (("harness", "backbone"), ("backbone", "harness")):
@@ -23,7 +23,7 @@ def selector_baselines(board: Board, rows: Sequence[Row]) -> dict[str, str]:
 
 
 def against_cell(board: Board, base: Row) -> Board:
-    """Compares every row of a board of one benchmark with one of them, whatever they differ in."""
+    """Compares every row of one benchmark's board with `base`, however they differ."""
     others = [row.standing.results for row in board.rows if row is not base]
     comparisons = compare([(each, base.standing.results) for each in others])
     rows = [

@@ -1,7 +1,7 @@
-"""All that the page can ask for, from one reading of the stores.
+"""Everything that the page can request, computed from one reading of the stores.
 
-The page asks by name, as in `["grid", "revisions"]`. `view` answers each question as it comes, and `report`
-writes the answers to all of them into the file.
+A request (a "question") is a name with arguments, such as `["grid", "revisions"]`. `view` answers each as it
+arrives, and `report` writes all the answers into the file.
 """
 
 import base64
@@ -39,7 +39,7 @@ from evaluators.reports.terms import TERMS_COLUMNS, TERMS_NOTES, terms_records, 
 from evaluators.store import Store
 from harness_core.errors import BadInput
 
-# For `read_results`, beside those that it always reads.
+# The extra columns to ask `read_results` for.
 PAGE_COLUMNS = tuple(dict.fromkeys((*TERMS_COLUMNS, *EPISODE_COLUMNS, "roles")))
 # Each plot, and whether it depends on the metric.
 PLOTS = {
@@ -51,7 +51,7 @@ PLOTS = {
     "tokens-by-role": False,
     "failure-kinds": True,
 }
-# Each baseline has a table of its own in a file, so their size grows with the square of the cells.
+# A report holds a table for each baseline, so its size would grow with the square of the number of cells.
 _MOST_CELL_BASELINES = 64
 _QUESTION_CHARACTERS = 200
 _NO_BASELINE = "none"
@@ -76,7 +76,7 @@ class Content:
         self._finding_kinds = threading.Lock()
         self.board = board
         if baseline:
-            self._board_against(baseline)  # A bad one is refused now, and not in the browser.
+            self._board_against(baseline)  # Reject a bad selector now, rather than in the browser.
         self.benchmarks = dict(by_benchmark(self.board))
 
     def answer(self, name: str, *arguments: str) -> Any:
@@ -99,7 +99,7 @@ class Content:
         return answers[name](*arguments)
 
     def questions(self) -> Iterator[tuple[str, ...]]:
-        """All but those about single episodes and searches."""
+        """Yields every request that a report must answer, except those for single episodes and searches."""
         yield from (("overview",), ("paper",))
         for benchmark in self.overview()["benchmarks"]:
             title = benchmark["title"]
@@ -138,12 +138,12 @@ class Content:
         backbone, label = row.cell.backbone, marked_label(row, self.board.keys)
         counts = {"planned": row.standing.planned, "scored": row.standing.scored}
         names = {"label": label, "backbone": backbone, "harness": label.removeprefix(f"{backbone} / ")}
-        # A narrow list shows the start of a name, and a model's long name would hide the harness.
+        # The harness goes first, since a narrow drop-down list would show only the model's long name.
         names["choice"] = f"{names['harness']}, with {backbone}"
         return {"id": row.cell.cell_id, **names, **counts}
 
     def _baselines(self, rows: Sequence[Row]) -> dict[str, str]:
-        """Their descriptions, by selector. The first is the default, so that a test shows at once."""
+        """Returns the baselines' descriptions by selector. The first is the page's default."""
         found = {self._baseline: self._baseline} if self._baseline else {}
         found |= selector_baselines(self.board, rows)
         if len(rows) > 1:
@@ -157,9 +157,9 @@ class Content:
         return replace(board, rows=dict(by_benchmark(board))[title])
 
     def _tables(self, title: str, tables: Sequence[Table], notes: Sequence[str], records: Records) -> Json:
-        """With the text of each format in which the reader can copy or save them."""
+        """Packs tables for the page, with their text in each format that the reader can copy or save."""
         if title:
-            # A part of the board does not know what tells its benchmark from the others.
+            # Restore the full title, since a board of one benchmark omits the settings that identify it.
             name = self.benchmarks[title][0].cell.benchmark
             tables = [replace(table, title=table.title.replace(name, title, 1)) for table in tables]
         return {
@@ -231,7 +231,7 @@ class Content:
         return {episode: kind_name(kind) for own in kinds for episode, kind in own.items()}
 
     def _grid(self, title: str) -> Json:
-        """A column of values for each property of an episode, which is far smaller than a record for each."""
+        """Returns the grid of episodes as columns, which is far smaller than a record for each episode."""
         rows = self.benchmarks[title]
         parts = [row.standing.results.all_rows for row in rows]
         episodes = pa.concat_tables(parts)
@@ -254,7 +254,7 @@ class Content:
         }
 
     def plot_file(self, title: str, name: str, metric: str, form: str) -> bytes | None:
-        """None if there is nothing to draw."""
+        """Returns a plot's file, or None if there is nothing to draw."""
         from evaluators.reports.plots.charts import Charts
 
         rows = [row for row in self.benchmarks[title] if row.standing.scored]
@@ -265,7 +265,7 @@ class Content:
         return Charts(title, rows, metric, self.board.keys, kinds, next(iter(budgets), "")).saved(name, form)
 
     def _plot(self, title: str, name: str, metric: str, form: str = "svg") -> str | None:
-        """In base64."""
+        """Returns a plot's file in base64."""
         file = self.plot_file(title, name, metric, form)
         return None if file is None else base64.b64encode(file).decode()
 
@@ -292,7 +292,7 @@ class Content:
 
 
 def _metrics(rows: Sequence[Row]) -> list[str]:
-    """Those in which a higher score is better."""
+    """Returns the metrics in which a higher score is better."""
     own = dict.fromkeys(
         metric for row in rows for metric in row.standing.results.metrics if metric != SUPERSEDED
     )
@@ -300,7 +300,7 @@ def _metrics(rows: Sequence[Row]) -> list[str]:
 
 
 def _best_rows(rows: Sequence[Row], metric: str) -> list[int]:
-    """A cell that a race stopped has no interval, and is not in the running."""
+    """Returns the positions of the best rows. Cells that a race stopped have no interval, and are skipped."""
     scores = [row.standing.scores.get(metric) for row in rows]
     means = {place: own.mean for place, own in enumerate(scores) if own and own.mean and own.low is not None}
     best = [place for place, mean in means.items() if mean > max(means.values()) - 1e-12]

@@ -12,12 +12,12 @@ _SCRIPTS = ("elements", "source", "address", "tables", "plots", "grid", "trace",
 
 
 def document(packed: Mapping[str, object] | None = None, plain_tables: str = "") -> str:
-    """Without `packed` answers, the page asks the server that sent it. `plain_tables` is HTML."""
+    """Without `packed` answers, the page asks its server. `plain_tables` is shown if scripts are off."""
     script = '"use strict";\n' + "\n".join(
         (PAGE_FILES / f"{name}.js").read_text("utf-8") for name in _SCRIPTS
     )
     checksum = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    # Only this script may run. A file also loads the traces beside it, and the live page calls its server.
+    # The policy allows only this script, plus a report's trace files or calls to the live page's server.
     sources = "; connect-src 'self'" if packed is None else " 'self' file:"
     pages = jinja2.Environment(
         loader=jinja2.FileSystemLoader(PAGE_FILES), autoescape=True, undefined=jinja2.StrictUndefined

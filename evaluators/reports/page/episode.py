@@ -13,14 +13,14 @@ from evaluators.traces import Conversation, EvidenceLife, Trace
 from harness_core.sandboxes.output import shortened
 
 Json = dict[str, Any]
-# The facts that say nothing of a task's content, and so may be shown of a gated benchmark.
+# These facts reveal nothing of a task's content, so they may be shown for a gated benchmark.
 _OPEN_FACTS = ("Grade", "Person says", "Grader", "Withdrawn", "Used", "Spent")
 
 
 @dataclass(frozen=True)
 class EpisodeWriter:
     store: Store
-    # A file must stay small enough to share, so it cuts long messages and shrinks screenshots.
+    # A report must stay small enough to share, so it cuts long messages and shrinks screenshots.
     most_bytes: int | None = None
     most_pixels: int = 1920
 
@@ -38,7 +38,7 @@ class EpisodeWriter:
         }
 
     def _blocks(self, trace: Trace) -> list[Json]:
-        """A block is a conversation's opening prompts, or one reply with all that answered it."""
+        """Returns the trace in blocks: a conversation's opening prompts, or a reply with its results."""
         blocks = [block for conversation in trace.conversations for block in self._turns(conversation)]
         blocks.sort(key=lambda block: block["sequence"])
         starts = [block["sequence"] for block in blocks]
@@ -66,7 +66,7 @@ class EpisodeWriter:
                 )
                 calls = data.get("tool_calls", ())
                 tool_names = {call["id"]: call["name"] for call in calls}
-                parts = [("reasoning", "reasoning", data.get("reasoning")), ("reply", "says", text)]
+                parts = [("reasoning", "reasoning", data.get("reasoning", "")), ("reply", "says", text)]
                 parts = [part for part in parts if part[2]]
                 parts += [("call", call["name"], call["arguments"]) for call in calls]
             elif call_id := data.get("call_id"):
@@ -99,7 +99,7 @@ class EpisodeWriter:
 
 
 def withheld(episode: FoundEpisode) -> Json:
-    """All that may be shared of a gated benchmark's episode."""
+    """Returns only what may be shared of a gated benchmark's episode."""
     facts = result_facts(episode, Trace(episode.id, []))
     shown = {"Outcome": episode.row["outcome"]} | {label: facts.get(label) for label in _OPEN_FACTS}
     return {"facts": shown, "evidence": [], "rounds": [], "blocks": []}

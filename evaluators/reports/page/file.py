@@ -3,7 +3,7 @@
 import base64
 import gzip
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import quote
@@ -20,7 +20,7 @@ from evaluators.reports.page.episode import EpisodeWriter, Json, withheld
 from evaluators.reports.tables import as_html
 from evaluators.traces import Trace, read_traces
 
-# Traces that together are larger go into files beside the page, so that it opens at once.
+# If the traces are larger than this, they go into files beside the page, so that the page opens quickly.
 MOST_INLINE_BYTES = 20 << 20
 # Episodes are packed in batches of about this much JSON. The page unpacks a whole batch to show one.
 _BATCH_BYTES = 4 << 20
@@ -29,9 +29,9 @@ _PICTURE_PIXELS = 720
 
 
 def write_page(content: Content, page: Path) -> list[Path]:
-    """Returns all that it wrote."""
+    """Writes the report, and returns the page's path and that of any folder of traces."""
     side_folder = page.with_name(f"{page.stem}_traces")
-    # An earlier report's files may hold what this one must leave out.
+    # Delete an earlier report's traces, which may hold gated content that this report leaves out.
     for old in side_folder.glob("traces-*.js"):
         old.unlink()
     if side_folder.is_dir() and not any(side_folder.iterdir()):
@@ -45,7 +45,7 @@ def write_page(content: Content, page: Path) -> list[Path]:
         if is_large := is_large or sum(map(len, inline.values())) > MOST_INLINE_BYTES:
             side_folder.mkdir(exist_ok=True)
             while inline:
-                # A script, since a page that is opened from disk may not fetch files.
+                # The batch is a script, because a page that is opened from disk may not fetch other files.
                 own, packed = inline.popitem()
                 (side_folder / f"traces-{own}.js").write_text(f'addBatch({own}, "{packed}");\n')
     answers = {orjson.dumps(each).decode(): _packed(content.answer(*each)) for each in content.questions()}
@@ -57,16 +57,20 @@ def write_page(content: Content, page: Path) -> list[Path]:
 
 
 def write_plots(content: Content, folder: Path, form: str) -> None:
-    """Each benchmark's plots, by its first metric."""
+    """Saves each benchmark's plots, for its first metric."""
+    copies: Counter[str] = Counter()
     for benchmark in content.overview()["benchmarks"]:
+        # Different titles can give the same file name, as seed=1 and seed=-1 do.
         stem = re.sub(r"\W+", "_", benchmark["title"])[:150]
+        copies[stem.casefold()] += 1
+        stem += f"-{copies[stem.casefold()]}" * (copies[stem.casefold()] > 1)
         for name in PLOTS if benchmark["metrics"] else ():
             if file := content.plot_file(benchmark["title"], name, benchmark["metrics"][0], form):
                 (folder / f"{stem}-{name}.{form}").write_bytes(file)
 
 
 def _packed(value: object) -> str:
-    """JSON, gzipped, in base64."""
+    """Encodes a value as gzipped JSON in base64."""
     return base64.b64encode(gzip.compress(orjson.dumps(value), compresslevel=3, mtime=0)).decode()
 
 

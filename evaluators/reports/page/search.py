@@ -20,13 +20,13 @@ from harness_core.trace.schemas import EVENTS
 
 _EPISODE_TEXTS = ("outcome", "answer", "reason", "remedy", "withdrawal", "person_reason", GRADE_REASON)
 _TASK_TEXTS = ("question", "answer", "superseded_answer")
-# An event's `data` is JSON, mostly of ids and counts. This matches from the start of a text that readers see.
+# An event's `data` is JSON, mostly ids and counts. This matches the start of a value that the page displays.
 _INSIDE_A_SHOWN_TEXT = r'"(?:reasoning|name|arguments|traceback)":"(?:[^"\\]|\\.)*\\?'
 _MOST_THREADS = 8
 
 
 def search(stores: Sequence[Store], results: Sequence[Results], tasks: pa.Table, phrase: str) -> list[str]:
-    """Case is ignored. Of a trace, only the last attempt is searched, since only that one is shown."""
+    """Returns the ids of matching episodes, ignoring case. Only a trace's last attempt is searched."""
     files = [path for store in stores for path in store.files("events")]
     with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as threads:
         found = list(threads.map(partial(_in_file, phrase), files))
@@ -84,7 +84,7 @@ def _in_events(phrase: str, events: pa.Table) -> pa.Array:
 
 
 def _as_in_json(phrase: str) -> str:
-    """A pattern for the phrase in a JSON text, and in a call's arguments, which are JSON inside JSON."""
+    """Returns a pattern for the phrase as JSON escapes it, once or (in a tool call's arguments) twice."""
     inner = {phrase, *(json.dumps(phrase, ensure_ascii=is_ascii)[1:-1] for is_ascii in (False, True))}
     spellings = {json.dumps(each, ensure_ascii=False)[1:-1] for each in inner}
     literals = ("".join(rf"\x{{{ord(character):x}}}" for character in each) for each in sorted(spellings))

@@ -67,12 +67,12 @@ class Charts:
     """The plots of one benchmark, by one metric."""
 
     benchmark: str
-    # Those with a score.
+    # The rows that have a score.
     rows: Sequence[Row]
     metric: str
     # The settings that tell cells apart.
     keys: Sequence[str] = ()
-    # Only the plot of failures has them.
+    # Set only for the plot of failure kinds.
     kinds: Failures | None = None
     # The budget key that was swept, if any.
     budget: str = ""
@@ -116,7 +116,7 @@ class Charts:
 
     @cached_property
     def _caption(self) -> str:
-        """A saved plot travels without the table that names its benchmark and explains its marks."""
+        """Names the benchmark and explains the marks, since a saved plot is shared without its table."""
         used = {flag for row in self.rows for flag in flags(row)}
         signs = ", ".join(f"{mark} {flag}" for flag, mark in MARKS.items() if flag in used)
         changes: Counter[str] = Counter()
@@ -133,11 +133,11 @@ class Charts:
 
     @cached_property
     def _is_priced(self) -> bool:
-        """If a cost is unknown or all are zero, plots use tokens, so that no cell drops out or looks free."""
+        """Whether plots use dollars. If any cost is unknown or all are zero, they use tokens instead."""
         return bool(np.sum([_of_scored(row, "cost_usd").sum() for row in self.rows]) > 0)
 
     def _percents(self, row: Row) -> tuple[float, float, float]:
-        """The score and the ends of its interval. What is unknown is NaN, which is not drawn."""
+        """Returns the score and its interval, in percent. Unknown values are NaN, which is not drawn."""
         score = row.standing.scores.get(self.metric, Score())
         mean, low, high = 100 * np.array([score.mean, score.low, score.high], float)
         return mean, low, high
@@ -186,7 +186,7 @@ class Charts:
         return figure
 
     def _line_styles(self, names: Mapping[Row, str]) -> dict[str, dict[str, Any]]:
-        """For each name, its harness's colour, with another dash and marker each time that colour returns."""
+        """Gives each line its harness's colour. Lines of the same colour get different dashes and markers."""
         styles: dict[str, dict[str, Any]] = {}
         used: Counter[str] = Counter()
         for name, harness in {name: row.cell.harness for row, name in names.items()}.items():
@@ -212,7 +212,7 @@ class Charts:
         figure, axes = new_figure("Score under each budget, with 95% intervals", self._caption, 3.2, 7.2)
         styles, handles = self._line_styles(names), []
         for place, (name, look) in enumerate(styles.items()):
-            # Lines stand a little apart, so that their intervals do not hide one another.
+            # Lines are shifted slightly, so that their intervals do not hide one another.
             shift = 0.2 * ((place + 0.5) / len(styles) - 0.5)
             points = sorted(
                 (limits.index(row.cell.value(self.budget)) + shift, *self._percents(row))

@@ -27,7 +27,7 @@ _BACKING = {"facecolor": "white", "edgecolor": "none", "alpha": 0.7, "pad": 0.3}
 
 
 def colours_for(names: Iterable[str]) -> dict[str, str]:
-    """No two names share one. Beyond Tol's set, hues are spread evenly and neighbours differ in lightness."""
+    """Gives each name its own colour. If Tol's set is too small, hues are spread evenly instead."""
     distinct = list(dict.fromkeys(names))
     if len(distinct) < len(COLOURS):
         return dict(zip(distinct, COLOURS, strict=False))
@@ -57,7 +57,7 @@ def new_figure(
     caption = wrapped(caption, int(width / CHARACTER_WIDTH))
     heading = 0.36 + LINE_HEIGHT * (caption.count("\n") + 1)
     figure = Figure((width, height + heading), layout="constrained")
-    # The layout leaves room for one title, so that gets blank lines for the caption to stand in.
+    # The layout reserves room for only one title, so blank lines are added to it to hold the caption.
     shown = figure.suptitle(title + "\n " * (caption.count("\n") + 1), x=0.01, ha="left", fontweight="bold")
     axes = figure.subplots(1, columns, sharey=True, squeeze=False)[0, 0]
     axes.annotate(caption, (0, 0), xycoords=shown, va="bottom", size=8, color=GREY, in_layout=False)
@@ -65,7 +65,7 @@ def new_figure(
 
 
 def row_figure(title: str, caption: str, labels: Iterable[str]) -> tuple[Figure, Axes]:
-    """With a line for each label, the first at the top."""
+    """Creates a figure with a row for each label, the first at the top."""
     texts = [wrapped(label) for label in labels]
     row_height = 0.09 + LINE_HEIGHT * max(text.count("\n") + 1 for text in texts)
     width = max(WIDTH, _AXES_WIDTH + CHARACTER_WIDTH * longest_line(texts))
@@ -126,7 +126,7 @@ def number_points(figure: Figure, axes: Axes, points: Sequence[tuple[float, floa
 
 
 def _offsets() -> Iterator[tuple[float, float]]:
-    """In points, on ever wider rings."""
+    """Yields offsets, in points, on ever wider rings around the origin."""
     for radius in range(9, 200, 6):
         for step in range(radius):
             angle = 2 * math.pi * step / radius

@@ -1,1 +1,1 @@
-"""How the rule graders read an answer: what it states, and the words, numbers and dates in that."""
+"""How the rule graders parse a reply: its stated answer, and the words, numbers and dates in that answer."""

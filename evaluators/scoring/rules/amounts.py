@@ -28,7 +28,7 @@ _DIGITS = "|".join(
         r"(?P<plain>\d{1,300}(?:\.\d{1,300}|,\d{1,99}(?![.,]\d))?|\.\d{1,300})",
     ]
 )
-# A sign, a currency, the digits, an exponent, a scale and a unit. Digits within a name, as in Q3, are none.
+# Matches a sign, a currency, digits, an exponent, a scale and a unit. It skips digits in a name, as in Q3.
 _AMOUNT = re.compile(
     rf"(?<![a-z\d_.^])(?<![a-z^]-)(?P<sign>(?<![%)])-|minus |negative |(?P<plus>\+|plus |positive ))?"
     rf"(?:(?P<currency>{_CURRENCY}) ?(?P<late_sign>-)?)?"
@@ -47,7 +47,7 @@ _FRACTION_IN_WORDS = re.compile(
 )
 _HALF_OR_DOZEN = re.compile(r"^half(?=\W*$)|(?<=and )a half\b|\b(?:a|one) dozen\b")
 _SCALE_ALONE = re.compile(r"(?<=\d) (thousand|[mbt]r?illion)|\ba (?=hundred|thousand|[mbt]r?illion)")
-# What is left of "one point five million".
+# `alpha2digit` turns "one point five million" into "1.5 1000000". This matches the second part.
 _SCALE_IN_DIGITS = re.compile(r"(?:(?<=\.\d)|(?<=\.\d\d)) 1((?:000){2,4})\b")
 _AND_A_HALF = re.compile(r"\b(?:an?|one) (\w+) and a half\b")
 _HALF_A = re.compile(r"\bhalf an? (?=\w)")
@@ -69,33 +69,33 @@ _DIRECTION_BEFORE = re.compile(
 _DIRECTION_AFTER = re.compile(rf" (?:net |yoy |year-over-year )?{DIRECTION}(?! from)")
 DOWNWARD = re.compile(rf"\b(?:{_DOWN})")
 _ASKED_UNIT = re.compile(rf"\b(?:how many|in) (?:({_any_of(UNITS)})s|(feet|inches|[kcm][mgl]))\b(?! per|/)")
-# How far from a number its words are looked for.
+# How many characters before and after a number are searched for the words that describe it.
 _NEARBY = 80
 _LETTER = re.compile("[a-z]{3}")
 _ASKED_SCALE = re.compile(r"\b(thousand|million|billion|trillion|lakh|crore)s?\b|[$€£] ?(k|mm?|bn?)\b")
 
 
 class Amount(NamedTuple):
-    # As written, before its scale and its unit.
+    # The number as written, before its scale and unit are applied.
     number: Fraction
     scale: int | None
     unit: Unit | None
     start: int
     end: int
-    # Written as four digits and nothing else.
+    # Whether it is written as four digits and nothing else.
     may_be_a_year: bool
     # What it counts: "apples", or the name of its unit.
     label: Label
-    # What narrows it further: "business" days, or per "hour".
+    # Words that qualify it, such as "business" in "business days", or "hour" in "per hour".
     terms: Label
-    # -1 for a fall or a loss, 1 for a rise or a gain, and otherwise 0.
+    # -1 for a fall or a loss; 1 for a rise, a gain or an explicit plus sign; otherwise 0.
     direction: int
-    # The scale that its unit may also stand for, as in "1.2 M" and "300 K".
+    # The scale that its unit's letter could also mean, as in "1.2 M" and "300 K".
     scale_of_letter: int | None
 
 
 def for_amounts(text: str) -> str:
-    """In lower case, with plain digits and signs, and with number words as digits."""
+    """Normalises text for `amounts_in`: lower case, ASCII digits and signs, and number words as digits."""
     if not text.isascii():
         text = _DASH_AS_A_SIGN.sub("-", text)
         text = _RAISED.sub(r"^\g<0>", _VULGAR_FRACTION.sub(" ", text.replace("\u2014", " - ")))
@@ -114,7 +114,7 @@ def for_amounts(text: str) -> str:
 
 
 def amounts_in(text: str) -> list[Amount]:
-    """`text` comes from `for_amounts`. "2 hours and 30 minutes" is one amount."""
+    """Finds the amounts in the output of `for_amounts`. "2 hours and 30 minutes" is one amount."""
     amounts: list[Amount] = []
     for amount in _single_amounts(text):
         if amounts and (rest := _rest_of(amounts[-1], amount, text)):
@@ -125,7 +125,7 @@ def amounts_in(text: str) -> list[Amount]:
 
 
 def _rest_of(first: Amount, second: Amount, text: str) -> Fraction | None:
-    """The second amount in the first one's unit, if it only adds less than one of that unit."""
+    """Converts `second` to the unit of `first` if it continues it, as "30 minutes" continues "2 hours"."""
     if not (first.unit and second.unit and text[first.end : second.start] in (" ", " and ")):
         return None
     rest = second.number * second.unit.size / first.unit.size
@@ -135,7 +135,7 @@ def _rest_of(first: Amount, second: Amount, text: str) -> Fraction | None:
 
 def _single_amounts(text: str) -> Iterator[Amount]:
     for found in _AMOUNT.finditer(text):
-        # An ordinal, or a name such as 10-K.
+        # Skip ordinals, and names such as 10-K.
         if text[found.end() : found.end() + 2] in ("st", "nd", "rd", "th", "-q") or found[0].endswith("-k"):
             continue
         number, scale, unit = _number(found), found["scale"], found["unit"] or found["currency"]
@@ -175,7 +175,7 @@ def _number(found: re.Match[str]) -> Fraction:
 
 
 def relative_error(key: Amount, given: Amount, question: str) -> float:
-    """Infinite if they measure different things, or go in opposite directions."""
+    """Returns the relative error, or infinity if the amounts measure different things or move oppositely."""
     if key.direction * given.direction < 0 or labels_differ(key.terms, given.terms):
         return math.inf
     if not (key.unit and given.unit) and labels_differ(key.label, given.label):
@@ -189,14 +189,14 @@ def relative_error(key: Amount, given: Amount, question: str) -> float:
 
 
 def _as_scaled(amount: Amount, other: Amount) -> Amount | None:
-    """ "1.2 M" as 1.2 million, unless the other amount has a unit of the kind that the letter names."""
+    """Rereads "1.2 M" as 1.2 million, unless the other amount shows that the letter is a unit."""
     if not amount.scale_of_letter or (other.unit and amount.unit and other.unit.kind == amount.unit.kind):
         return None
     return amount._replace(scale=amount.scale_of_letter, unit=None, label=())
 
 
 def _error_of_values(key: Amount, given: Amount, question: str) -> float:
-    # A key with no unit is in the one that the question asks for.
+    # A key without a unit is assumed to be in the unit that the question asks for.
     if not key.unit and given.unit and (asked_unit := _unit_named(question, given.unit.kind)):
         key = key._replace(unit=asked_unit)
     if key[:3] == given[:3]:
@@ -204,7 +204,7 @@ def _error_of_values(key: Amount, given: Amount, question: str) -> float:
     wanted, offered = [key.number * (key.scale or 1)], [given.number * (given.scale or 1)]
     asked = _scales_named(question)
     if key.scale and not given.scale and (key.scale in asked or not asked):
-        # The answer left the key's scale out, as it may leave out a unit.
+        # An answer may omit the key's scale, just as it may omit its unit.
         offered.append(given.number * key.scale)
     elif key.scale and not given.scale:
         offered += [given.number * scale for scale in asked]
@@ -224,7 +224,7 @@ def _error_of_values(key: Amount, given: Amount, question: str) -> float:
 
 @lru_cache(maxsize=256)
 def _unit_named(question: str, kind: str) -> Unit | None:
-    """Shares are left out, since a key "in percents" is often a fraction all the same."""
+    """Returns the unit that the question asks for. Percent is ignored, as its keys are often fractions."""
     units = {UNITS[plural or other] for plural, other in _ASKED_UNIT.findall(question.lower())}
     return units.pop() if len(units) == 1 and kind != "share" and next(iter(units)).kind == kind else None
 

@@ -12,7 +12,7 @@ _MONTH = (
 )
 _DAY = r"[0-3]?\d(?:st|nd|rd|th)?(?!\d)"
 _YEAR = r"[12]\d{3}(?!\d)"
-# In order: the year first, all digits with the year last, the day first, the month's name first, no day.
+# The alternatives are: year first; all digits with the year last; day first; month name first; no day.
 _DATE = "|".join(
     [
         rf"{_YEAR}(?:-\d\d?-|/\d\d?/|\.\d\d?\.|-{_MONTH}-)\d\d?|{_YEAR}年\d\d?月(?:\d\d?日)?",
@@ -33,13 +33,13 @@ _MIDNIGHT = re.compile(r"(?<=\d)[T ]00:00(?::00)?Z?$")
 _DOUBT = re.compile(r"\b(?:or|not|before|after|between)\b|n't\b", re.IGNORECASE)
 _PARTS = ("year", "month", "day", "hour", "minute")
 
-# Only the parts that were written, by name.
+# A date or time, with only the parts that were written, such as {"year": 2023, "month": 5}.
 Moment = dict[str, int]
 
 
 @lru_cache(maxsize=4096)
 def read_moment(text: str) -> Moment | None:
-    """`None` unless the whole text is a date or a time. 05/01/2023 is in May, and so is 01.05.2023."""
+    """Parses a text that is entirely a date or time. Both 05/01/2023 and 01.05.2023 mean May 1."""
     if not MOMENT.fullmatch(text):
         return None
     from dateutil import parser
@@ -47,7 +47,7 @@ def read_moment(text: str) -> Moment | None:
     text = re.sub("[年月日]", "-", _MIDNIGHT.sub("", text)).rstrip("-").replace(" the ", " ")
     is_day_first = bool(re.match(r"\d\d?\.", text))
     try:
-        # A part that was not written differs between the two defaults.
+        # Parsing with two different defaults reveals which parts were written: only those agree.
         one, other = (
             parser.parse(text, default=default, dayfirst=is_day_first, ignoretz=True)
             for default in (datetime(2000, 1, 1, 0), datetime(2004, 3, 3, 3))
@@ -59,7 +59,7 @@ def read_moment(text: str) -> Moment | None:
 
 
 def gives_moment(key: Moment, answer: str, question: str) -> bool:
-    """The answer may be more exact than the key. A date that the question itself names is passed over."""
+    """Whether the answer gives the key's date, or a more exact one. Dates from the question are ignored."""
     sentence = answering_sentence(_WITHOUT_DASHES.sub(r"\1-\2-\3", answer), question, MOMENT.search)
     found = list(MOMENT.finditer(sentence))
     found = [each for each in found if each[0] not in question] or found

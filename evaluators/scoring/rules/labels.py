@@ -5,7 +5,7 @@ import re
 Label = tuple[str, ...]
 
 _WORDS = re.compile(r"°?(?:[ -]?(?:[^\W\d_]|\.(?=[a-z]\.))+){1,4}")
-# From one of these on, the sentence no longer names what was counted. A last "a" is amperes.
+# These words end the name of what is counted, as "in" does in "5 apples in total". A final "a" is amperes.
 _LABEL_END = re.compile(
     r"\b(?:a(?= )|an|the|and|or|but|so|of|in|on|at|to|by|for|from|with|as|per|each|every|if|than|that"
     r"|which|who|when|while|because|since|after|before|during|over|across|between|is|are|was|were|has|have"
@@ -13,7 +13,7 @@ _LABEL_END = re.compile(
     r"|then|here|there|this|last|ago|old|long|x|took|came|went|got|made|won|met"
     r"|(?!working)\w{3,}(?:ed|ly|ing))\b"
 )
-# These fit whatever is counted.
+# These nouns are so general that they match any label.
 _GENERAL = frozenset(
     {"people", "person", "individual", "adult", "participant", "subject", "respondent", "member"}
     | {"item", "unit", "piece", "time", "degree", "count"}
@@ -31,7 +31,7 @@ _PERIODS |= {"quarterly": "quarter", "yearly": "year", "annually": "year"}
 
 
 def label_of(text: str) -> Label:
-    """The words at the start of `text`, which follows a number, that say what the number counts."""
+    """Given the text after a number, returns the words that say what the number counts."""
     words = _WORDS.match(text)
     named = _LABEL_END.split(words[0].replace(".", ""))[0] if words else ""
     singular = [re.sub(r"(?<=..)s$", "", word.replace("ies", "y")) for word in re.findall(r"\w+", named)]
@@ -39,7 +39,7 @@ def label_of(text: str) -> Label:
 
 
 def rate_of(text: str) -> Label:
-    """How often, or per what, by the start of `text`, which follows a number."""
+    """Given the text after a number, returns its rate, such as "hour" for "per hour" or "hourly"."""
     if not (rate := _RATE.match(text)):
         return ()
     period = label_of(_PERIODS.get(rate[2], "") if rate[2] else text[rate.end() :])
@@ -47,7 +47,7 @@ def rate_of(text: str) -> Label:
 
 
 def labels_differ(one: Label, other: Label) -> bool:
-    """Either may say more than the other, as "red apples" does beside "apples", but not both."""
+    """Labels differ only if each has a word that the other lacks, so "red apples" matches "apples"."""
 
     def adds_a_word(label: Label, rival: Label) -> bool:
         forms = (*rival, "".join(word[0] for word in rival)) if len(rival) > 1 else rival

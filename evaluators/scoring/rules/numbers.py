@@ -25,8 +25,8 @@ _MONEY_IN_BRACKETS = re.compile(r"([$€£¥₹]) ?\(([\d.,]+)\)")
 _SIGN_APART = re.compile(r"^- (?=[$€£¥₹]?[\d.]\S*(?: \w+)?$)|^([\d.,]+)-$")
 _RANGE_JOINT = re.compile(r" ?- ?| (?:to|and|through) ")
 _ASIDE = re.compile(r"(?<!\^)\([^()]*\)|\[[^\[\]]*\]")
-# Numbers that are no answer: "page 60", a file's name, the start in "from 30 to 42", "2 decimal places",
-# and a margin of error.
+# Numbers that are not the answer: "page 60", digits in a file name, the start in "from 30 to 42", "2 decimal
+# places", and a margin of error.
 _REFERENCE = re.compile(
     r"\b(?:pages?|pp?\.|lines?|section|table|note|item|figure|step|exhibit|clause|fy) ?\d+(?:[-.]\d+)*"
     r"|(?<!\S)\S+\.(?:pdf|txt|md|html?|csv|docx|xlsx|pptx|json)\b"
@@ -34,9 +34,9 @@ _REFERENCE = re.compile(
     r"|\d+ (?:decimal|significant)\b"
     r"|(?<=[\d%]) ?(?:±|\+/-) ?[\d.]*\d"
 )
-# What stands after these is the result, and what stands before is the working.
+# In a calculation, the result comes after these words and signs.
 _TURN = re.compile(r"[=≈→]|\b(?:but|so|therefore|thus|hence|actually|gives|giving|equals|for a total of)\b")
-# A number in a later clause, as in "42, up from 30", is a remark and no second answer.
+# A number in a later clause, as in "42, up from 30", is a remark and not a second answer.
 _CLAUSE_END = re.compile(
     r"[,;] (?=[a-z])|: | - (?=[a-z])"
     r"| (?=(?:compared|versus|vs|up from|down from|out of|because|which|while|per)\b)"
@@ -54,7 +54,7 @@ _ASKS_FOR_A_SIGN = re.compile(r"\b(?:change|growth|increase|income(?! tax)|profi
 # As in "10 Downing Street".
 _NAME_AFTER_A_NUMBER = re.compile(r"\d ([A-Z][a-z]+)")
 _BARE_ORDINAL = re.compile(r"^(?:the )?(\d+)(?:st|nd|rd|th)\b(?: \w+)?\.?$")
-# Most answers are a number and no more, and need no search for their sentence.
+# A fast path: most answers are a bare number, and need no search for the answering sentence.
 _ONLY_DIGITS = re.compile(r"-?[0-9][0-9,]{0,30}(?:\.[0-9]{1,30})?%?")
 _OUT_OF = re.compile(r"(?<=\d) out of (?=\d)|(?<=(?<![\d.,])\d) in (?=\d)(?!(?:19|20)\d\d)")
 _NOTHING = re.compile(r"(?:none|nil|nothing)(?:$|[.,;]| - )")
@@ -67,7 +67,7 @@ _ASKS_FOR_A_PART = re.compile(r"\b(?:what|which) (page|line|section|table|note|i
 _COUNTED = re.compile(r"\bhow many (.*)")
 _BARE_LENGTH = 20
 _DIGIT = re.compile(r"\d")
-# What parts the entries of a list. A comma before three digits groups thousands instead.
+# The separators between a list's entries. A comma before three digits groups thousands instead.
 _ENTRY_END = re.compile(r"[;,\n]\s+(?:and )?|[;\n]| and |,(?!\d{3}(?!\d))| \((?=[^()]*\)$)")
 _ENCLOSED = re.compile(r"[\[({](.*)[\])}]\.?", re.DOTALL)
 # Words before a list, as in "The totals are".
@@ -75,7 +75,7 @@ _LIST_LEAD = re.compile(r"[^\n\[]*?(?:\b(?:are|were|is|was):?\s+|:\s*\n|: (?=\[)
 
 
 def answer_error(key: str, answer: str, question: str) -> float:
-    """The relative error of the worst number, and infinite if anything else differs."""
+    """Returns the largest relative error among the numbers, or infinity if anything else differs."""
     if key == answer:
         return 0.0
     if not read_moment(key):
@@ -96,18 +96,18 @@ def answer_error(key: str, answer: str, question: str) -> float:
 
 @lru_cache(maxsize=4096)
 def key_amount(key: str) -> Amount | None:
-    """`None` unless the key is one number, with at most a unit after it."""
+    """Parses a key that is a single number, optionally with a unit. Returns `None` for any other key."""
     text = _with_signs(for_amounts(key))
     found = amounts_in(text)
     if len(found) != 1 or not _BEFORE_A_KEY.fullmatch(text, 0, found[0].start):
         return None
-    # A number word that begins a name, as in "Seven Samurai", is no amount.
+    # A number word that begins a name, as in "Seven Samurai", is not an amount.
     is_name = not any(map(str.isdigit, key)) and found[0].end < len(text) and not found[0].unit
     return found[0] if _AFTER_A_KEY.fullmatch(text, found[0].end) and not is_name else None
 
 
 def _with_signs(text: str) -> str:
-    """Accountants write a negative number in brackets, or with the minus after it."""
+    """Rewrites accounting negatives, "(5)" and "5-", with a leading minus."""
     return _SIGN_APART.sub(r"-\1", _ACCOUNTING.sub(r"-\1\2", text))
 
 
@@ -132,13 +132,13 @@ def _amount_error(key: Amount, answer: str, question: str) -> float:
     if not (_ONLY_DIGITS.fullmatch(answer) and len(claimed := amounts_in(answer)) == 1):
         text = _OUT_OF.sub("/", answer) if 0 < key.number < 1 else answer
         text = FISCAL_YEAR.sub("", text) if key.may_be_a_year and (is_year or " " not in text) else text
-        # "Page 47" is no mere reference where the page is asked for.
+        # If the question asks for a page, "page 47" is the answer and not a reference.
         if part := _ASKS_FOR_A_PART.search(question.lower()):
             text = re.sub(rf"(?i)\b{part[1]} (?=\d)", "", text)
         claimed = _claimed(_sentence(text, question, is_year), question, is_year)
     if not claimed:
         return 0.0 if key.number == 0 and _NOTHING.match(for_amounts(answer)) else math.inf
-    # "It fell by 3.5" says -3.5, unless the question or the key already speaks of a fall.
+    # "It fell by 3.5" means -3.5, unless the question or the key already mentions a fall.
     asked = question.lower()
     is_signed = not key.direction and _ASKS_FOR_A_SIGN.search(asked) and not DOWNWARD.search(asked)
     if key.number < 0 or is_signed:
@@ -153,7 +153,7 @@ def _amount_error(key: Amount, answer: str, question: str) -> float:
 
 
 def _claimed(sentence: str, question: str, is_year: bool) -> list[Amount]:
-    """The amounts that a sentence puts forward, without those that only date, source or compare them."""
+    """Returns the amounts that a sentence gives as its answer, without dates, references and comparisons."""
     text = _without_references(sentence, is_year)
     bare = _ASIDE.sub(lambda aside: f" {aside[0]}" if _OR.match(aside[0], 1) else " ", text)
     if not _candidates(bare, question, is_year):
@@ -162,7 +162,7 @@ def _claimed(sentence: str, question: str, is_year: bool) -> list[Amount]:
     parts = [part for part in _TURN.split(bare) if _candidates(part, question, is_year)]
     if not (found := _candidates(bare := parts[-1] if parts else bare, question, is_year, at_least_one=True)):
         return []
-    # Of "240 patients at 12 sites", the question says which is meant.
+    # In "240 patients at 12 sites", the question's "how many ..." decides which number is meant.
     if (counted := _COUNTED.search(question.lower())) and not _OR.search(bare):
         wanted = label_of(counted[1])[:2]
         found = [each for each in found if set(each.label) & set(wanted)] or found
@@ -179,7 +179,7 @@ def _claimed(sentence: str, question: str, is_year: bool) -> list[Amount]:
 
 
 def _candidates(text: str, question: str, is_year: bool, at_least_one: bool = False) -> list[Amount]:
-    """Years, and numbers that the question gives, are taken only where the text says little else."""
+    """Returns the possible answers. Years and the question's own numbers count only in very short texts."""
     found = amounts_in(text)
     if is_year:
         found = [each for each in found if each.may_be_a_year] or found
@@ -209,7 +209,7 @@ def _numbers_of(question: str) -> frozenset[object]:
 
 
 def _range(text: str, *, whole: bool) -> list[Amount]:
-    """Both ends of a range such as "4-6 weeks", each with the scale and unit.
+    """Returns both ends of a range such as "4-6 weeks", each with the scale and unit.
 
     With `whole`, the text must be that range and nothing else.
     """
@@ -228,14 +228,14 @@ def _range(text: str, *, whole: bool) -> list[Amount]:
 def _entries(text: str) -> list[str]:
     if enclosed := _ENCLOSED.fullmatch(text):
         text = enclosed[1]
-    # The comma in "May 1, 2023" parts nothing.
+    # The comma in "May 1, 2023" does not separate entries.
     text = MOMENT.sub(lambda date: date[0].replace(",", ""), LIST_MARKER.sub("", text))
     entries = [entry.strip(" '\"") for entry in _ENTRY_END.split(text)]
     return [entry if "(" in entry else entry.removesuffix(")") for entry in entries if entry]
 
 
 def _list_error(entries: list[str], answer: str, question: str) -> float:
-    """Order counts. A space, or a comma with no space after it, may part entries or group digits."""
+    """Compares lists in order, reading spaces and bare commas both as separators and as digit groups."""
     listed = answer[lead.end() :] if (lead := _LIST_LEAD.match(answer)) else answer
     spaced = ", ".join(listed.replace("|", " ").split()) if "," not in listed else listed.replace(",", ", ")
     for text in (answer, listed, spaced, answer.rpartition("\n")[2]):

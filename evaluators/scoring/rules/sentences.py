@@ -15,13 +15,15 @@ LIST_MARKER = re.compile(r"^ *(?:[-*•]|\d{1,2}[.)]|#+|(?i:step) \d+[:.]?) +(?=
 _CONCLUDES = re.compile(r"(?i:\b(?:therefore|thus|hence|actually|in total|overall|so)\b|^round)")
 _CONTENT_WORD = re.compile(r"[^\W\d]{4,}")
 _BARE_WORDS = 4
-# No one answer stands in a longer one, and reading it would be slow.
+# Longer sentences are skipped: they do not state a single answer, and parsing them would be slow.
 _LONGEST_SENTENCE = 1000
 
 
 def answering_sentence(text: str, question: str, has_value: Callable[[str], object]) -> str:
-    """Of the sentences that hold a value: a bare one at either end, or else the likest to the question
-    from the last conclusion on.
+    """Picks one of the sentences that hold a value.
+
+    A bare value at the start or end of the reply wins. Otherwise it is the sentence most similar to the
+    question, among those from the last concluding word ("therefore", "so") onwards.
     """
     parts = _SENTENCE_END.split(text)
     if len(parts) == 1:

@@ -40,7 +40,7 @@ _CITATION = re.compile(
     r"(?<=\S) ?(?:\[(?:[ES^]?\d{1,2}(?:, ?[ES]\d+)*|(?i:source|see)[^\[\]]*)\]|【[^【】]*】)"
 )
 _SPACES = re.compile(r"[^\S\n]+")
-# "Here is the answer:" introduces a whole reply, and so announces no value.
+# Matches "the answer is" and the like. "Here is the answer:" is excluded, since it introduces a whole reply.
 _ANNOUNCEMENT = re.compile(
     r"(?<!here is the )(?<!here's the )(?<!\ban )"
     r"\banswer(?: to (?:the|this|your) question)?"
@@ -51,7 +51,7 @@ _ANNOUNCEMENT = re.compile(
 
 
 def reply_text(reply: str) -> str:
-    """The reply without its thinking, and only what its answer tags or its JSON hold, if it has those."""
+    """Removes the reply's thinking, and unwraps its answer tags or JSON if it has any."""
     text = final_answer(reply.rpartition("</think>")[2])[-_LONGEST_REPLY:]
     if "</" in text and (tagged := _ANSWER_TAGS.findall(text)):
         text = tagged[-1][1]
@@ -67,10 +67,10 @@ def reply_text(reply: str) -> str:
 
 
 def stated_answer(reply: str) -> str:
-    """The last box, or what follows the last "the answer is". A reply with neither is given whole."""
+    """Returns the last LaTeX box, or the text after the last "the answer is", or else the whole reply."""
     text = reply_text(reply)
     if boxes := list(_BOX.finditer(text)):
-        # Boxes that stand side by side are one list, or one hedge.
+        # Adjacent boxes are read together, as one list or as a hedge.
         first = len(boxes) - 1
         while first and _BETWEEN_BOXES.fullmatch(text, boxes[first - 1].end(), boxes[first].start()):
             first -= 1
@@ -84,13 +84,13 @@ def stated_answer(reply: str) -> str:
 
 
 def with_boxes_announced(text: str) -> str:
-    """Each box becomes "Answer: ...", and boxes side by side become one hedge."""
+    """Rewrites each LaTeX box as "Answer: ...", and joins adjacent boxes with "or"."""
     text = _BOX.sub(lambda box: f" Answer: {without_markup(box[0])}\n", _FORMULA.sub(r"\1", text))
     return re.sub(r"\n ?(?:,|or|and) +Answer:", " or", text)
 
 
 def without_markup(text: str) -> str:
-    """Takes off LaTeX, Markdown's emphasis, HTML's entities and citation marks."""
+    """Removes LaTeX, Markdown emphasis, HTML entities and citation marks."""
     if "$" in text:
         text = _FORMULA.sub(r"\1", text)
     if "\\" in text or "{" in text:

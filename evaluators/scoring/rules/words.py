@@ -11,7 +11,7 @@ from evaluators.scoring.rules.dates import DAY_OR_MONTH_FIRST, gives_moment, rea
 from evaluators.scoring.rules.sentences import LIST_MARKER, answering_sentence
 
 TYPOGRAPHY = str.maketrans("\u2010\u2011\u2012\u2013\u2014\u2212\u2018\u2019\u201c\u201d", "------''\"\"")
-# In other scripts a mark often makes another letter, so only Latin letters lose theirs.
+# Only Latin letters lose their accents, because in other scripts a mark often makes a different letter.
 _ACCENTED = re.compile("[\u00c0-\u00d6\u00d8-\u00f6\u00f8-\u024f\u0300-\u036f\u1e00-\u1eff]+")
 _LONG_DASH = re.compile(" ?\u2014 ?")
 _THOUSANDS_COMMA = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
@@ -19,7 +19,7 @@ _THOUSANDS_COMMA = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
 _IGNORED = re.compile(r"['`]|(?<=\b[a-z])\. (?=[a-z]\.)|\.(?!\d)")
 _MARK = r"[,;:!?\"*_()\[\]¿¡«»\u3001\u3002]"
 _WORD_BREAK = re.compile(rf",|&| - |(?<!\d){_MARK}|{_MARK}(?!\d)|(?<=[^\W\d])-(?=\w)")
-# The letter in "A, B", "A-1" or "A or B" is no article.
+# Matches a leading article or title. The letter in "A, B", "A-1" or "A or B" is not an article.
 _ARTICLE = re.compile(r"^\W*(?:the|an|(?:mr|mrs|dr|prof)\.?|a(?! +(?:\w|and|or)\b)) +(?=\W*\w)")
 _RATIO = re.compile(r"(?<=\d) (?::|to) (?=\d)")
 _QUARTER = re.compile(r"\b([1-4])(?:(?:st|nd|rd|th)[ -]quarter|q)\b")
@@ -33,7 +33,7 @@ _ITS_YEAR = re.compile(r",? in \d{4}\W*$")
 _FILLERS = frozenset({"and", "of"})
 _ASIDE = re.compile(r" \((?!or\b)[^()]*\)")
 _REASON = re.compile(r",? (?:because|since)\b|, (?:which|who|as|not|with|according)\b| - ")
-# "No, it ends" is a no. "No idea" and "Yes, no" are not.
+# "No, it ends" counts as no. "No idea" and "Yes, no" do not.
 _YES_OR_NO = re.compile(
     r"(yes|no|true|false)(?:[.,;:!\n]| - | (?=(?:it|they|he|she|there)\b))"
     r"(?!\W*(?:(?:and|or) )?(?:yes|no|true|false)\W*$)"

@@ -50,6 +50,8 @@ def kind_of(folder, key):
             [calls(("search", {"query": "January"}), ("read", {"document": "april.txt"}))],
             FailureKind.READ_BUT_WRONG,
         ),
+        (Key("1", evidence=(("april.txt", "400|310"),)), [READ_APRIL], FailureKind.READ_BUT_WRONG),
+        (Key("1", evidence=(("april.txt", "00|310"),)), [READ_APRIL], FailureKind.UNREAD),
         (BY_DOCUMENT, [READ_MARCH], FailureKind.NEVER_RETRIEVED),
         (BY_DOCUMENT, [FINDS_APRIL], FailureKind.UNREAD),
         (BY_DOCUMENT, [READ_APRIL], FailureKind.READ_BUT_WRONG),

@@ -20,7 +20,7 @@ def load(tmp_path):
     def load(*records, **settings):
         questions = tmp_path / "questions.json"
         questions.write_text(json.dumps([{"question": "How much?", **record} for record in records]))
-        return Custom(name="custom", questions=questions, corpus=tmp_path, **settings).load()
+        return Custom(name="custom", questions=questions, corpus=tmp_path, **settings).checked_dataset()
 
     return load
 
@@ -156,7 +156,7 @@ def test_real_questions(tmp_path):
         ([{"id": 1, "answer": 1}, {"id": "1", "answer": 2}], "entry 2: duplicate id '1', which entry 1"),
         ([{"id": 1, "answer": 1}, {"answer": 2}], "entry 2: 'id' is empty"),
         ([{"answer": None}], "'answer' is empty"),
-        ([{"answer": "#REF!"}], "value is missing"),
+        ([{"answer": "#REF!"}], "a missing value"),
         ([{"answer": ["Paris", "paris"]}], "must be one answer"),
         ([{"answers": "[NYC, New York]"}], "not a valid list"),
         ([{"answers": {"text": ["NYC"]}}], "has the fields text"),

@@ -78,7 +78,7 @@ def test_officeqa_v2_cites_its_parses_and_says_that_a_part_is_no_whole(tmp_path)
         ("a.b.json", "cs-1872.json"),
     )
     assert list(dataset.checksums) == ["officeqa_pro_v2.csv"]
-    assert "do not compare" in dataset.notes[0]
+    assert "not comparable" in dataset.notes[0]
 
 
 def test_aa_lcr_keeps_the_order_of_its_documents(tmp_path):

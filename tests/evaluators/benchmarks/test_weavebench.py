@@ -121,7 +121,7 @@ def test_a_broken_task_file_names_its_cause(tmp_path, text, cause):
 
 
 def test_a_folder_that_is_not_the_data_set_is_refused(tmp_path):
-    with pytest.raises(BadInput, match="laid out as wanlilll/WeaveBench"):
+    with pytest.raises(BadInput, match="same layout as wanlilll/WeaveBench"):
         only_item(tmp_path)
 
 

@@ -159,7 +159,7 @@ def test_the_last_grader_and_the_current_key_count(quiz, command):
         command.records("leaderboard", store, *more) for more in ([], ["--grader", "numeric"])
     )
     assert (last["grader"], last["exact_match"], last["missing"]) == ("lenient", 1, {"not graded": 1})
-    assert "Not graded: it has ended" in command("leaderboard", store)
+    assert "Not graded: the episode has ended" in command("leaderboard", store)
     assert (named["grader"], named["exact_match"]) == ("numeric", pytest.approx(5 / 9))
 
 

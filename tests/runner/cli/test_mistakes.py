@@ -75,7 +75,7 @@ def test_an_experiment_whose_package_line_is_not_the_first(cli, tmp_path):
 
 def test_a_folder_that_is_not_a_store(cli, sweep, store):
     sweep("limit=1")
-    assert f"These in it are: {store}." in cli("leaderboard", store.parent, status=2).err
+    assert f"It contains these stores: {store}." in cli("leaderboard", store.parent, status=2).err
     assert "write --where harness=react" in cli("leaderboard", store, "harness=react", status=2).err
 
 

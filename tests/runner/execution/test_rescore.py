@@ -60,7 +60,7 @@ def test_an_edited_grader_grades_again_under_run_and_score(lab, endpoint):
         ("1 / 0", "ZeroDivisionError at grading.py, line 6"),
         ("None", "must return a Grade"),
         ('Grade({"f1": 1})', "but its `metrics` are ['accuracy']"),
-        ('Grade({"accuracy": 100})', "a share from 0 to 1"),
+        ('Grade({"accuracy": 100})', "between 0 and 1"),
     ],
 )
 def test_a_graders_mistake_is_a_failed_grading(lab, result, message):
