@@ -145,7 +145,7 @@ class Permits:
     def _least_tokens(self, reserve: Reserve, wanted: int = 0) -> int:
         seen = self.endpoints[reserve.endpoint].replies_seen
         if seen.ignores_limits:
-            return reserve.most_reply_tokens
+            return max(reserve.most_reply_tokens, reserve.unlimited_reply_tokens, 2 * seen.longest)
         return min(max(reserve.least_reply_tokens, 2 * seen.longest, wanted), reserve.most_reply_tokens)
 
     def _usual_cost(self, call: _Call) -> float:
@@ -163,7 +163,7 @@ class Permits:
         reserve, left = call.reserve, self._ledger.left(call.is_a_verdict)
         share = left * _SHARE_FOR_LONG_REPLIES / max(callers, 1)
         if reserve.cost_usd <= share or not reserve.usd_per_reply_token:
-            return reserve.most_reply_tokens
+            return self._least_tokens(reserve, reserve.most_reply_tokens)
 
         def paid_by(usd: float) -> int:
             # One token less, so that rounding cannot pass the cap.
@@ -181,7 +181,10 @@ class Permits:
         self._ledger.reserve(call.cost_usd)
         lowered = call.reply_tokens if call.reply_tokens < call.reserve.most_reply_tokens else None
         pace, is_alone = endpoint.replies_seen.most_tokens_per_second, endpoint.limit.value == 1
-        call.link.order(Permit(call.ticket, endpoint.is_down, endpoint.replies, lowered, pace, is_alone))
+        is_capped = self._ledger.cap is not None and call.reserve.usd_per_reply_token
+        reserved = call.reply_tokens if is_capped else None
+        permit = Permit(call.ticket, endpoint.is_down, endpoint.replies, lowered, pace, is_alone, reserved)
+        call.link.order(permit)
 
     def _release(self, call: _Call, cost: float, tokens: int) -> None:
         endpoint = self.endpoints[call.reserve.endpoint]

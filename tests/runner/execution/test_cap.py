@@ -1,17 +1,19 @@
 """The cap is usable with default settings, and is still never passed."""
 
 import asyncio
+import json
 import os
 import pty
 import random
 import signal
 
 import pytest
+from aiohttp import web
 
 from harness_core.backbones.gate import UNTIMED_TOKENS_PER_SECOND
 from runner.storage.writer import writing
 from tests.support.cli import COMMAND, leaderboard
-from tests.support.endpoint import Error, say, tool_results
+from tests.support.endpoint import Error, chunk, say, tool_results
 from tests.support.sweeps import question_number, rows, solver, wait_until, write_benchmark
 
 PRICED = ["backbone.price.input=3", "backbone.price.output=15"]
@@ -83,6 +85,31 @@ def test_the_cap_is_never_passed(sweep, store, tmp_path, endpoint, seed):
         assert spend(store) == pytest.approx(billed(endpoint))
         assert billed(endpoint) <= cap
     assert {row["outcome"] for row in rows(store)} <= {"answered", "interrupted"}
+
+
+def test_a_server_that_ignores_max_tokens_does_not_pass_the_cap(sweep, store, endpoint):
+    async def sixty_thousand_tokens(body):
+        for _ in range(5):
+            endpoint.output_tokens += 12_000
+            yield f"data: {json.dumps(chunk(content='word ' * 12_000))}\n\n".encode()
+            await asyncio.sleep(5 if "max_tokens" in body else 0)  # Time for us to close the stream.
+        usage = {"prompt_tokens": len(str(body)) // 4, "completion_tokens": 60_000}
+        yield f"data: {json.dumps(chunk('stop') | {'usage': usage})}\n\n".encode()
+
+    endpoint.script = lambda body: web.Response(body=sixty_thousand_tokens(body))
+    one = [*PRICED, "harness=direct", "tasks=[q1]"]
+    assert "Raise max_cost_usd" in sweep(*one, "max_cost_usd=0.5", status=1).err
+    assert len(endpoint.requests) == 1
+    assert billed(endpoint) <= spend(store) <= 0.5
+    sweep(*one, "max_cost_usd=3")
+    assert [row["outcome"] for row in rows(store)] == ["answered"]
+    assert billed(endpoint) <= spend(store) <= 3
+
+
+def test_after_one_reply_past_its_limit_the_longest_possible_reply_is_reserved(sweep, endpoint):
+    endpoint.script = lambda body: solver(body) | {"usage": {"prompt_tokens": 900, "completion_tokens": 3000}}
+    sweep(*PRICED, "tasks=[q1]", "backbone.max_output_tokens=1000", "max_cost_usd=0.5", status=1)
+    assert len(endpoint.requests) == 1
 
 
 @pytest.mark.parametrize(
