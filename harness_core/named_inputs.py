@@ -17,8 +17,10 @@ _TEMPLATES = {".j2", ".jinja", ".jinja2", ".prompt"}
 _TEXTS = _TEMPLATES | {".json", ".md", ".toml", ".txt", ".yaml", ".yml"}
 _PROMPT_NAME = re.compile(r"prompt|template|instruction", re.IGNORECASE)
 # Names, and modes of `open`, that show that the code writes files.
-_WRITERS = {"FileHandler", "dump", "safe_dump", "to_json", "write", "write_bytes", "write_text", "writelines"}
+_WRITER = re.compile(r"(write|save)\w*|(safe_)?dump|to_(csv|json|markdown)|\w*FileHandler|basicConfig")
 _WRITING_MODE = re.compile(r"[wax][bt]?\+?")
+# A file with one of these words in its name is taken for an output, which a library may write for the code.
+_OUTPUT_NAME = re.compile(r"(?<![a-z])(cache|log|output|result)s?(?![a-z])", re.IGNORECASE)
 # These variables describe the machine or the job, and often differ between two runs of the same sweep.
 _MACHINE_VARIABLE = re.compile(r"HOME|HOSTNAME|PATH|PWD|TMPDIR|USER|(SLURM|XDG)_.*|.*_PROXY", re.IGNORECASE)
 
@@ -47,16 +49,20 @@ def _files_read(code: Fingerprint, names: frozenset[str]) -> set[Path]:
     The source does not show which file that is. So if the code writes at all, only the files that are plainly
     prompts count.
     """
-    writes = code.own_names & _WRITERS or (
+    writes = any(map(_WRITER.fullmatch, code.own_names)) or (
         "open" in code.own_names and any(map(_WRITING_MODE.fullmatch, code.literals))
     )
-    return {
-        file.resolve()
-        for folder in {Path.cwd(), *(file.parent for file in code.files)}
-        for file in _files_named(folder, names)
-        if os.access(file, os.R_OK)
-        and (not writes or file.suffix in _TEMPLATES or _PROMPT_NAME.search("/".join(file.parts[-2:])))
-    }
+
+    def is_input(file: Path) -> bool:
+        if file.suffix in _TEMPLATES:
+            return True
+        if _PROMPT_NAME.search("/".join(file.parts[-2:])):
+            return not (writes and _OUTPUT_NAME.search(file.stem))
+        return not (writes or _OUTPUT_NAME.search(file.stem))
+
+    folders = {Path.cwd(), *(file.parent for file in code.files)}
+    named = (file for folder in folders for file in _files_named(folder, names))
+    return {file.resolve() for file in named if is_input(file) and os.access(file, os.R_OK)}
 
 
 def _files_named(folder: Path, names: frozenset[str]) -> Iterator[Path]:

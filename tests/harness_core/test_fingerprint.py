@@ -255,8 +255,11 @@ class Reader(hg.Harness):
         ("print(open('prompts/a.md').read(), file=open('system.md', 'a'))", "system.md", False),
         ("STYLE.write_text('x' * 9999)", "style.txt", False),
         (f"print({'long ' * 999 + 'prompt.md'!r}, '\\0.md')", "system.md", False),
+        ("episode.table.to_csv('style.txt')", "style.txt", False),
+        ("episode.library.remember('my_cache.json')", "my_cache.json", False),
+        ("print(episode.task, file=open('prompt_log.txt', 'a'))", "prompt_log.txt", False),
     ],
-    ids=range(10),
+    ids=range(13),
 )
 def test_a_file_that_a_harness_reads_as_it_runs_counts(tmp_path_factory, monkeypatch, line, file, counts):
     folder = tmp_path_factory.mktemp("code")
