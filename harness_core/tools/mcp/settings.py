@@ -109,10 +109,11 @@ class McpServer(Settings):
         """Replaces each `$NAME` from the environment, except for a server in a sandbox."""
         if self.in_sandbox:
             return dict(values)
-        for value in values.values():
+        for setting, value in values.items():
             for name in Template(value).get_identifiers():
                 if name not in os.environ:
                     raise BadInput(f"An MCP server needs the variable {name}. Set it, or put it in .env.")
-                if _SECRET_NAME.search(name):
+                # Error messages quote a URL, so any variable in it is kept secret, whatever its name.
+                if setting == "url" or _SECRET_NAME.search(setting) or _SECRET_NAME.search(name):
                     keep_secret(os.environ[name])
         return {name: Template(value).safe_substitute(os.environ) for name, value in values.items()}

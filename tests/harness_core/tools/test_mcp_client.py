@@ -17,6 +17,7 @@ from harness_core.harnesses.react import React
 from harness_core.outcomes import Ended
 from harness_core.sandboxes.bubblewrap.backend import Bubblewrap
 from harness_core.sandboxes.sandbox import Environment, Mount, TaskServer
+from harness_core.secrets import REDACTED, redact
 from tests.support import longhorizon
 from tests.support.corpora import corpus_of
 from tests.support.endpoint import Error, call, calls, tool_names, tool_results
@@ -162,3 +163,11 @@ async def test_a_key_in_a_url_comes_from_the_environment(tmp_path, endpoint, mon
         with pytest.raises(Ended, match="crashed"):
             await play(harness, tmp_path, endpoint)
     assert b"key=sk-fedcba9876543210" in asked[0] and "fedcba" not in str(harness.record())
+
+
+def test_a_key_is_kept_secret_whatever_its_variable_is_called(monkeypatch):
+    monkeypatch.setenv("WIKI_PAT", "pat-in-a-header")
+    monkeypatch.setenv("WIKI_LOGIN", "login-in-a-url")
+    server = {"url": "https://example.com/$WIKI_LOGIN/mcp", "headers": {"Authorization": "Bearer $WIKI_PAT"}}
+    React(mcp_servers={"wiki": server}).check_machine()
+    assert redact("pat-in-a-header login-in-a-url") == f"{REDACTED} {REDACTED}"
