@@ -237,7 +237,7 @@ class Backbone(Component):
         """Raises `BadInput` if the price is unknown. `limit` names the setting that needs it."""
         if not self.rates.is_known:
             raise BadInput(
-                f"{limit} cannot be held, since the price of {self.name} is unknown. Set its price.input "
+                f"{limit} cannot be enforced, since the price of {self.name} is unknown. Set its price.input "
                 "and price.output in USD per million tokens, as in backbone.price.input=0.15, or to 0 if "
                 "it is free."
             )

@@ -77,7 +77,7 @@ class Local(Backbone):
             return None
         return (
             f"The backbone '{self.name}' is Granite 4.0 350M. "
-            "A model this small shows the machinery and ranks nothing."
+            "It is too small for its scores to rank harnesses."
         )
 
     def identity(self) -> dict[str, Any]:

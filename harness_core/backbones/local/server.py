@@ -75,7 +75,10 @@ def _usable_cores() -> int:
 
 
 def _serve() -> None:
-    import xllamacpp
+    try:
+        import xllamacpp
+    except ImportError as error:
+        sys.exit(f"{error}\nllama.cpp needs the OpenMP library. On Debian or Ubuntu, install libgomp1.")
 
     request = json.loads(sys.stdin.readline())
     settings = xllamacpp.CommonParams()

@@ -184,7 +184,7 @@ def test_enough_is_kept_back_for_the_judge(sweep, store, tmp_path, endpoint, jud
 
 
 def test_budget_usd_ends_one_episode_as_wrong(sweep, store, endpoint):
-    assert "budget.usd cannot be held" in sweep("budget.usd=0.01", status=2).err
+    assert "budget.usd cannot be enforced" in sweep("budget.usd=0.01", status=2).err
     endpoint.script = lambda body: solver(body) | {"usage": {"prompt_tokens": 1000, "completion_tokens": 200}}
     sweep(*PRICED, "budget.usd=0.01")
     assert {(row["outcome"], row["turns"]) for row in rows(store)} == {("budget_exhausted", 2)}

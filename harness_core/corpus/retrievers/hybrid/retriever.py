@@ -75,7 +75,7 @@ class Hybrid(Retriever):
     def require_price(self, limit: str) -> None:
         if self.base_url and self.price is None:
             raise BadInput(
-                f"{limit} cannot be held, since the price of {self.model} is unknown. "
+                f"{limit} cannot be enforced, since the price of {self.model} is unknown. "
                 "Set retriever.price in USD per million tokens; 0 if it is free."
             )
 

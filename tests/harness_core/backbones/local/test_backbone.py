@@ -145,5 +145,15 @@ def test_a_cluster_cannot_reach_it(cli, use):
 
 
 def test_only_the_default_model_has_a_caveat(own_model):
-    assert "ranks nothing" in local().caveat
+    assert "too small" in local().caveat
     assert local(gguf=own_model).caveat is None
+
+
+def test_a_missing_system_library_is_named(tmp_path, monkeypatch, own_model):
+    (tmp_path / "xllamacpp.py").write_text("raise ImportError('libgomp.so.1: cannot open it')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    with (
+        pytest.raises(BadInput, match=r"(?s)so\.1.*install libgomp1"),
+        local(gguf=own_model).serving(),
+    ):
+        pass
