@@ -29,14 +29,18 @@ _TRIES_PER_QUESTION = 500
 _TRIES_WITH_LATE_FIND = 50
 # Beyond its inputs, a question needs this many months for its other steps and for figures to settle.
 _SPARE_MONTHS = 12
+# A question about a date needs some later issues, so that ignoring the date gives another answer.
+_ISSUES_AFTER_A_DATE = 4
 # A question about a date is about the months before it, whose notices are still coming out.
 _MONTHS_BEFORE_A_DATE = 60
 
 
 class Errata(Publication, GeneratedBenchmark):
+    # Without this line, the first parent's value would be inherited.
     incidental = GeneratedBenchmark.incidental
 
     default_budget: str = "errata"
+    # How many questions to generate. Asking for more keeps the earlier ones.
     questions: int = Field(90, ge=1, le=10_000)
     # How many figures go into the final calculation. The questions go through every pair with `depth`.
     inputs: tuple[Annotated[int, Field(ge=3, le=80)], ...] = Field((3, 6, 12, 24, 48, 80), min_length=1)
@@ -47,12 +51,13 @@ class Errata(Publication, GeneratedBenchmark):
     # The share of questions that ask what was known on a date.
     as_of: Share = 0.25
     # The share of questions in which a later step leads to a notice that overturns an earlier step.
-    # Fewer get one if the bulletin has too few misdated notices.
+    # Fewer get one where misdated notices are scarce, as in a small bulletin or a question about a date.
     late_finds: Share = 0.8
 
     @model_validator(mode="after")
     def _check_length(self) -> Self:
-        if self.documents < (least := max(self.inputs) + _SPARE_MONTHS):
+        least = max(self.inputs) + _SPARE_MONTHS + (_ISSUES_AFTER_A_DATE if self.as_of else 0)
+        if self.documents < least:
             raise ValueError(f"{max(self.inputs)} inputs need at least {least} documents")
         return self
 
@@ -82,7 +87,9 @@ class Errata(Publication, GeneratedBenchmark):
             as_of = chance.choice(dates)
             last_issue = as_of if is_dated else bulletin.last_issue
             # Three months back, a figure is settled even if an issue is missing.
-            period = range(last_issue - 2)[-(inputs + _MONTHS_BEFORE_A_DATE) if is_dated else 0 :]
+            period = range(last_issue - 2)
+            if is_dated:
+                period = period[-(inputs + _MONTHS_BEFORE_A_DATE) :]
             steps = ChainDrawer(bulletin, chance, period, last_issue).draw(depth, inputs, has_late_find)
             if not steps:
                 continue

@@ -28,6 +28,11 @@ _TONNES_PER_UNIT = (2, 5, 10)
 _REVISED_AT_SECOND_PRINT = 0.25
 _CORRECTED_TWICE = 0.1
 _REINSTATED = 0.25
+# A port's year has a unit or swap notice this many times as often as a figure has a notice of its own.
+_WIDE_NOTICES_PER_YEAR = 3
+_FEWEST_MONTHS_TO_REVIEW = 6
+# Any number of wordings up to six divides this, so that each wording is as likely as the others.
+_WORDINGS = 60
 _MOST_YEARS_MISDATED = 4
 # This is above every figure, so a search for a notice's number finds only notices.
 _FIRST_NOTICE = 70_001
@@ -46,17 +51,19 @@ class Publication(Settings):
     goods: int = Field(4, ge=2, le=len(GOODS))
     # The fewest and the most months that an issue's tables show.
     window: tuple[Annotated[int, Field(ge=2)], Annotated[int, Field(le=24)]] = (4, 8)
-    # The share of figures that a notice corrects. With 0, the tables alone answer each question.
+    # The share of figures that get a replacement or a difference. Three times this share of each port's years
+    # get a notice of a unit or a swap. With 0, the tables alone answer each question.
     corrections: float = Field(0.12, ge=0, le=0.5)
     # How notices may correct a figure: with a new figure, a difference, another unit or two swapped columns.
     forms: tuple[Correction, ...] = Field(("replacement", "difference", "unit", "swap"), min_length=1)
-    # The most months from a figure's last monthly print to its notice, or from a notice to one about it.
+    # The most months from a figure's last monthly print to its first notice, and from there to each next.
     longest_delay: int = Field(36, ge=1)
     # The share of notices that a later notice withdraws.
     withdrawn: Share = 0.25
     # The share of notices that give the number of a table in place of the port's name.
     by_table_number: Share = 0.3
-    # The share of the remaining notices on one figure that give the wrong year, until a later one amends it.
+    # The share of notices that give the wrong year, until a later one amends it. This applies only to
+    # replacements and differences that name their port and are never withdrawn.
     misdated: Share = 0.1
     # The share of each port's years that a later review prints again, with stale figures.
     stale_reprints: Share = 0.5
@@ -210,22 +217,23 @@ class Bulletin:
             if self._happens(_REVISED_AT_SECOND_PRINT):
                 self.provisional[figure] += self._error()
         wide = [form for form in publication.forms if form in ("unit", "swap")]
-        if wide and self._happens(3 * publication.corrections):
+        if wide and self._happens(_WIDE_NOTICES_PER_YEAR * publication.corrections):
             self._correct_several(chance.choice(wide), port, months)
         if single := [form for form in publication.forms if form in ("replacement", "difference")]:
             # A figure with a unit or swap notice gets no other, since their order would be hard to read.
             for figure in figures:
                 if figure not in self.corrections and self._happens(publication.corrections):
                     self._correct_one(single, figure)
-        review = self._later(self.prints[months[-1]][-1] + 6)
+        review = self._later(self.prints[months[-1]][-1] + _FEWEST_MONTHS_TO_REVIEW)
         if review and len(months) == 12 and self._happens(publication.stale_reprints):
             self.reviews[port, months[0] // 12] = review
 
     def _correct_one(self, forms: Sequence[Correction], figure: Figure) -> None:
-        issue: int | None = self.prints[figure.month][-1]
+        previous = self.prints[figure.month][-1]
         for _ in range(1 + self._happens(_CORRECTED_TWICE)):
-            if not (issue := issue and self._later(issue)):
+            if not (issue := self._later(previous)):
                 return
+            previous = issue
             form = self._chance.choice(forms)
             months = range(figure.month, figure.month + 1)
             notice = self._correct(form, issue, figure.port, (figure.good,), months)
@@ -270,7 +278,7 @@ class Bulletin:
             self.misdated.append(notice)
 
     def _publish(self, kind: NoticeKind, issue: int, port: int = 0, about: Notice | None = None) -> Notice:
-        self.notices.append(Notice(kind, issue, self._chance.randrange(60), port, about=about))
+        self.notices.append(Notice(kind, issue, self._chance.randrange(_WORDINGS), port, about=about))
         return self.notices[-1]
 
     def _later(self, issue: int) -> int | None:

@@ -45,12 +45,17 @@ def follow(steps: Sequence[ChainStep], reader: Reader) -> list[list[Figure]]:
     """The figures that this reader comes to at each step."""
     followed: list[list[Figure]] = []
     for step in steps:
-        followed.append(step.figures(*handed_on(followed, reader)))
+        followed.append(step.figures(*_largest_of_latest(followed, reader)))
     return followed
 
 
-def handed_on(followed: list[list[Figure]], reader: Reader) -> tuple[Figure, int]:
-    """The largest figure of the latest step, and its value. The first step makes no use of either."""
+def handed_on(steps: Sequence[ChainStep], reader: Reader) -> tuple[Figure, int]:
+    """The figure and value that this reader takes from these steps into the next one."""
+    return _largest_of_latest(follow(steps, reader), reader)
+
+
+def _largest_of_latest(followed: list[list[Figure]], reader: Reader) -> tuple[Figure, int]:
+    """Before the first step there is no such figure, and that step ignores what it is handed."""
     if not followed:
         return Figure(0, 0, 0), 0
     return (largest := max(followed[-1], key=reader)), reader(largest)

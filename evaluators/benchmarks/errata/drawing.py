@@ -15,8 +15,9 @@ _LARGEST_DIVISOR = 100
 _TRIES_PER_STEP = 30
 _TRIES_PER_LATE_FIND = 3
 _SHARE_TURNED = 2 / 3
-# A late find comes this many steps after the step that it overturns, or sooner if the chain ends.
-_STEPS_LATE = range(2, 6)
+# A late find comes at least one of these numbers of steps after the step that it overturns, unless the chain
+# ends sooner.
+_FEWEST_STEPS_LATE, _MOST_STEPS_LATE = (2, 3), 5
 # With fewer misdated notices in the period, a late find takes too many tries to draw.
 _FEWEST_MISDATED = 3
 
@@ -66,7 +67,7 @@ class ChainDrawer:
         step = next(tries)
         if self._is_last(steps) or self._chance.random() >= _SHARE_TURNED:
             return step
-        handed = handed_on(follow(steps, self._truth), self._truth)
+        handed = handed_on(steps, self._truth)
         return next(
             (each for each in tries if is_turned(each.figures(*handed), self._bulletin, self._truth)), step
         )
@@ -80,8 +81,8 @@ class ChainDrawer:
         if not (overturned := self._step_overturned_by_notice(steps)):
             return None
         step, notice = overturned
-        longer, soonest = [*steps, step], self._chance.choice(_STEPS_LATE[:2])
-        for steps_late in range(1, _STEPS_LATE.stop):
+        longer, soonest = [*steps, step], self._chance.choice(_FEWEST_STEPS_LATE)
+        for steps_late in range(1, _MOST_STEPS_LATE + 1):
             is_due = steps_late >= soonest or self._is_last(longer)
             if is_due and (finding := self._step_that_finds(notice, longer)):
                 return [*longer, finding]
@@ -91,7 +92,7 @@ class ChainDrawer:
         return None
 
     def _step_overturned_by_notice(self, steps: list[ChainStep]) -> tuple[ChainStep, Notice] | None:
-        handed = handed_on(follow(steps, self._truth), self._truth)
+        handed = handed_on(steps, self._truth)
         for step in self._tries(steps):
             notice = self._chance.choice(self._misdated)
             aimed = self._aim(step, Figure(notice.port, notice.goods[0], notice.months[0]), *handed)
@@ -102,7 +103,7 @@ class ChainDrawer:
     def _step_that_finds(self, notice: Notice, steps: list[ChainStep]) -> ChainStep | None:
         """A step whose result the misdated text would change, so the reader must look the notice up."""
         unaware = self._unaware_of(notice)
-        handed = handed_on(follow(steps, unaware), unaware)
+        handed = handed_on(steps, unaware)
         named = Figure(notice.port, notice.goods[0], notice.printed_months[0])
 
         def unamended(figure: Figure) -> int:

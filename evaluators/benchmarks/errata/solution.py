@@ -85,7 +85,7 @@ class Solution:
                 for form in bulletin.publication.forms
             },
             "withdrawn": "withdrawal" in sequels,
-            "misdated": "amendment" in sequels,
+            "misdated": any(notice.printed_months != notice.months for notice in notices),
             "by_table_number": any(notice.cited_issue is not None for notice in notices),
             "renamed": any(
                 bulletin.name(f.port) != bulletin.name(f.port, self._issue) for f in self._figures
@@ -97,6 +97,9 @@ class Solution:
         share_corrected = sum(self._truth(each) != bulletin.settled[each] for each in self._figures) / len(
             self._figures
         )
+        # The first issues have too few months behind them to fill a window, which says nothing of difficulty.
+        windows = [bulletin.windows[issue] for own in issues for issue in own]
+        shortest_window = min((len(window) for window in windows if window.start), default=0)
         return {
             "inputs": str(len(self._inputs)),
             "depth": str(len(self._compared)),
@@ -104,7 +107,7 @@ class Solution:
             "late_finds": str(self.late_finds),
             "corrections": f"{share_corrected:.1f}",
             "longest_delay": str(-(-max(delays, default=0) // 12) * 12),
-            "window": str(min(len(bulletin.windows[issue]) for own in issues for issue in own)),
+            "window": str(max(shortest_window, bulletin.publication.window[0])),
             **{name: "yes" if is_there else "no" for name, is_there in has.items()},
         }
 

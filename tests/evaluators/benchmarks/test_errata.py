@@ -42,15 +42,22 @@ def default():
     return items, Reader(items[0].corpus.files)
 
 
-def test_the_default_has_every_source_of_difficulty_on_both_sides(default):
+def test_the_default_is_solvable_and_its_evidence_is_in_the_documents(default):
     items, reader = default
     assert all(reader.answer(item.task.question, reader.careful) == item.key.answer for item in items)
-    # With six steps or more, almost every question meets a replacement and a renamed port.
-    names = items[0].categories.keys() - {"replacement", "renamed"}
-    assert all(len({item.categories[name] for item in items}) > 1 for name in names)
     assert len({(item.categories["inputs"], item.categories["depth"]) for item in items[:18]}) == 18
     texts = {name: path.read_text() for name, path in items[0].corpus.files}
     assert all(quote in texts[name] for item in items for name, quote in item.key.evidence)
+
+
+def test_every_category_splits_the_questions():
+    items = Errata(depth=(0, 6), questions=36).load().items
+    assert all(len({item.categories[name] for item in items}) > 1 for name in items[0].categories)
+
+
+def test_the_window_category_stays_within_the_setting():
+    items = Errata(**SMALL, window=(24, 24), late_finds=0).load().items
+    assert {item.categories["window"] for item in items} == {"24"}
 
 
 def test_most_default_questions_lead_to_a_correction_only_after_its_figure_was_used(default):
@@ -84,7 +91,7 @@ def test_more_questions_keep_the_earlier_ones():
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"documents": 60}, "80 inputs need at least 92 documents"),
+        ({"documents": 60}, "80 inputs need at least 96 documents"),
         ({"documents": 1800, "ports": 150}, "the limit is 1,000,000"),
         ({"window": (8, 4)}, "the fewest months first"),
     ],
