@@ -30,7 +30,7 @@ Texts = str | Sequence[str]
 def load(store: str | os.PathLike[str], *more_stores: str | os.PathLike[str]) -> "SweepResults":
     """Opens the results in a store, which is the `output_dir` of earlier runs. It calls no model.
 
-    For example: `load("outputs/store").leaderboard().to_pandas()`. Several stores are read as one.
+    For example: `load("outputs/store").leaderboard().to_pylist()`. Several stores are read as one.
     """
     return SweepResults([Store(Path(folder)) for folder in (store, *more_stores)])
 
@@ -38,8 +38,9 @@ def load(store: str | os.PathLike[str], *more_stores: str | os.PathLike[str]) ->
 class SweepResults:
     """What `run`, `score` and `load` return. Printing it shows the leaderboard.
 
-    Its methods return Arrow tables, which have `to_pandas()` and `to_pylist()`. Each call reads the store
-    again, so it also works while a sweep is running. These arguments mean the same in every method:
+    Its methods return Arrow tables, which have `to_pylist()` and, if you install pandas, `to_pandas()`. Each
+    call reads the store again, so it also works while a sweep is running. These arguments mean the same in
+    every method:
 
     - `where` selects cells, as in `"harness=react,codex"`. With a list, a cell must meet every condition.
     - `metric` keeps only this metric, or this list of metrics.

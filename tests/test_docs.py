@@ -11,11 +11,13 @@ import re
 import runpy
 import socket
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
 import yaml
 
+import harnessgrid
 from evaluators.benchmarks.revisions.benchmark import Revisions
 from harnessgrid import Key, NumericGrader, Outcome, Submission
 from runner.cli.main import main
@@ -202,6 +204,15 @@ def test_the_numeric_grader_agrees_with_the_manuals_examples():
                 key,
                 answer,
             )
+
+
+def test_the_python_example_runs(reader, monkeypatch):
+    monkeypatch.setattr(harnessgrid, "run", partial(harnessgrid.run, config_dir="stand_ins", limit=2))
+    code = manual.text_of("docs/python.md").partition("```python\n")[2].partition("```")[0]
+    assert "pandas" not in code, "Only the tests depend on pandas, so a reader may not have it."
+    exec(code, names := {})
+    assert names["results"].complete and names["differences"]
+    assert names["episodes"].num_rows == 4
 
 
 def test_a_harness_of_ones_own_takes_under_forty_lines():
