@@ -15,6 +15,8 @@ from harness_core.trace.events import Event, Kind
 
 _EVENTS_AT_ONCE = 1024
 _KINDS = {kind.value: kind for kind in Kind}
+# Looking up an enum's member is slow, and these are compared with every event of a store.
+_MESSAGE, _REPLY, _NOTE, _TOOLS = Kind.MESSAGE, Kind.REPLY, Kind.NOTE, Kind.TOOLS
 
 
 @dataclass(slots=True)
@@ -88,11 +90,12 @@ class Trace:
     @cached_property
     def events(self) -> list[StoredEvent]:
         """The events of the last attempt, which is the one that counts. The properties below use these."""
-        return [event for event in self.all_events if event.attempt == self.all_events[-1].attempt]
+        last = self.all_events[-1].attempt if self.all_events else None
+        return [event for event in self.all_events if event.attempt == last]
 
     @cached_property
     def notes(self) -> list[StoredEvent]:
-        return [event for event in self.events if event.kind == Kind.NOTE]
+        return [event for event in self.events if event.kind == _NOTE]
 
     @cached_property
     def conversations(self) -> list[Conversation]:
@@ -163,6 +166,8 @@ def read_trace(store: Store, episode_id: str, data_set: str = "events") -> Trace
 @dataclass
 class _Thread:
     conversation: Conversation | None = None
+    # The ids of its last reply's tool calls that have no result yet.
+    open_calls: set[str | None] = field(default_factory=set)
     # The message ids in its last request.
     request: list[str] = field(default_factory=list)
     # The message ids in its conversation: all of them, and those added since its last reply.
@@ -179,16 +184,16 @@ class _ConversationBuilder:
         self._threads: dict[tuple[str, int], _Thread] = {}
 
     def add(self, event: StoredEvent) -> None:
-        if event.kind == Kind.TOOLS:
+        if event.kind == _TOOLS:
             self._tools[event.key] = event.data["functions"]
-        elif event.kind == Kind.MESSAGE:
+        elif event.kind == _MESSAGE:
             self._messages[event.key] = event
             # Tool results are added here, because a conversation's last results appear in no request.
             if event.name == "tool" and (thread := self._awaiting(event)):
                 self._show(thread, event.key, event.turn, event.sequence)
-        elif event.kind == Kind.REPLY:
+        elif event.kind == _REPLY:
             place = event.role, event.data.get("thread", 0)
-            thread = self._threads[place] = self._threads.pop(place, _Thread())
+            thread = self._threads[place] = self._threads.pop(place, None) or _Thread()
             self._add_request(thread, event)
             if "ending" not in event.data:
                 self._messages[event.data["message"]] = event
@@ -196,8 +201,10 @@ class _ConversationBuilder:
                 thread.shown_since_reply.clear()
 
     def _awaiting(self, result: StoredEvent) -> _Thread | None:
-        own = (thread for (role, _), thread in reversed(self._threads.items()) if role == result.role)
-        return next((thread for thread in own if _awaits(thread, result.data.get("call_id"))), None)
+        for (role, _), thread in reversed(self._threads.items()):
+            if role == result.role and result.data.get("call_id") in thread.open_calls:
+                return thread
+        return None
 
     def _add_request(self, thread: _Thread, reply: StoredEvent) -> None:
         kept = reply.data["kept"]
@@ -207,7 +214,7 @@ class _ConversationBuilder:
         unanswered = next((count for count, speaker in enumerate(speakers) if speaker == "assistant"), None)
         if thread.conversation is None or (unanswered is None and not is_retry):
             thread.conversation = Conversation(reply.role)
-            thread.shown, thread.shown_since_reply = set(), set()
+            thread.open_calls, thread.shown, thread.shown_since_reply = set(), set(), set()
             self.conversations.append(thread.conversation)
             new = thread.request
         else:
@@ -227,21 +234,16 @@ class _ConversationBuilder:
         assert thread.conversation is not None
         event = self._messages[key]
         thread.conversation.steps.append(Step(event, turn, sequence))
+        if _speaker(event) == "assistant":
+            thread.open_calls = {call["id"] for call in event.data.get("tool_calls", ())}
+        else:
+            thread.open_calls.discard(event.data.get("call_id"))
         thread.shown.add(key)
         thread.shown_since_reply.add(key)
 
 
-def _awaits(thread: _Thread, call_id: str | None) -> bool:
-    """Whether this call of the thread's last reply still has no result."""
-    for step in reversed(thread.conversation.steps if thread.conversation else ()):
-        data = step.event.data
-        if step.speaker == "assistant" or data.get("call_id") == call_id:
-            return any(call["id"] == call_id for call in data.get("tool_calls", ()))
-    return False
-
-
 def _speaker(event: StoredEvent) -> Speaker:
-    return "assistant" if event.kind == "reply" else cast(Speaker, event.name)
+    return "assistant" if event.kind == _REPLY else cast(Speaker, event.name)
 
 
 def _message(event: StoredEvent) -> Message:

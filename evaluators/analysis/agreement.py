@@ -116,10 +116,8 @@ def _add_verdicts(
     place, score = ["episode_id", "task_id", "repeat", "cluster"], f"metric:{grader.metric}"
     columns = [*place, score, GRADE_REASON, "outcome", "collected", "result_id"]
     for row in results.rows.select(columns).to_pylist():
-        episode_id, verdict = (
-            row["episode_id"],
-            partial(GivenGrade, cell=results.cell, **{name: row[name] for name in place}),
-        )
+        episode_id = row["episode_id"]
+        verdict = partial(GivenGrade, cell=results.cell, **{name: row[name] for name in place})
         given = [
             each
             for each in person_grades.get(episode_id, ())

@@ -9,7 +9,6 @@ import numpy as np
 from evaluators.analysis.cells import NOT_APPLICABLE, StoredCell, named_keys, select, telling_keys
 from evaluators.analysis.curves import EqualCost, equal_cost
 from evaluators.analysis.results import Results
-from evaluators.analysis.standing import task_scores
 from evaluators.analysis.statistics import Difference, holm, paired_difference
 from harness_core.errors import BadInput
 
@@ -108,7 +107,7 @@ def compare(pairs: Sequence[Pair], at_equal_cost: bool = False) -> list[Comparis
 
 
 def _compare(a: Results, b: Results, metric: str) -> Comparison:
-    first, second = (task_scores(side, side.scores(metric)) for side in (a, b))
+    first, second = a.by_task(metric), b.by_task(metric)
     shared, in_first, in_second = np.intersect1d(first.tasks, second.tasks, True, return_indices=True)
     if not len(shared):
         return Comparison(a, b, metric)
@@ -120,7 +119,7 @@ def _compare(a: Results, b: Results, metric: str) -> Comparison:
     if a.elimination or b.elimination:
         # A race stopped the cell because of its scores, but the tests assume a fixed number of tasks.
         result = Difference(result.difference)
-    ids = a.rows["task_id"].take(np.searchsorted(a.column("task"), shared)).to_numpy()
+    ids = a.column("task_id")[np.searchsorted(a.column("task"), shared)]
     return Comparison(
         a,
         b,

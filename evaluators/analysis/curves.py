@@ -15,7 +15,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from evaluators.analysis.joins import with_columns
-from evaluators.analysis.results import SUPERSEDED, Results
+from evaluators.analysis.results import Results
 from evaluators.analysis.statistics import Scores
 
 # Each measure, and the columns of `episodes/` that add up to it.
@@ -40,7 +40,7 @@ def cut_off(results: Results, measure: str, limit: float, share: float = 1) -> R
     """
     # The margin keeps rounding error from pushing a cost that equals the limit over it.
     weights = (spent(results, measure) <= limit * (1 + 1e-9)) * share
-    metrics = tuple(metric for metric in results.metrics if metric != SUPERSEDED)
+    metrics = results.ranking_metrics
     scores = {
         f"metric:{name}": pa.array(results.scores(name) * weights, from_pandas=True) for name in metrics
     }

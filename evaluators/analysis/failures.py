@@ -61,7 +61,7 @@ KnownKinds = dict[tuple[str, str], FailureKind]
 
 def counted_metric(results: Results, chosen: str | None = None) -> str | None:
     """Returns the metric that decides whether an episode failed: the chosen one, or else the first."""
-    shown = [metric for metric in (*results.metrics, *results.grading.metrics) if metric != SUPERSEDED]
+    shown = (*results.ranking_metrics, *results.grading.metrics)
     return chosen if chosen in shown else next(iter(shown), None)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from evaluators.analysis.joins import read_tasks
 from evaluators.analysis.results import Results
-from evaluators.analysis.standing import standing, task_scores
+from evaluators.analysis.standing import standing
 from evaluators.analysis.statistics import Scores, detectable_difference, equal_clusters
 from evaluators.store import Store
 from harness_core.errors import BadInput
@@ -60,7 +60,7 @@ def measure_spread(results: Sequence[Results]) -> Spread:
     within = 0.0
     for index, each in enumerate(scored):
         scores = each.scores(each.metrics[0])
-        by_task = task_scores(each, scores)
+        by_task = each.by_task(each.metrics[0])
         places = np.searchsorted(tasks, by_task.tasks)
         means[index, places], repeats[index, places] = by_task.means, by_task.episodes
         within += float(np.nansum(scores**2) - by_task.episodes @ by_task.means**2)

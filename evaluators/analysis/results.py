@@ -1,9 +1,8 @@
 """Each cell's episodes with their outcomes and grades. Every table starts from here."""
 
 import math
-from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -30,6 +29,7 @@ from evaluators.analysis.joins import (
     join_results,
     numbered_tasks,
 )
+from evaluators.analysis.statistics import Scores, TaskScores
 from evaluators.store import Store
 from harness_core.errors import BadInput, nearest
 
@@ -66,6 +66,9 @@ class Results:
     elimination: Elimination | None = None
     # The metrics that were asked for, if not all.
     only: tuple[str, ...] = ()
+    # A report has a table for each baseline, and each of them reads the same columns and task scores.
+    _columns: dict[str, NDArray[Any]] = field(default_factory=dict, init=False, repr=False)
+    _by_task: dict[str, TaskScores] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -75,13 +78,32 @@ class Results:
         return pa.concat_tables([self.rows, self.set_aside])
 
     def column(self, name: str) -> NDArray[Any]:
-        """Returns a column as a NumPy array. Null numbers become NaN."""
-        values: NDArray[Any] = self.rows[name].to_numpy()
-        return values
+        """Returns a column as a NumPy array, which callers share. Null numbers become NaN."""
+        if name not in self._columns:
+            self._columns[name] = self.rows[name].to_numpy()
+        return self._columns[name]
 
-    def scores(self, metric: str) -> NDArray[np.float64]:
+    def scores(self, metric: str) -> Scores:
         """Returns each episode's score: NaN if it is not scored, or the metric does not apply to it."""
         return self.column(f"metric:{metric}")
+
+    def by_task(self, metric: str) -> TaskScores:
+        if metric not in self._by_task:
+            self._by_task[metric] = self.averaged_by_task(self.scores(metric))
+        return self._by_task[metric]
+
+    def averaged_by_task(self, scores: Scores) -> TaskScores:
+        return TaskScores.of(scores, self.column("task"), self.column("cluster"))
+
+    def tally(self, name: str) -> dict[str, int]:
+        """Counts the values of a text column, in alphabetical order. Nulls are left out."""
+        counts = self.rows[name].drop_null().value_counts().to_pylist()
+        return dict(sorted((each["values"], each["counts"]) for each in counts))
+
+    @property
+    def ranking_metrics(self) -> tuple[str, ...]:
+        """The metrics in which a higher score is better."""
+        return tuple(metric for metric in self.metrics if metric != SUPERSEDED)
 
     @cached_property
     def metrics(self) -> tuple[str, ...]:
@@ -95,7 +117,7 @@ class Results:
 
     @cached_property
     def missing(self) -> dict[str, int]:
-        return dict(sorted(Counter(self.rows["missing"].drop_null().to_pylist()).items()))
+        return self.tally("missing")
 
     @property
     def scored(self) -> int:
@@ -221,12 +243,8 @@ def _choose_graders(
         labels = {row["grader_id"]: f"'{row['label']}' (id {row['grader_id'][:8]})" for row in used}
         if not named:
             raise BadInput(f"No grader matches '{wanted}'. These were used: {', '.join(labels.values())}.")
-        if (
-            max(
-                Counter(dataset for dataset, _ in {(r["dataset_id"], r["grader_id"]) for r in named}).values()
-            )
-            > 1
-        ):
+        matches = {(row["dataset_id"], row["grader_id"]) for row in named}
+        if len(matches) > len({dataset_id for dataset_id, _ in matches}):
             choices = dict.fromkeys(labels[row["grader_id"]] for row in named)
             raise BadInput(f"'{wanted}' matches several graders. Name one by its id: {', '.join(choices)}.")
         used += named

@@ -70,10 +70,6 @@ class Standing:
         return ELIMINATED if self.eliminated else "complete" if self.complete else "incomplete"
 
 
-def task_scores(results: Results, scores: Scores) -> TaskScores:
-    return TaskScores.of(scores, results.column("task"), results.column("cluster"))
-
-
 def estimate(results: Results, by_task: TaskScores) -> Score:
     """The mean over tasks, with its interval."""
     if not len(by_task.means):
@@ -115,13 +111,13 @@ def _total(costs: Scores) -> float | None:
 
 def _score(results: Results, metric: str) -> Score:
     values, missing = results.scores(metric), ~results.column("scored")
-    score = estimate(results, task_scores(results, values))
+    score = estimate(results, results.by_task(metric))
     worst = best = score.mean
     if metric == SUPERSEDED:
         worst = best = None
     elif missing.any():
         worst, best = (
-            float(task_scores(results, np.where(missing, value, values)).means.mean()) for value in (0, 1)
+            float(results.averaged_by_task(np.where(missing, value, values)).means.mean()) for value in (0, 1)
         )
     sd = None if score.low is None else _sd_of_repeats(results, values)
     return replace(score, sd=sd, worst=worst, best=best)

@@ -149,7 +149,7 @@ def make_board(
             False,
             {},
             {} if category else _published_for(part.cell, published),
-            {m: k_attempts(part, m, pass_k) for m in part.metrics if pass_k and m != SUPERSEDED},
+            {m: k_attempts(part, m, pass_k) for m in part.ranking_metrics if pass_k},
         )
         for value, part in parts
     ]

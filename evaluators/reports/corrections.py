@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import pyarrow as pa
+
 from evaluators.analysis.results import Results
 from evaluators.reports.figures import counted
 
@@ -38,7 +40,7 @@ def copy_notes(cells: Sequence[Results]) -> Iterator[str]:
 def correction_notes(results: Results) -> Iterator[str]:
     for note in withdrawal_notes([results]):
         yield f"{note} What was spent is still in the cost."
-    unused = results.set_aside.filter(results.set_aside["started"])["withdrawal"].null_count
+    unused = results.set_aside["withdrawal"].filter(results.set_aside["started"]).null_count
     if unused:
         yield f"{counted(unused, 'episode')} left out, because the withdrawn original was restored."
     if graded := _reasons(results.rows["person_reason"]):
@@ -49,7 +51,7 @@ def _withdrawn(cells: Sequence[Results]) -> Counter[str]:
     return sum((_reasons(each.all_rows["withdrawal"]) for each in cells), Counter())
 
 
-def _reasons(column: Any) -> Counter[str]:
+def _reasons(column: pa.ChunkedArray) -> Counter[str]:
     return Counter(column.drop_null().to_pylist())
 
 

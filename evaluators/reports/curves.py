@@ -5,8 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from evaluators.analysis.curves import MEASURES, cut_off, is_known, round_limits
-from evaluators.analysis.results import SUPERSEDED
-from evaluators.analysis.standing import Score, estimate, task_scores
+from evaluators.analysis.standing import Score, estimate
 from evaluators.reports import figures
 from evaluators.reports.board import Board, Row
 from evaluators.reports.leaderboard import (
@@ -56,7 +55,7 @@ def _curves(rows: Sequence[Row], limits: Mapping[str, Sequence[float]]) -> Curve
         if not is_known(row.standing.results, measure):
             return {}
         cut = cut_off(row.standing.results, measure, limit)
-        return {metric: estimate(cut, task_scores(cut, cut.scores(metric))) for metric in cut.metrics}
+        return {metric: estimate(cut, cut.by_task(metric)) for metric in cut.metrics}
 
     results = [row.standing.results for row in rows]
     return {
@@ -77,7 +76,7 @@ def curve_records(board: Board, curves: Mapping[str, Curves]) -> list[dict[str, 
             for measure, curve in curves[title].items():
                 for limit, scores in curve.items():
                     record = labels | {"within": measure, "limit": limit}
-                    for metric in (name for name in row.standing.scores if name != SUPERSEDED):
+                    for metric in row.standing.results.ranking_metrics:
                         record |= scores[row].get(metric, Score()).fields(metric)
                     records.append(record)
     return records

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-import pyarrow.compute as pc
+import numpy as np
 
 from evaluators.analysis.results import Results
 from evaluators.reports.figures import counted
@@ -13,21 +13,21 @@ from harness_core.outcomes import Outcome
 
 def ending_fields(results: Results) -> dict[str, Any]:
     return {
-        "endings": _tally(results, "outcome"),
-        "remedies": _tally(results, "remedy"),
+        "endings": results.tally("outcome"),
+        "remedies": results.tally("remedy"),
         "answers_without_a_call": answers_without_a_call(results),
         "cut_replies": _cut_replies(results),
     }
 
 
 def ending_notes(results: Results) -> Iterator[str]:
-    endings = Counter(_tally(results, "outcome"))
+    endings = Counter(results.tally("outcome"))
     started = endings.total()
     del endings[Outcome.ANSWERED]
     if endings:
         listed = ", ".join(f"{count:,} {outcome}" for outcome, count in endings.most_common())
         yield f"{endings.total():,} of {counted(started, 'episode')} with no answer ({listed})."
-    for remedy, count in _tally(results, "remedy").items():
+    for remedy, count in results.tally("remedy").items():
         yield f"{counted(count, 'episode')} that the set-up ended, not the model. {remedy}"
     if count := _cut_replies(results):
         yield (
@@ -46,14 +46,8 @@ def answers_without_a_call(results: Results) -> int:
     """A harness that names no backbone, such as the oracle, is not expected to call one."""
     if results.cell.backbone == "none":
         return 0
-    rows = results.rows
-    return pc.sum(pc.and_(pc.equal(rows["outcome"], "answered"), pc.equal(rows["turns"], 0))).as_py() or 0
+    return results.column("outcome")[results.column("turns") == 0].tolist().count(Outcome.ANSWERED)
 
 
 def _cut_replies(results: Results) -> int:
-    return pc.sum(results.rows["cut_replies"]).as_py() or 0
-
-
-def _tally(results: Results, column: str) -> dict[str, int]:
-    counts = results.rows[column].drop_null().value_counts().to_pylist()
-    return dict(sorted((each["values"], each["counts"]) for each in counts))
+    return int(np.nansum(results.column("cut_replies")))

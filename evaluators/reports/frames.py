@@ -48,8 +48,7 @@ def episode_frame(stores: Sequence[Store], results: Sequence[Results]) -> pa.Tab
             for each in ranked
         ]
     ).take(rows["owner"])
-    tasks = read_tasks(stores, ["question", "answer", "cluster"])
-    tasks = tasks.take(rows["task"])
+    tasks = read_tasks(stores, ["question", "answer", "cluster"]).take(rows["task"])
 
     frame = {"episode_id": rows["episode_id"], **{name: cells[name] for name in LABELS}}
     frame |= {name: rows[name] for name in ("task_id", "repeat", "outcome", "answer")}
@@ -74,10 +73,8 @@ def event_frame(stores: Sequence[Store], results: Sequence[Results], only: Seque
     """Returns the events of these cells, or of the episodes in `only`, from the store whose result counts."""
     ids_by_store: list[set[str]] = [set() for _ in stores]
     for each in results:
-        for episode_id, index in zip(
-            *each.all_rows.select(["episode_id", "store"]).to_pydict().values(), strict=True
-        ):
-            ids_by_store[index].add(episode_id)
+        for row in each.all_rows.select(["episode_id", "store"]).to_pylist():
+            ids_by_store[row["store"]].add(row["episode_id"])
     if unknown := set(only).difference(*ids_by_store):
         raise BadInput(f"These cells have no episode '{min(unknown)}'.")
     wanted = [sorted(ids.intersection(only) if only else ids) for ids in ids_by_store]

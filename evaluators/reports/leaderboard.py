@@ -80,10 +80,13 @@ def name_columns(board: Board, rows: Sequence[Row]) -> list[Column]:
     return [*columns, (board.category, lambda row: row.category or "")] if board.category else columns
 
 
+def ranking_metrics(rows: Sequence[Row]) -> list[str]:
+    return list(dict.fromkeys(metric for row in rows for metric in row.standing.results.ranking_metrics))
+
+
 def leading_metrics(rows: Sequence[Row]) -> list[str]:
     """Returns the metrics for a table with little room: those that were asked for, or else the first."""
-    metrics = dict.fromkeys(metric for row in rows for metric in row.standing.scores if metric != SUPERSEDED)
-    return list(metrics)[: None if rows[0].standing.results.only else 1]
+    return ranking_metrics(rows)[: None if rows[0].standing.results.only else 1]
 
 
 def tabulate(

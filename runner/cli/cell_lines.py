@@ -14,7 +14,6 @@ from tqdm import tqdm
 from evaluators.analysis.cells import read_cells, row_keys, telling_keys
 from evaluators.analysis.corrections import WITHDRAWN
 from evaluators.analysis.results import read_results
-from evaluators.analysis.standing import task_scores
 from evaluators.reports import figures
 from evaluators.reports.endings import answers_without_a_call
 from evaluators.reports.tables import one_line
@@ -122,7 +121,7 @@ class _CellLines(Supervisor):
         for results in read_results([self._store], self._cells, episodes=self._episodes):
             line = self._lines[results.cell.cell_id]
             for metric in results.metrics[:1]:
-                means = task_scores(results, results.scores(metric)).means
+                means = results.by_task(metric).means
                 line.score = figures.percent(float(means.mean()) if len(means) else None)
             if not line.warning and (unmetered := answers_without_a_call(results)):
                 line.warning = f"{figures.counted(unmetered, 'answer')} with no recorded model call"

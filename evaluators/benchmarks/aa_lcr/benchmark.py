@@ -8,7 +8,8 @@ from pathlib import Path
 import orjson
 
 from evaluators.benchmarks.benchmark import Dataset, Item
-from evaluators.benchmarks.custom.question_files import QuestionRow, read_rows
+from evaluators.benchmarks.custom.cells import QuestionRow
+from evaluators.benchmarks.custom.question_files import read_rows
 from evaluators.benchmarks.custom.question_rows import with_ids
 from evaluators.benchmarks.hub import HubBenchmark
 from evaluators.scoring.grader import Grader, Key

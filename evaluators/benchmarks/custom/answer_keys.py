@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
 
-from evaluators.benchmarks.custom.question_files import QuestionRow, as_text
+from evaluators.benchmarks.custom.cells import QuestionRow, as_text
 from evaluators.benchmarks.custom.question_rows import entries, json_list, optional
 from evaluators.scoring.choice import LETTERS, letter_alone
 from evaluators.scoring.officeqa_rules import LONGEST_ANSWER, has_number, score_answer

@@ -9,10 +9,11 @@ from pydantic import Field, StringConstraints, model_validator
 
 from evaluators.benchmarks.benchmark import Benchmark, Dataset, Item
 from evaluators.benchmarks.custom import answer_keys
+from evaluators.benchmarks.custom.cells import QuestionRow, as_text
 from evaluators.benchmarks.custom.columns import Columns
 from evaluators.benchmarks.custom.hub_questions import HUB_PREFIX, QuestionFiles, fetch_questions
 from evaluators.benchmarks.custom.own_documents import OwnDocuments, named_documents, refuse_lost_documents
-from evaluators.benchmarks.custom.question_files import QuestionRow, as_text, read_rows
+from evaluators.benchmarks.custom.question_files import read_rows
 from evaluators.benchmarks.custom.question_rows import KeyReader, further_categories, optional, with_ids
 from evaluators.scoring.choice import CHOICE_FORMAT, ChoiceGrader, with_options
 from evaluators.scoring.final_answer import SHORT_ANSWER_FORMAT, TAGGED_REPLY

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
-from evaluators.benchmarks.custom.question_files import QuestionRow
+from evaluators.benchmarks.custom.cells import QuestionRow
 from evaluators.benchmarks.custom.question_rows import KeyReader, entries, optional
 from harness_core.corpus.source import CorpusSource
 from harness_core.errors import nearest

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import PurePosixPath
 
-from evaluators.benchmarks.custom.question_files import QuestionRow, as_text
+from evaluators.benchmarks.custom.cells import QuestionRow, as_text
 from evaluators.scoring.grader import Key
 from harness_core.digests import digest
 

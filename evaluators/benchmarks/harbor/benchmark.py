@@ -1,9 +1,7 @@
 """Runs tasks in Harbor's format, such as Terminal-Bench, with the steps and limits of Harbor's own runner."""
 
-import asyncio
 import filecmp
 import tempfile
-import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
@@ -19,10 +17,9 @@ from evaluators.benchmarks.harbor.oracle import offer_solution
 from evaluators.benchmarks.harbor.release import COMMIT, TASKS, is_release, release_folder
 from evaluators.benchmarks.harbor.repository import checkout, clean_commit
 from evaluators.benchmarks.harbor.skills import describe_skills
+from evaluators.benchmarks.harbor.steps import MAKE_LOGS, set_up_step, solve, wait_until_healthy
 from evaluators.benchmarks.harbor.task_format import (
     HarborTask,
-    Healthcheck,
-    StepTable,
     fill_variables,
     read_task,
 )
@@ -31,13 +28,12 @@ from harness_core.digests import digest
 from harness_core.episode import Episode
 from harness_core.errors import BadInput
 from harness_core.harnesses.harness import Uses
-from harness_core.outcomes import Ended, Outcome
+from harness_core.outcomes import Ended
 from harness_core.sandboxes.docker.compose_file import read_compose
 from harness_core.sandboxes.folders import folder_digest, upload
 from harness_core.sandboxes.sandbox import (
     ROOT,
     STEP_SECONDS,
-    Completed,
     Environment,
     Mount,
     Sandbox,
@@ -49,7 +45,6 @@ from harness_core.task import Task, World
 
 _FORMAT = "The machine's state when you finish is what counts. Your final answer is only a short note."
 _MINI = Path(__file__).with_name("terminal-mini")
-_MAKE_LOGS = "mkdir -p -m 777 /logs/agent /logs/verifier /logs/artifacts"
 
 
 class Harbor(Benchmark):
@@ -180,19 +175,19 @@ class Harbor(Benchmark):
             sandbox.mcp_servers = tuple(
                 each.server(backend.pass_env) for each in task.file.environment.mcp_servers
             )
-            await sandbox.run(_MAKE_LOGS, seconds=STEP_SECONDS, user=ROOT)
+            await sandbox.run(MAKE_LOGS, seconds=STEP_SECONDS, user=ROOT)
             if (task.folder / "environment").is_dir() and not (task.has_dockerfile or task.compose_file):
                 await upload(sandbox, task.folder / "environment", sandbox.workdir, user=ROOT)
                 if not task.needs_its_image:
                     await sandbox.run("rm Dockerfile", seconds=STEP_SECONDS, user=ROOT)
-            await _wait_until_healthy(sandbox, task.file.environment.healthcheck)
+            await wait_until_healthy(sandbox, task.file.environment.healthcheck)
             yield sandbox
 
     async def prepare(self, item: Item, episode: Episode, phase: int) -> None:
         task: HarborTask = item.private["task"]
         sandbox, step = episode.sandbox, task.steps[phase]
         assert sandbox is not None
-        await _set_up_step(sandbox, task, phase)
+        await set_up_step(sandbox, task, phase)
         episode.task = _task(task, phase)
         if (folder := task.file.environment.skills_dir) and (
             skills := await describe_skills(sandbox, folder)
@@ -200,7 +195,7 @@ class Harbor(Benchmark):
             episode.task = replace(episode.task, question=f"{episode.task.question.rstrip()}\n\n{skills}")
         if sandbox.remarks and not phase:
             episode.note("sandbox", remarks=list(sandbox.remarks))
-        offer_solution(sandbox, partial(_solve, task, step))
+        offer_solution(sandbox, partial(solve, task, step))
 
     async def collect(
         self, item: Item, episode: Episode, phase: int, earlier: dict[str, Any], artifacts: Path
@@ -258,7 +253,7 @@ class Harbor(Benchmark):
         with suppress(Ended), tempfile.TemporaryDirectory() as unwanted:
             async with self.open_sandbox(item, backend, ()) as untouched:
                 for each in range(phase + 1):
-                    await _set_up_step(untouched, task, each)
+                    await set_up_step(untouched, task, each)
                 return await verify(untouched, task, task.steps[phase], Path(unwanted))
         return None
 
@@ -313,45 +308,3 @@ def _environment(task: HarborTask, backend: SandboxBackend) -> Environment:
 
 def _task(task: HarborTask, phase: int) -> Task:
     return Task(task.folder.name, task.instructions[phase], _FORMAT, task.steps[phase].agent.timeout_sec)
-
-
-async def _set_up_step(sandbox: Sandbox, task: HarborTask, phase: int) -> None:
-    step = task.steps[phase]
-    if phase:
-        forget = f"rm -rf /tests /solution /logs/verifier; {_MAKE_LOGS}"
-        await sandbox.run(forget, seconds=STEP_SECONDS, user=ROOT)
-    if not step.name:
-        return
-    files = task.folder / "steps" / step.name / "workdir"
-    if files.is_dir():
-        await upload(sandbox, files, sandbox.workdir, user=ROOT)
-    if (files / "setup.sh").is_file():
-        done = await sandbox.run("bash setup.sh", seconds=STEP_SECONDS)
-        if done.exit_code != 0:
-            raise Ended(Outcome.SANDBOX_ERROR, f"the step's setup.sh failed: {done.output[-400:]}")
-    await _wait_until_healthy(sandbox, step.healthcheck)
-
-
-async def _wait_until_healthy(sandbox: Sandbox, check: Healthcheck | None) -> None:
-    if check is None:
-        return
-    started, failures = time.monotonic(), 0
-    while True:
-        is_starting = time.monotonic() - started < check.start_period_sec
-        done = await sandbox.run(check.command, seconds=check.timeout_sec)
-        if done.exit_code == 0:
-            return
-        failures += not is_starting
-        if failures >= max(check.retries, 1):
-            raise Ended(Outcome.SANDBOX_ERROR, f"the task's health check failed: {done.output[-400:]}")
-        await asyncio.sleep(check.start_interval_sec if is_starting else check.interval_sec)
-
-
-async def _solve(task: HarborTask, step: StepTable, sandbox: Sandbox) -> Completed:
-    if not (script := task.script(step, "solution", "solve.sh")):
-        raise Ended(Outcome.SANDBOX_ERROR, "the task has no solution/solve.sh")
-    await upload(sandbox, script.parent, "/solution", user=ROOT)
-    variables = fill_variables(task.file.solution.env, sandbox.opened_by.pass_env)
-    return await sandbox.run(
-        "/solution/solve.sh", variables={"DEBIAN_FRONTEND": "noninteractive", **variables}
-    )

@@ -8,7 +8,7 @@ import orjson
 from tqdm import tqdm
 
 from evaluators.benchmarks.benchmark import Dataset, Item
-from evaluators.benchmarks.custom.question_files import QuestionRow
+from evaluators.benchmarks.custom.cells import QuestionRow
 from evaluators.benchmarks.custom.question_rows import categories, with_ids
 from evaluators.benchmarks.hub import HubBenchmark, Snapshot
 from evaluators.scoring.choice import CHOICE_FORMAT, ChoiceGrader, with_options

@@ -138,7 +138,7 @@ class OSWorld(Benchmark):
         except (ValueError, LookupError, TypeError):
             raise BadInput(f"{folder / _TASK_LIST} is not OSWorld 2.0's list of tasks.") from None
         assets = self.checkout.variables[ASSETS_VARIABLE]
-        unverified = unverified_parts(folder, list(map(self._file, names)), assets, self._machine().disk)
+        departures = unverified_parts(folder, list(map(self._file, names)), assets, self._machine().disk)
         # The code that all tasks share can change any score.
         shared = [*(folder / "desktop_env").rglob("*.py"), *(folder / _TASK_FOLDER).rglob("*.py")]
         own = set(map(self._file, names))
@@ -152,11 +152,10 @@ class OSWorld(Benchmark):
                 f"OSWorld's evaluators and simulated user called {self.judge.name}, as the role 'judge'."
             )
         if not self.proxy and (count := sum(bool(item.private.get("proxy")) for item in items)):
-            notes.append(
-                f"{count} of OSWorld's tasks ask for a web proxy, but have none. "
-                "Set one up in the checkout, and set benchmark.proxy=true."
+            departures.append(
+                f"benchmark.proxy is off, although {count} of OSWorld's tasks ask for a web proxy"
             )
-        return Dataset(items, {"evaluation code": code}, tuple(notes), departures=tuple(unverified))
+        return Dataset(items, {"evaluation code": code}, tuple(notes), departures=tuple(departures))
 
     def make_grader(self) -> OSWorldGrader:
         return OSWorldGrader()

@@ -20,14 +20,14 @@ from evaluators.analysis.cells import NOT_APPLICABLE
 from evaluators.analysis.corrections import states
 from evaluators.analysis.failures import FailureKind, Failures, KnownKinds, failure_kinds
 from evaluators.analysis.joins import read_tasks
-from evaluators.analysis.results import SUPERSEDED, Results
+from evaluators.analysis.results import Results
 from evaluators.reports.agreement import agreement_notes, agreement_records, agreement_tables
 from evaluators.reports.board import Board, Row, with_baseline
 from evaluators.reports.budgets import budget_records, budget_tables
 from evaluators.reports.curves import CURVE_NOTES, curve_records, curve_tables, measure_curves
 from evaluators.reports.failures import FAILURE_NOTES, failure_records, failure_tables, kind_name
 from evaluators.reports.formats import Records, render
-from evaluators.reports.leaderboard import by_benchmark, cell_tables, paper_tables
+from evaluators.reports.leaderboard import by_benchmark, cell_tables, paper_tables, ranking_metrics
 from evaluators.reports.lookup import EPISODE_COLUMNS, FoundEpisode
 from evaluators.reports.notes import board_notes, marked_label
 from evaluators.reports.page.baselines import against_cell, selector_baselines
@@ -292,11 +292,8 @@ class Content:
 
 
 def _metrics(rows: Sequence[Row]) -> list[str]:
-    """Returns the metrics in which a higher score is better."""
-    own = dict.fromkeys(
-        metric for row in rows for metric in row.standing.results.metrics if metric != SUPERSEDED
-    )
-    return list(own or rows[0].standing.results.grading.metrics[:1])
+    """Returns the metrics that the reader can choose. There is one even before any episode is graded."""
+    return ranking_metrics(rows) or list(rows[0].standing.results.grading.metrics[:1])
 
 
 def _best_rows(rows: Sequence[Row], metric: str) -> list[int]:

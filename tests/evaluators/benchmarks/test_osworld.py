@@ -66,6 +66,15 @@ def test_a_checkout_of_unknown_origin_is_unofficial():
     assert "not confirmed for its code" in osworld().load().departures[0]
 
 
+def test_tasks_that_lack_their_proxy_make_the_score_unofficial(tmp_path):
+    copy = shutil.copytree(STAND_IN, tmp_path / "copy")
+    with (copy / "evaluation_examples/task_class/task_001.py").open("a") as file:
+        file.write("\n    proxy = True\n")
+    without, with_proxy = osworld(copy), osworld(copy).model_copy(update={"proxy": True})
+    assert "benchmark.proxy is off, although 1 of" in without.load().departures[-1]
+    assert "proxy" not in str(with_proxy.load().departures)
+
+
 def test_a_task_is_new_when_its_code_or_the_evaluators_change(items, tmp_path):
     def contents():
         return [item.content == items[item.task.id].content for item in osworld(copy).load().items[:2]]

@@ -44,6 +44,8 @@ def read(folder, name, content):
             "unicode.txt",
             "id\tquestion\tanswer\r\n007\tCafé, or not?\t1,200\r\nb\tWhich; code?\t007".encode("utf-16"),
         ),
+        ("from_a_chat.csv", f"```csv\n{CSV}```\n"),
+        ("from_a_chat.jsonl", f"\n```json\n{LINES}```"),
         ("plain.jsonl", LINES),
         ("powershell.jsonl", LINES.encode("utf-16")),
         ("lines.json", "\ufeff" + LINES.replace("\n", "\r\n\r\n")),
