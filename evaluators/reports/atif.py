@@ -3,6 +3,7 @@
 import shutil
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -21,6 +22,7 @@ from harness_core.trace.events import Kind
 SCHEMA_VERSION = "ATIF-v1.7"
 # The columns of `episodes/` that the export needs beyond those that `Results` always has.
 EXPORT_COLUMNS = ("answer", "reason")
+_FILE = "trajectory.json"
 
 Json = dict[str, Any]
 
@@ -45,8 +47,20 @@ def export(stores: Sequence[Store], results: Sequence[Results], folder: Path) ->
             place.mkdir(parents=True, exist_ok=True)
             for name in {name for event in trace.events for name in _images(event)}:
                 shutil.copyfile(stores[index].images / name, place / name)
-            (place / "trajectory.json").write_bytes(orjson.dumps(document, option=orjson.OPT_INDENT_2))
-            yield place / "trajectory.json"
+            (place / _FILE).write_bytes(orjson.dumps(document, option=orjson.OPT_INDENT_2))
+            yield place / _FILE
+
+
+def remove_exported(stores: Sequence[Store], results: Sequence[Results], folder: Path) -> None:
+    """Deletes what an earlier export wrote for these cells, so that the folder is safe to share."""
+    for each in results:
+        for row in each.all_rows.select(["episode_id", "store"]).to_pylist():
+            if (file := folder / row["episode_id"] / _FILE).is_file():
+                for path in file.parent.iterdir():
+                    if path == file or (stores[row["store"]].images / path.name).is_file():
+                        path.unlink()
+                with suppress(OSError):  # The user may keep other files there.
+                    file.parent.rmdir()
 
 
 def trajectory(trace: Trace, agent: Json, question: str, answer: str | None) -> Json:

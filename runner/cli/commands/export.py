@@ -25,14 +25,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from evaluators.reports.atif import EXPORT_COLUMNS, export
+    from evaluators.reports.atif import EXPORT_COLUMNS, export, remove_exported
 
     stores, results = read_selection(arguments, EXPORT_COLUMNS)
     shareable = [each for each in results if arguments.include_gated or not each.cell.gated]
-    if gated := sorted({each.cell.benchmark for each in results if each not in shareable}):
+    left_out = [each for each in results if each not in shareable]
+    if gated := sorted({each.cell.benchmark for each in left_out}):
         print(f"Left out as gated, unless you pass --include-gated: {', '.join(gated)}.", file=sys.stderr)
     folder = (arguments.output or stores[0].folder / "atif").expanduser()
     try:
+        remove_exported(stores, left_out, folder)
         written = list(export(stores, shareable, folder))
     except OSError as error:
         raise BadInput(f"The trajectories cannot be written: {error}.") from None

@@ -1,6 +1,11 @@
+import json
+from pathlib import Path
+
 from evaluators.reports.atif import trajectory
 from evaluators.traces import read_trace
 from harness_core.messages import Image, Message
+from harness_core.trace.events import Event, Kind
+from harness_core.trace.summary import event_rows
 from tests.support.endpoint import calls, say
 from tests.support.episodes import backbone_at, open_episode
 from tests.support.longharness import store_of
@@ -56,3 +61,15 @@ async def test_each_roles_context_is_a_trajectory_of_its_own(tmp_path, endpoint)
     assert [part["trajectory_id"] for part in parts] == ["one-1", "one-2", "one-3"]
     assert document["final_metrics"]["total_completion_tokens"] == endpoint.output_tokens
     assert document["final_metrics"]["total_cost_usd"] is None
+
+
+def test_an_export_removes_the_gated_trajectories_of_an_earlier_one(quiz, command):
+    quiz.cell("react", [1], gated=True).benchmark("open", 1).cell("react", [1], benchmark="open")
+    for episode in quiz.rows["episodes"]:
+        events = [Event(Kind.ATTEMPT), Event(Kind.END, name="answered")]
+        quiz.rows["events"] += event_rows(episode["episode_id"], events)
+    store = quiz.write().folder
+    assert len(command("export", store, "--include-gated").splitlines()) == 2
+    [shareable] = command("export", store).splitlines()
+    assert [str(path) for path in store.glob("atif/*/*")] == [shareable]
+    assert json.loads(Path(shareable).read_text())["extra"]["benchmark"] == "open"
