@@ -96,8 +96,9 @@ class Collected:
 class Benchmark(Component):
     """The base class of benchmarks: it loads tasks and chooses their grader.
 
-    Episode ids depend on the content of its items, not on its fields. Tables show its fields to tell cells
-    apart, so list paths and grading settings in `incidental`, which leaves them out.
+    Write `load` and `make_grader`, and declare any settings as fields. An episode runs again only if the
+    content of its task changes. Tables show the fields in which two cells differ, except for those that you
+    list in `incidental`, such as paths.
     """
 
     incidental = frozenset({"default_budget", "default_sandbox", "grader"})
@@ -182,7 +183,7 @@ class Benchmark(Component):
 
     @abstractmethod
     def make_grader(self) -> Grader:
-        """Builds the grader. It may use only the fields, because `score` does not load the data set."""
+        """Returns the grader. It must not rely on `load`, which `harnessgrid score` may never call."""
 
     def with_judges(self, judges: Sequence[Backbone]) -> Self:
         """Override this to call the run's judge during episodes, and list that judge in `backbones`."""

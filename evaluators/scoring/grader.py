@@ -23,11 +23,13 @@ if TYPE_CHECKING:
 class Key:
     """The answer key of one task. No harness sees it."""
 
+    # The right answer.
     answer: str = ""
     # The answer that follows from figures that were later revised.
     superseded_answer: str | None = None
-    # The documents that hold what is needed, and the rows in them as (document, quote), where known.
+    # The names of the documents that hold the answer, if known. They are used to classify failures.
     sources: tuple[str, ...] = ()
+    # The passages that the answer needs, as (document, quote), if known. They are used to classify failures.
     evidence: tuple[tuple[str, str], ...] = ()
     # Anything else that the benchmark's grader needs, as JSON data.
     extra: dict[str, Any] = field(default_factory=dict)
@@ -62,10 +64,15 @@ def decode_key(text: str) -> Key:
 class Submission:
     """What a grader gets: a finished episode as it was stored, with its question and key."""
 
+    # The episode's id in the store.
     episode_id: str
+    # The task's question, as the harness got it.
     question: str
+    # The task's answer key.
     key: Key
+    # How the episode ended, such as `answered` or `budget_exhausted`.
     outcome: Outcome
+    # The harness's final answer, or `None` if it gave none.
     answer: str | None
     # What the benchmark's `collect` returned.
     collected: dict[str, Any]
@@ -79,6 +86,7 @@ class Grade:
 
     # Scores from 0 to 1, by metric. They may include `superseded` as well as the grader's own metrics.
     metrics: dict[str, float]
+    # An explanation, which is stored and shown with the episode.
     reason: str = ""
 
 
@@ -99,7 +107,7 @@ class Grader(Pluggable):
 
     @property
     def metrics(self) -> tuple[str, ...]:
-        """The metrics that every grade has. The first is the headline metric."""
+        """The metrics that every grade has, the main one first. By default there is only `accuracy`."""
         return ("accuracy",)
 
     @property

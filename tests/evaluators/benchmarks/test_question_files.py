@@ -189,3 +189,8 @@ def test_a_cell_that_is_merged_across_questions_belongs_to_each(tmp_path):
     book.active.merge_cells("C2:C3")
     book.save(tmp_path / "q.xlsx")
     assert [row.text("documents") for row in read_rows(tmp_path / "q.xlsx")] == ["a.txt", "a.txt", ""]
+
+
+def test_a_nul_character_is_refused_with_its_line(tmp_path):
+    with pytest.raises(BadInput, match="line 3: there is a NUL character"):
+        read(tmp_path, "padded.csv", CSV.replace("code?", "code?\0"))

@@ -267,3 +267,9 @@ def test_a_store_with_no_cells_or_no_grader_yet(tmp_path, quiz, command, table):
     assert command.records("leaderboard", StoreBuilder(tmp_path).write().folder, "--table", table) == []
     quiz.cell("react", [None] * 10).rows["graders"].clear()
     assert "0/10" in command("leaderboard", quiz.write().folder, "--table", table)
+
+
+def test_a_selector_prefers_the_exact_label_to_an_equal_number(command, quiz):
+    store = quiz.cell("react", [1], backbone="3.1").cell("react", [0], backbone="3.10").write().folder
+    [record] = command.records("leaderboard", store, "--where", "backbone=3.10")
+    assert record["backbone"] == "3.10"

@@ -55,3 +55,11 @@ def test_plots_are_saved_and_the_same_store_gives_the_same_bytes(quiz, command, 
     assert written[0] == written[1]
     assert len(written[0]) == 8
     assert b"Score against tokens" in written[0]["quiz-score-against-cost.svg"]
+
+
+def test_benchmarks_with_similar_names_get_separate_files(quiz, command, tmp_path, monkeypatch):
+    monkeypatch.setattr("evaluators.reports.page.content.PLOTS", {})
+    monkeypatch.setattr("evaluators.reports.page.file.PLOTS", ["scores"])
+    quiz.cell("react", [1]).benchmark("Quiz", 1).cell("react", [0], benchmark="Quiz")
+    command("report", quiz.write().folder, "--plots", tmp_path / "plots")
+    assert {path.name for path in (tmp_path / "plots").iterdir()} == {"quiz-scores.pdf", "Quiz-2-scores.pdf"}

@@ -1,4 +1,4 @@
-// All that the reader has chosen is kept in the address, after the #. So it can be shared, and Back undoes it.
+// The reader's choices are kept in the address, after the #, so that a view can be shared and Back undoes a choice.
 
 const chosen = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
 
@@ -7,7 +7,7 @@ function addressWith(changes) {
   return `#${new URLSearchParams(kept)}`.replaceAll("%2C", ",");
 }
 
-// `quietly` is for changes that are too small to be a step of Back, such as one more typed letter.
+// `quietly` adds no entry to the browser's history. It is for small changes, such as one more typed letter.
 function go(changes, quietly = false) {
   history[quietly ? "replaceState" : "pushState"](null, "", addressWith(changes));
   return draw();

@@ -1,10 +1,10 @@
-// Draws the screen that the address names, and keeps the live page up with its store.
+// Draws the screen that the address names, and updates the live page when its store changes.
 
 const PULSE_MILLISECONDS = 1000;
 const TYPING_MILLISECONDS = 350;
 const LISTED_RUNNING = 6;
 let latestDrawing = 0;
-// The grid and the open episodes as they were last drawn, for the keyboard.
+// The grid and the open episodes as they were last drawn. The keyboard shortcuts act on these.
 let episodesShown = null;
 
 // The reader's choices, with a default for each that is absent or does not fit this benchmark.
@@ -57,7 +57,7 @@ function drawStatus({ benchmarks }) {
   byId("status").textContent = `${running ? `${running} running, ` : ""}${scored}${scored === planned ? "" : `/${planned}`} scored`;
 }
 
-// How far each cell is, with links to its running episodes.
+// Shows each cell's progress, with links to its running episodes.
 async function drawProgress({ title, benchmark }, isCurrent) {
   const ids = Object.keys(journals).filter((id) => journals[id]);
   const { episodes } = ids.length ? indexed(await ask("grid", title), benchmark.cells.length) : {};
@@ -74,7 +74,7 @@ async function drawProgress({ title, benchmark }, isCurrent) {
   byId("progress").replaceChildren(...(running.size ? [element("div", { className: "heading" }, element("h2", {}, "Running now")), table] : []));
 }
 
-// A table is drawn again only if it has changed, so that a live page does not take a selection away.
+// A table is drawn again only if it has changed, so that a live update does not clear selected text.
 async function drawAnswer(place, question, options, isCurrent) {
   const content = await ask(...question);
   const key = JSON.stringify([content.formats.md, options, innerWidth]);

@@ -1,4 +1,4 @@
-// Helpers for building the page. Stored text only ever becomes text nodes.
+// Helpers for building the page. Stored text is inserted only as text nodes, so it cannot inject HTML.
 
 const byId = (id) => document.getElementById(id);
 const counted = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;

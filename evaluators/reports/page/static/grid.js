@@ -30,7 +30,7 @@ function indexed(grid, cellCount) {
   return (grid.index = { tasks: tasks.sort((one, other) => inNumberOrder(one.id, other.id)), episodes });
 }
 
-// The grid as the reader's choices make it.
+// The grid after the reader's filters are applied.
 class Grid {
   constructor(benchmark, grid, { metric, show, a, b, find }, kinds, found) {
     Object.assign(this, indexed(grid, benchmark.cells.length), { benchmark, metric, show, a, b, find, kinds });
@@ -93,7 +93,7 @@ class Grid {
     return (means[this.a] - means[this.b]) * (this.show === "a-not-b" ? 1 : -1) > 1e-9;
   }
 
-  // A's and B's episodes of a task: of several repeats, those that show why the task is listed.
+  // Picks A's and B's episodes of a task. With repeats, it picks the pair that shows why the task is listed.
   pair(task) {
     const sign = this.show === "b-not-a" ? -1 : 1;
     const pick = (cell, order) => task.cells[cell].toSorted((one, other) => order * ((this.score(other) ?? -order) - (this.score(one) ?? -order)))[0];
@@ -142,7 +142,7 @@ function taskRow(grid, task) {
   );
 }
 
-// Rows are kept while their episodes change, so that a live page takes away neither a click nor the focus.
+// Rows are updated in place, so that a live update loses neither a click nor the keyboard's focus.
 function paintRow(row, grid, task, open) {
   const [both, ...buttons] = row.querySelectorAll("button");
   row.classList.toggle("open", open[0]?.task === task);
@@ -165,7 +165,7 @@ function makeTabStop(target) {
   target?.setAttribute("tabindex", 0);
 }
 
-// With no page in the address, it is the one that holds the open task.
+// If the address names no page of the grid, the page with the open task is shown.
 function drawGrid(grid, open, page) {
   const [size, table] = [grid.tasksPerPage, byId("grid")];
   const wanted = Math.floor(+page) - 1 >= 0 ? Math.floor(+page) - 1 : Math.floor(grid.shown.indexOf(open[0]?.task) / size);

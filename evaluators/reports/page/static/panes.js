@@ -14,7 +14,7 @@ async function closeEpisode(episode, open) {
   if (!left.length) gridButton(episode.id)?.focus();
 }
 
-// A second episode of the task opens beside the first, and one of another task starts afresh.
+// A second episode of the task opens beside the first, but an episode of another task replaces both.
 function toggleEpisode(episode, open) {
   if (open.some(({ id }) => id === episode.id)) return closeEpisode(episode, open);
   return openEpisodes(open[0]?.task === episode.task ? [open[0], episode] : [episode]);
@@ -74,7 +74,7 @@ class Pane {
     const follows = trace.scrollTop > 0 && trace.scrollTop + trace.clientHeight >= trace.scrollHeight - 8;
     const [top, hadFocus] = [trace.scrollTop, trace.contains(document.activeElement)];
     const turns = content.blocks.map(({ turn }) => turn).filter((turn) => turn !== null);
-    // Decided once, so that a running trace does not fold up while it is being read.
+    // Whether turns start folded is decided once, so that a running trace does not fold up while it is being read.
     this.isShort ??= turns.length <= FEW_TURNS;
     const view = new TraceView(this.phrase, this.folds, (turn) => this.goToTurn(turn));
     trace.replaceChildren(element("div", {}, view.episode(content, this.facts, this.isShort)));
@@ -92,7 +92,7 @@ class Pane {
     for (const fold of this.trace.querySelectorAll("details")) fold.open = open;
   }
 
-  // The turn goes into the address, so that a link can point at it. Both traces of a pair go there.
+  // The turn goes into the address, so that a link can point at it. Both open traces scroll to that turn.
   goToTurn(turn) {
     this.turn = undefined;
     go({ turn }, true);

@@ -14,7 +14,7 @@ function plotView(name, question, encoded) {
   const svg = new TextDecoder().decode(fromBase64(encoded));
   const drawing = new DOMParser().parseFromString(svg, "image/svg+xml").documentElement;
   const size = drawing.viewBox.baseVal;
-  // A plot's own style would apply to the whole page.
+  // The SVG's style sheet is removed, because it would apply to the whole page.
   drawing.querySelector("style")?.remove();
   drawing.style.maxWidth = `${1.5 * size.width}px`;
   const copy = copyButton("PNG", () => navigator.clipboard.write([new ClipboardItem({ "image/png": asPng(svg, size) })]));
@@ -26,7 +26,7 @@ function plotView(name, question, encoded) {
   return element("figure", { ariaLabel: name }, drawing, actions(copy, saves));
 }
 
-// One after another, so that the quick ones show while the slow ones are drawn.
+// Plots are requested one after another, so that the quick ones show while the slow ones are drawn.
 async function drawPlots(place, { title, metric, plots }, isCurrent) {
   const key = JSON.stringify([title, metric]);
   if (place.shown !== key) Object.assign(place, { shown: key }).replaceChildren();

@@ -43,7 +43,7 @@ function holdsPhrase({ facts, rounds, blocks }, phrase) {
   return texts.some((text) => text.toLowerCase().includes(phrase));
 }
 
-// What the server works out on request, a file works out from its batches of episodes.
+// A report has no server, so it answers these requests itself from its batches of episodes.
 const askFile = {
   async episode(id) {
     const number = (await ask("batches")).findIndex((ids) => ids.includes(id));

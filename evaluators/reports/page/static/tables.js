@@ -1,8 +1,8 @@
-// Tables that sort, and that never hide a column: those that do not fit go on below, as on a terminal.
+// Sortable tables. Columns that do not fit continue in a table below, as they do on a terminal.
 
 const INTERVAL = /(\[[-+\d.]+, [-+\d.]+\]\**)/;
 const FORMATS = { md: ["Markdown", "md"], latex: ["LaTeX", "tex"], csv: ["CSV", "csv"] };
-// What fits on A4 or Letter paper, in CSS pixels.
+// The width that fits on A4 or Letter paper, in CSS pixels.
 const PRINT_WIDTH = 690;
 
 // The number that a figure such as "$1,200.50", "<0.001" or "9.3k" starts with, or NaN.
@@ -102,8 +102,8 @@ function layOutAll(width) {
   for (const frame of document.querySelectorAll("section:not([hidden]) .table-frame")) layOut(frame, width);
 }
 
-// The table without what would only make it wider: a backbone that all rows share, which the title names
-// instead, and the differences in other metrics than the chosen one.
+// Narrows a table. A backbone that all rows share moves to the title, and only the chosen metric keeps its
+// difference from the baseline.
 function narrowed(table, metric) {
   const [backbone, ...others] = new Set(table.rows.map((row) => row[0]));
   const isShared = table.header[0] === "backbone" && table.names > 1 && !others.length;

@@ -24,7 +24,7 @@ function readableCall(text) {
 }
 
 class TraceView {
-  // `folds` has what the reader has opened or closed, by name, so that a running trace keeps it as it grows.
+  // `folds` records which parts the reader has opened or closed, so that they stay so while a running trace grows.
   constructor(phrase, folds, goToTurn) {
     Object.assign(this, { folds, goToTurn });
     this.pattern = phrase && new RegExp(`(${phrase.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")})`, "i");
