@@ -193,7 +193,8 @@ class _ConversationBuilder:
                 self._show(thread, event.key, event.turn, event.sequence)
         elif event.kind == _REPLY:
             place = event.role, event.data.get("thread", 0)
-            thread = self._threads[place] = self._threads.pop(place, None) or _Thread()
+            thread = self._threads.pop(place) if place in self._threads else _Thread()
+            self._threads[place] = thread
             self._add_request(thread, event)
             if "ending" not in event.data:
                 self._messages[event.data["message"]] = event

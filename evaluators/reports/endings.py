@@ -46,7 +46,7 @@ def answers_without_a_call(results: Results) -> int:
     """A harness that names no backbone, such as the oracle, is not expected to call one."""
     if results.cell.backbone == "none":
         return 0
-    return results.column("outcome")[results.column("turns") == 0].tolist().count(Outcome.ANSWERED)
+    return int((results.column("outcome")[results.column("turns") == 0] == Outcome.ANSWERED.value).sum())
 
 
 def _cut_replies(results: Results) -> int:

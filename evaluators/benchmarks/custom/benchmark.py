@@ -103,10 +103,9 @@ class Custom(Benchmark):
         return TextGrader() if self.grader == "text" else ChoiceGrader()
 
     def load(self) -> Dataset:
+        self._check_paths()
         files, checksums, gated = self._question_files()
         rows = [row for file in files for row in read_rows(file, self.columns)]
-        if self.corpus and not self.corpus.is_dir():
-            raise BadInput(f"benchmark.corpus: there is no folder {self.corpus}.")
         if not (self.corpus or self.closed_book):
             refuse_lost_documents(rows)
         corpus = CorpusSource.of_folder(self.corpus, exclude=files) if self.corpus else None
@@ -125,6 +124,15 @@ class Custom(Benchmark):
         ]
         answer_keys.check_decimal_marks(rows, self._grader_name)
         return Dataset(items, checksums, tuple(answer_keys.key_notes(rows, self._grader_name)), gated)
+
+    def _check_paths(self) -> None:
+        problems = []
+        if self.keys_file and not self.keys_file.exists():
+            problems.append(f"benchmark.questions: there is no file {self.keys_file}.")
+        if self.corpus and not self.corpus.is_dir():
+            problems.append(f"benchmark.corpus: there is no folder {self.corpus}.")
+        if problems:
+            raise BadInput("\n".join(problems))
 
     def _question_files(self) -> QuestionFiles:
         if self.questions is None:

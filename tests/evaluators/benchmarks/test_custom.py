@@ -275,7 +275,12 @@ def test_a_file_with_semicolons_must_show_its_decimal_mark(tmp_path):
 def test_missing_settings_are_named(tmp_path):
     with pytest.raises(BadInput, match=r"benchmark\.questions=FILE"):
         Custom(name="custom").load()
-    with pytest.raises(BadInput, match="No such file"):
+    with pytest.raises(BadInput, match="there is no file"):
         Custom(name="custom", questions=tmp_path / "absent.csv", corpus=tmp_path).load()
     with pytest.raises(ValidationError, match="tolerance is for"):
         Custom(name="custom", grader="text", tolerance=0.01)
+
+
+def test_a_missing_file_and_a_missing_folder_are_named_together(tmp_path):
+    with pytest.raises(BadInput, match=r"no file .*nope.csv.\n.*no folder .*nowhere"):
+        Custom(name="custom", questions=tmp_path / "nope.csv", corpus=tmp_path / "nowhere").load()
