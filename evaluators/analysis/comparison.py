@@ -93,8 +93,13 @@ def compare(pairs: Sequence[Pair], at_equal_cost: bool = False) -> list[Comparis
     for pair in pairs:
         terms = equal_cost(*pair) if at_equal_cost else None
         a, b = terms.apply(*pair) if terms else pair
-        shared = [metric for metric in a.metrics if metric in b.metrics]
-        comparisons += [replace(_compare(a, b, metric), equal_cost=terms) for metric in shared]
+        for metric in (metric for metric in a.metrics if metric in b.metrics):
+            found = replace(_compare(a, b, metric), equal_cost=terms)
+            if terms and terms.share < 1:
+                # A share scales down every score of one cell, which would list each tie as the other's win.
+                unscaled = _compare(*pair, metric)
+                found = replace(found, a_better=unscaled.a_better, b_better=unscaled.b_better)
+            comparisons.append(found)
     families: dict[str, dict[int, float | None]] = defaultdict(dict)
     for index, comparison in enumerate(comparisons):
         families[comparison.metric][index] = comparison.result.p_value if comparison.result else None

@@ -56,4 +56,6 @@ def _reasons(column: pa.ChunkedArray) -> Counter[str]:
 
 
 def _listed(reasons: Counter[str]) -> str:
-    return ", ".join(f'"{why}"' + f" ({count:,})" * (len(reasons) > 1) for why, count in reasons.items())
+    return ", ".join(
+        f'"{why.removesuffix(".")}"' + f" ({count:,})" * (len(reasons) > 1) for why, count in reasons.items()
+    )

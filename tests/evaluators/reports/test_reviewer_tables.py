@@ -97,6 +97,7 @@ def test_a_cell_that_is_always_a_little_dearer_loses_only_a_little(command, spen
     store = spenders.cell("dearer", [1] * 10, episode={"cost_usd": 0.025}).write().folder
     (record,) = command.records("compare", store, "harness=dearer", "harness=quick", "--equal-cost")
     assert record["a_score"] == record["equal_cost_share"] == pytest.approx(0.8)
+    assert record["b_better"] == [] != record["a_better"]
     assert "80.0% of the tasks" in " ".join(
         command("compare", store, "harness=dearer", "harness=quick", "--equal-cost").split()
     )
