@@ -27,13 +27,13 @@ from pydantic_core import PydanticUndefined
 
 import harnessgrid
 from evaluators.analysis.failures import FailureKind
+from harness_core.dotted import flatten
 from harness_core.outcomes import Outcome
 from harness_core.sandboxes.sandbox import SandboxBackend
 from harness_core.settings import Pluggable, Settings
 from harness_core.trace import schemas
 from harness_core.trace.events import Kind
 from runner.cli.main import COMMANDS
-from runner.config.dotted import flatten
 from runner.config.library import Library
 from runner.config.settings import Executor, RunSettings
 from runner.config.source import OUR_CONFIG, ConfigSource

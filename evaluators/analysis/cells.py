@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 import orjson
 
 from evaluators.store import Store
+from harness_core.dotted import dotted_keys
 from harness_core.errors import BadInput, nearest
 
 LABELS = ("benchmark", "backbone", "harness")
@@ -161,13 +162,6 @@ def _check_key(key: str, cells: Sequence[StoredCell]) -> None:
         known.update(field for field in fields if "." in key or field.partition(".")[2] == key)
     if key not in known:
         raise BadInput(f"Cells have no label or setting '{key}'. {nearest(key, known)}")
-
-
-def dotted_keys(config: Mapping[str, Any]) -> Iterable[str]:
-    for name, value in config.items():
-        yield name
-        if isinstance(value, dict):
-            yield from (f"{name}.{key}" for key in dotted_keys(value))
 
 
 def _matching(present: set[str], wanted: str) -> set[str]:

@@ -7,12 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from evaluators.analysis.cells import LABELS, StoredCell, dotted_keys, shown
+from evaluators.analysis.cells import LABELS, StoredCell, shown
 from evaluators.analysis.corrections import states
 from evaluators.analysis.joins import GRADE_REASON, first_of_each, read_tasks
 from evaluators.analysis.results import Results
 from evaluators.reports.board import setting_values
 from evaluators.store import Store
+from harness_core.dotted import dotted_keys
 from harness_core.errors import BadInput
 
 # What `episode_frame` needs beyond the usual columns.

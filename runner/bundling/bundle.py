@@ -13,6 +13,7 @@ from omegaconf import OmegaConf
 from evaluators.analysis.cells import LABELS, StoredCell, select
 from evaluators.reports.published import read_published
 from evaluators.store import Store
+from harness_core.dotted import Data
 from harness_core.errors import BadInput
 from harness_core.prompts import Prompt
 from harness_core.secrets import REDACTED
@@ -21,7 +22,6 @@ from runner.bundling.manifest import MANIFEST
 from runner.bundling.origin import ABSOLUTE_PATH, is_our_path, module_for, without_keys
 from runner.bundling.recording import SOURCES, versions
 from runner.bundling.sweeps import Sweep, stored_sweeps
-from runner.config.dotted import Data
 from runner.config.source import GROUPS
 from runner.config.stored import TARGET, restored
 from runner.storage.migration import last_gradings

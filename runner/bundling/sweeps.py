@@ -14,7 +14,7 @@ import orjson
 
 from evaluators.analysis.cells import StoredCell
 from evaluators.store import Store
-from runner.config.dotted import Data
+from harness_core.dotted import Data
 from runner.planning.selection import matches
 from runner.storage.migration import current_config, last_gradings
 

@@ -7,9 +7,9 @@ from typing import TypeVar
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from harness_core.dotted import Data, flatten
 from harness_core.errors import BadInput
 from harness_core.settings import Pluggable, Settings
-from runner.config.dotted import Data, flatten
 from runner.config.interpolation import resolved, verbatim
 from runner.config.mistakes import Mistakes
 

@@ -6,8 +6,8 @@ from typing import Any
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from harness_core.dotted import Data
 from harness_core.errors import BadInput
-from runner.config.dotted import Data
 
 
 def verbatim(data: Any) -> Any:

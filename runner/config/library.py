@@ -17,9 +17,9 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from pydantic.alias_generators import to_snake
 
+from harness_core.dotted import Data, flatten
 from harness_core.errors import BadInput, nearest
 from harness_core.settings import names_a_class
-from runner.config.dotted import Data, flatten
 from runner.config.overrides import Axis, parse_override
 from runner.config.source import GROUPS, OUR_CONFIG, ConfigSource
 

@@ -4,10 +4,10 @@ import itertools
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from harness_core.dotted import Data, dotted_keys
 from harness_core.errors import BadInput, nearest
 from harness_core.settings import Component, Pluggable, Settings, names_a_class
 from runner.config.building import SettingsT, build, with_defaults
-from runner.config.dotted import Data, flatten
 from runner.config.library import Library
 from runner.config.mistakes import Mistakes
 from runner.config.overrides import Axis
@@ -71,7 +71,7 @@ class Variants:
         variants = []
         for values in itertools.product(*(axis.values for axis in axes)):
             data = with_defaults(base, kind)
-            self._known_keys |= {f"{group}.{key}" for key in [*flatten(data), *data] if "_target_" not in key}
+            self._known_keys |= {f"{group}.{key}" for key in dotted_keys(data) if "_target_" not in key}
             for axis, value in zip(axes, values, strict=True):
                 self._apply(axis, value, data)
             variants.append(build(group, data, kind, self._mistakes, self._applied))

@@ -14,12 +14,12 @@ from evaluators.reports.published import parse_published
 from harness_core.backbones.backbone import Backbone
 from harness_core.budget import Budget
 from harness_core.corpus.retrievers.retriever import Retriever
+from harness_core.dotted import Data
 from harness_core.errors import BadInput
 from harness_core.harnesses.harness import Harness
 from harness_core.sandboxes.sandbox import SandboxBackend
 from harness_core.secrets import keep_environment_secret
 from runner.config.building import build
-from runner.config.dotted import Data
 from runner.config.library import Library
 from runner.config.mistakes import Mistakes
 from runner.config.objects import given_axes

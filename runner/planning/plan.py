@@ -11,8 +11,8 @@ from evaluators.benchmarks.benchmark import Benchmark, Dataset, Item
 from evaluators.scoring.grading import Grading
 from evaluators.store import Store
 from harness_core.digests import digest
+from harness_core.dotted import Data, flatten
 from harness_core.errors import BadInput
-from runner.config.dotted import Data, flatten
 from runner.config.mistakes import Mistakes
 from runner.config.settings import RunSettings
 from runner.planning.cell import Cell

@@ -6,9 +6,9 @@ from typing import Any
 import yaml
 
 from evaluators.reports.figures import counted
+from harness_core.dotted import flatten
 from harness_core.secrets import redact
 from runner.bundling.manifest import check_against_bundle
-from runner.config.dotted import flatten
 from runner.console import figure
 from runner.planning.forecast import Outlook, Range
 from runner.planning.grid import Grid

@@ -31,7 +31,7 @@ def mine(tmp_path, monkeypatch):
         (["plan", "harness=[react,direct]"], "leave out the brackets"),
         (["plan", "model=gpt-4o"], "Did you mean 'backbone.model'?"),
         (["plan", "backbone=gpt-4o"], "backbone=litellm backbone.model=PROVIDER/MODEL"),
-        (["plan", "harness=second_look"], "DIR/harness/NAME.yaml with --config-dir DIR"),
+        (["plan", "harness=second_look"], "DIR/harness/NAME.yaml and add --config-dir DIR"),
         (["plan", "backbone.name=a,Q&A"], """'backbone.name="A&B","C&D"'"""),
     ],
 )

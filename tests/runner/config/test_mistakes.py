@@ -114,6 +114,11 @@ def test_empty_text_can_be_given_in_quotes():
     assert grid.cells[0].benchmark.judge_prompts.system == ""
 
 
+def test_a_mistyped_key_can_be_corrected_to_one_that_holds_others():
+    [message] = messages("harness=longhorizon", "harness.auditr.agent=react")
+    assert message.endswith("Did you mean 'harness.auditor.agent'?")
+
+
 def test_an_empty_list_of_tasks_is_named():
     assert messages("tasks=[]") == ["tasks: the list must not be empty"]
 

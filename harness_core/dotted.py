@@ -1,5 +1,6 @@
 """Nested data, addressed by dotted keys."""
 
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 Data = dict[str, Any]
@@ -14,3 +15,11 @@ def flatten(data: Data, prefix: str = "") -> Data:
         else:
             flat[f"{prefix}{key}"] = value
     return flat
+
+
+def dotted_keys(data: Mapping[str, Any]) -> Iterator[str]:
+    """The keys at every depth: `{"a": {"b": 1}}` has `a` and `a.b`."""
+    for name, value in data.items():
+        yield name
+        if isinstance(value, dict):
+            yield from (f"{name}.{key}" for key in dotted_keys(value))
