@@ -94,17 +94,18 @@ class Ranker:
             scores[self._passages_of_issue(issue)] *= _NAMED_ISSUE_FACTOR
         if allowed is not None:
             scores *= allowed
+        if query.periods:
+            scores *= self._timeliness(query.periods).repeat(self._passage_counts)
 
         ranked: Iterator[int]
         if query.phrases:
-            possible = self._in_order(self._with_keys(query, scores), scores, query, len(scores))
+            possible = _in_order(self._with_keys(query, scores), scores)
             ranked = (each for each in possible if query.has_phrases_in(self._index.passage_text(each)))
             if len(query.phrases) > 1 and not self._index.is_plain:
                 ranked = self._on_one_line_first(ranked, query)
         else:
             count = top * _CANDIDATES_PER_HIT
-            contenders = _contenders(scores, count, _TIMELY_FACTOR if query.periods else 1)
-            ranked = iter(self._in_order(contenders, scores, query, count))
+            ranked = iter(_in_order(_contenders(scores, count), scores)[:count])
             if not self._index.is_plain:
                 ranked = self._repeats_last(ranked, query)
         return self._grouped(ranked, news, top)
@@ -119,17 +120,6 @@ class Ranker:
         keys = list({key for phrase in query.phrases for key in phrase.keys})
         held = np.bincount(self._postings.holding_any(keys), minlength=len(scores))
         return np.flatnonzero((held == len(keys)) & (scores > 0))
-
-    def _in_order(self, passages: Numbers, scores: Numbers, query: ParsedQuery, count: int) -> list[int]:
-        """The best `count` passages, in order. Of two with the same score, the earlier comes first."""
-        own = scores[passages]
-        if query.periods:
-            own *= self._timeliness(query.periods)[self._documents[passages]]
-        if len(own) > count:
-            kept = np.flatnonzero(own >= np.partition(own, -count)[-count])
-            passages, own = passages[kept], own[kept]
-        ranked: list[int] = passages[np.argsort(-own, kind="stable")[:count]].tolist()
-        return ranked
 
     def _find_timeliness(self, periods: Sequence[int]) -> Numbers:
         """A factor for each document: figures are published in and shortly after their period."""
@@ -243,8 +233,14 @@ def _table_factors(arrays: Arrays) -> Numbers | None:
     return (1 + lift * fullness).astype(np.float32) if lift > 0 and fullness.any() else None
 
 
-def _contenders(scores: Numbers, count: int, slack: float) -> Numbers:
-    """The passages that could be among the best `count` once scores are multiplied by up to `slack`.
+def _in_order(passages: Numbers, scores: Numbers) -> list[int]:
+    """Sorts passages by score. Of two with the same score, the earlier comes first."""
+    ranked: list[int] = passages[np.argsort(-scores[passages], kind="stable")].tolist()
+    return ranked
+
+
+def _contenders(scores: Numbers, count: int) -> Numbers:
+    """The best `count` passages and a few more, in no order of score.
 
     The best scores of many small groups give a floor in one pass, with no sort.
     """
@@ -252,5 +248,5 @@ def _contenders(scores: Numbers, count: int, slack: float) -> Numbers:
     if len(scores) > 2 * groups:
         maxima = scores[: len(scores) // groups * groups].reshape(-1, groups).max(axis=0)
         if floor := np.partition(maxima, -count)[-count]:
-            return np.flatnonzero(scores >= floor / slack)
+            return np.flatnonzero(scores >= floor)
     return np.flatnonzero(scores > 0)
