@@ -51,6 +51,7 @@ class CorpusSource:
 
     @classmethod
     def of_files(cls, files: Mapping[str, Path]) -> Self:
+        """Files from any folders, each under the name that the model will see."""
         for name, path in files.items():
             parts = PurePosixPath(name).parts
             if not parts or parts[0] == "/" or ".." in parts or _is_garbled(name):

@@ -37,7 +37,8 @@ class Kind(StrEnum):
     END = "end"
 
 
-@dataclass(slots=True)
+# It has no slots, because orjson writes a dataclass with slots three times more slowly.
+@dataclass
 class Event:
     kind: Kind
     role: str = "agent"
