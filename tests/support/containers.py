@@ -55,7 +55,9 @@ def docker():
         patch.setenv("DOCKER_CONFIG", str(folder))
         patch.setenv("DOCKER_BUILDKIT", "0")
         import_image(BASE_IMAGE)
-        yield Docker(name="docker", image=BASE_IMAGE)
+        # Only podman's own client can build behind the firewall. It finds the engine by this variable.
+        patch.setenv("CONTAINER_HOST", host)
+        yield Docker(name="docker", image=BASE_IMAGE, firewall_builds=False)
 
 
 def in_engines_network():

@@ -19,9 +19,9 @@ from harness_core.sandboxes import firewall
 from harness_core.sandboxes.desktop_vm.client import VmClient
 from harness_core.sandboxes.desktop_vm.mounts import copy_in
 from harness_core.sandboxes.desktop_vm.sandbox import VmDesktop, VmSandbox
-from harness_core.sandboxes.docker.container import mount_option
 from harness_core.sandboxes.docker.engine import Engine
-from harness_core.sandboxes.docker.network import raise_firewall
+from harness_core.sandboxes.docker.network import Firewall, joining
+from harness_core.sandboxes.docker.options import mount_option
 from harness_core.sandboxes.sandbox import ROOT, STEP_SECONDS, Environment, Machine, Mount, SandboxBackend
 from harness_core.sandboxes.shell import deadline
 
@@ -122,9 +122,12 @@ class DesktopVm(SandboxBackend):
             }
             async with VmClient(f"http://127.0.0.1:{ports['control']}") as client:
                 await self._wait_for_screen(client, name)
+                # By now the image has set up its network, and no code of the task or the agent has run.
                 if firewall.EVERYTHING not in self.allow_hosts:
                     rules = await asyncio.to_thread(firewall.rules, self.allow_hosts, has_guest=True)
-                    await raise_firewall(docker, name, rules)
+                    wall = Firewall(docker, f"{name}.network")
+                    async with wall.running(joining(name)):
+                        await wall.load(rules)
                 yield client, ports
 
     @property
@@ -157,7 +160,7 @@ class DesktopVm(SandboxBackend):
             while not await client.is_ready():
                 running = await self._docker.call(["inspect", "--format", "{{.State.Running}}", name])
                 if running.strip() != b"true":
-                    said = await self._docker.last_words(name)
+                    said = await self._docker.log_tail(name)
                     raise Ended(Outcome.SANDBOX_ERROR, f"the VM stopped while starting: {said}")
                 await asyncio.sleep(1)
 

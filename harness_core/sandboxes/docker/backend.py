@@ -18,8 +18,9 @@ from harness_core.sandboxes.docker.compose_file import MAIN, ComposeFile, Servic
 from harness_core.sandboxes.docker.container import Container
 from harness_core.sandboxes.docker.engine import Engine
 from harness_core.sandboxes.docker.images import ContainerImage, built, pulled
+from harness_core.sandboxes.docker.network import firewalled_builder
 from harness_core.sandboxes.docker.services import Services
-from harness_core.sandboxes.firewall import allowed_networks
+from harness_core.sandboxes.firewall import EVERYTHING, allowed_networks
 from harness_core.sandboxes.sandbox import DEFAULT_WORKDIR, Environment, Mount, SandboxBackend
 from harness_core.sandboxes.screen.xvfb import start_screen
 
@@ -28,7 +29,7 @@ _DESKTOP_IMAGE = Path(__file__).with_name("desktop_image")
 
 
 class Docker(SandboxBackend):
-    incidental = SandboxBackend.incidental | {"program"}
+    incidental = SandboxBackend.incidental | {"program", "firewall_builds"}
 
     # The client to run: `docker`, or another program with the same command line, such as `podman`.
     program: str = "docker"
@@ -41,6 +42,9 @@ class Docker(SandboxBackend):
     # Whether to grant the privileges that a task's Compose file asks for, such as `privileged`, devices or
     # `NET_ADMIN`. The agent can then reach the host and its network.
     privileged: bool = False
+    # Whether the commands in a task's Dockerfile run behind the firewall too. Under Docker that needs the
+    # classic builder, so a Dockerfile with BuildKit's syntax builds only with `false`.
+    firewall_builds: bool = True
     # The most processes and threads in one container, so that a fork bomb cannot fail other episodes. `null`
     # sets no limit, as in Harbor.
     max_processes: PositiveInt | None = 16_384
@@ -70,9 +74,7 @@ class Docker(SandboxBackend):
         return (machine.cpus, machine.memory_mb) if machine else None
 
     def departures(self) -> list[str]:
-        return [
-            "sandbox.emulate lets tasks run slowly under emulation, within their usual time"
-        ] * self.emulate
+        return ["sandbox.emulate may run tasks slowly, under their usual time limits"] if self.emulate else []
 
     def obstacle(self, environment: Environment) -> str | None:
         if not environment.compose_file or self.privileged:
@@ -123,7 +125,9 @@ class Docker(SandboxBackend):
         async with AsyncExitStack() as stack:
             services = Services(self._engine, stack, file, images, environment, mounts, self.allow_hosts)
             await services.start()
-            sandbox = Container(self._engine, services.name_of(MAIN), environment, mounts)
+            sandbox = Container(
+                self._engine, services.name_of(MAIN), services.network_owner(MAIN), environment, mounts
+            )
             sandbox.architecture = images[MAIN].architecture or sandbox.architecture
             sandbox.remarks = tuple(remarks)
             await sandbox.housekeep(f"mkdir -p {quote(sandbox.workdir)}")
@@ -149,6 +153,8 @@ class Docker(SandboxBackend):
             options += [
                 f"--build-arg={key}={value}" for key, value in build.args.items() if value is not None
             ]
+        has_firewall = self.firewall_builds and EVERYTHING not in self.allow_hosts
+        builder = firewalled_builder(engine, self.allow_hosts) if has_firewall else None
         if name == MAIN and environment.image:
             try:
                 return await pulled(engine, environment.image, seconds, platform)
@@ -156,13 +162,13 @@ class Docker(SandboxBackend):
                 if not context:
                     raise
                 try:
-                    image = await built(engine, context, seconds, options)
+                    image = await built(engine, context, seconds, options, builder)
                 except Ended as no_build:
                     raise Ended(Outcome.SANDBOX_ERROR, f"{no_image.reason}\nThen {no_build.reason}") from None
                 remarks.append("the image could not be pulled, so the task's Dockerfile was built")
                 return image
         if context:
-            return await built(engine, context, seconds, options)
+            return await built(engine, context, seconds, options, builder)
         if named := service.image or self.image:
             return await pulled(engine, named, seconds, platform)
         return await built(engine, _DESKTOP_IMAGE if environment.desktop else _DEFAULT_IMAGE, seconds)

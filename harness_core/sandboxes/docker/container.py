@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import asyncio
-import csv
-import io
 import socket
-import uuid
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 
 from harness_core.outcomes import Ended
-from harness_core.sandboxes.docker.engine import Engine
+from harness_core.sandboxes.docker.engine import Engine, new_name
 from harness_core.sandboxes.docker.network import joining
+from harness_core.sandboxes.docker.options import limit_options, mount_option
 from harness_core.sandboxes.sandbox import Environment, Inspection, Mount
 from harness_core.sandboxes.screen.desktop import view_of
 from harness_core.sandboxes.shell import BOOTSTRAP, IDLE, ShellSandbox
@@ -27,10 +25,14 @@ _NETWORK_FILES = {
 
 
 class Container(ShellSandbox):
-    def __init__(self, engine: Engine, name: str, environment: Environment, mounts: Sequence[Mount]) -> None:
+    def __init__(
+        self, engine: Engine, name: str, network_owner: str, environment: Environment, mounts: Sequence[Mount]
+    ) -> None:
+        """`network_owner` is the container whose network this one uses, which may be itself."""
         super().__init__(environment)
         self._engine = engine
         self._name = name
+        self._network_owner = network_owner
         self._mounts = mounts
 
     @asynccontextmanager
@@ -67,13 +69,8 @@ class Container(ShellSandbox):
         environment = replace(self.environment, variables=variables | dict(self.environment.variables))
         mounts = [replace(mount, writable=False) for mount in self._mounts]
 
-        run = [
-            "run",
-            "--detach",
-            *own_options(engine, name),
-            *limit_options(environment),
-            *joining(self._name),
-        ]
+        run = ["run", "--detach", *engine.own_options(name), *limit_options(environment)]
+        run += joining(self._network_owner)
         run += ["--cap-drop=NET_RAW", f"--user={original['Config'].get('User') or 0}"]
         run += [f"--env=PATH={settings['PATH']}"] if "PATH" in settings else []
         run += [mount_option(str(mount.source), mount.target, writable=False) for mount in mounts]
@@ -82,38 +79,16 @@ class Container(ShellSandbox):
             for key, target in _NETWORK_FILES.items()
             if original.get(key)
         ]
-        # The image's entry point has done its work already, and might undo the model's.
+        # The image's entry point is skipped: it ran in the original, and might now undo the model's work.
         start = engine.line(*run, "--entrypoint=bash", image, "-c", IDLE)
         async with engine.guarded(
             f"{snapshot} && {start}", f"{engine.removal(name)}; {engine.line('rmi', image)}"
         ):
-            copy, ours = Container(engine, name, environment, mounts), [mount.target for mount in mounts]
+            copy = Container(engine, name, self._network_owner, environment, mounts)
+            ours = [mount.target for mount in mounts]
             # A snapshot leaves out whatever is mounted.
             mounted = {each["Destination"] for each in original.get("Mounts") or ()}
             mounted |= {*(original["HostConfig"].get("Tmpfs") or ()), "/dev/shm"}
             await self.copy_into(copy, sorted(mounted - {*ours, *_NETWORK_FILES.values()}), ours)
             copy.desktop = view_of(self.desktop)
             yield Inspection(copy, "copy", unwatched=("/proc", "/sys", "/dev", *ours))
-
-
-def new_name() -> str:
-    return f"harnessgrid-{uuid.uuid4().hex[:16]}"
-
-
-def own_options(engine: Engine, name: str) -> list[str]:
-    """What every container of ours is made with. podman has a lower bound of its own unless it is told -1."""
-    processes = engine.max_processes or -1
-    return [f"--name={name}", "--label=harnessgrid", "--pull=never", f"--pids-limit={processes}"]
-
-
-def limit_options(environment: Environment) -> list[str]:
-    options = [f"--cpus={environment.cpus:g}"] if environment.cpus else []
-    options += [f"--memory={environment.memory_mb}m"] if environment.memory_mb else []
-    return options + ([f"--gpus={environment.gpus}"] if environment.gpus else [])
-
-
-def mount_option(source: str, target: str, *, writable: bool, kind: str = "bind") -> str:
-    fields = [f"type={kind}", *([f"source={source}"] if source else []), f"target={target}"]
-    row = io.StringIO()
-    csv.writer(row, lineterminator="").writerow(fields if writable else [*fields, "readonly"])
-    return f"--mount={row.getvalue()}"

@@ -4,14 +4,15 @@ import asyncio
 import os
 import signal
 import subprocess
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, suppress
+import uuid
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from shlex import join
 from subprocess import DEVNULL, PIPE
-from typing import Any
+from typing import Any, Literal
 
 import orjson
 
@@ -21,8 +22,8 @@ from harness_core.outcomes import Ended, Outcome
 from harness_core.sandboxes.sandbox import STEP_SECONDS, architecture_name
 from harness_core.sandboxes.shell import deadline
 
-# A shell outside the worker's session makes a container, and removes it when the worker's pipe closes.
-# It is a grandchild, since Ray kills the children of a worker that it stops.
+# A shell outside the worker's session creates a container, and removes it when the worker's pipe closes, so
+# that a killed worker leaves nothing behind. It is a grandchild, since Ray kills a stopped worker's children.
 _GUARD = """
 trap '' PIPE; exec 3<&0
 ( ({make}) 2>&1 >/dev/null; echo $?; exec >/dev/null; read _ <&3; {undo}) &
@@ -30,6 +31,9 @@ exec >/dev/null; wait
 """
 # What Docker's client needs of its configuration folder in order to find the engine.
 _CONNECTION_FILES = ("contexts", "ca.pem", "cert.pem", "key.pem")
+
+# "podman's socket" is Docker's client talking to podman's engine.
+EngineKind = Literal["docker", "podman", "podman's socket"]
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,7 @@ class EngineMachine:
     cpus: int
     memory_mb: int
     architecture: str
+    kind: EngineKind
 
 
 @dataclass(frozen=True)
@@ -50,11 +55,28 @@ class Engine:
         return join([self.program, *arguments])
 
     def machine(self) -> EngineMachine | None:
-        """`None` if the engine does not answer, which `plan` must put up with."""
+        """`None` if the engine does not answer, since `plan` must work without one."""
         return _machine(self.program, tuple(sorted(os.environ.items())))
 
+    def container(
+        self, name: str, arguments: Sequence[str], before_start: Sequence[Sequence[str]] = ()
+    ) -> AbstractAsyncContextManager[None]:
+        """Runs a container while the block lasts. `before_start` are commands to run once it is created."""
+        arguments = [*self.own_options(name), *arguments]
+        steps = [["create", *arguments], *before_start, ["start", name]]
+        steps = steps if before_start else [["run", "--detach", *arguments]]
+        return self.guarded(" && ".join(self.line(*step) for step in steps), self.removal(name))
+
+    def own_options(self, name: str) -> list[str]:
+        """The options of all our containers. podman limits processes by default unless it is given -1."""
+        processes = self.max_processes or -1
+        return [f"--name={name}", "--label=harnessgrid", "--pull=never", f"--pids-limit={processes}"]
+
     def removal(self, container: str) -> str:
-        """The shell line that removes a container. podman first wants those gone that share its network."""
+        """The shell line that removes a container.
+
+        podman refuses while other containers share its network, in which case those are removed first.
+        """
         remove = self.line("rm", "--force", "--volumes")
         sharing = self.line("ps", "--all", "--quiet", f"--filter=label=harnessgrid.joins={container}")
         at_once = f"{self.line('kill')} $others; {remove} $others; {remove} {container}"
@@ -86,8 +108,11 @@ class Engine:
             with suppress(TimeoutError):
                 await asyncio.wait_for(guard.wait(), 60)
 
-    async def call(self, arguments: Sequence[str], seconds: float = STEP_SECONDS) -> bytes:
-        client = self.client(arguments, stdin=DEVNULL, stdout=PIPE)
+    async def call(
+        self, arguments: Sequence[str], seconds: float = STEP_SECONDS, variables: Mapping[str, str] = {}
+    ) -> bytes:
+        """The output of one command of the client, which must succeed."""
+        client = self.client(arguments, stdin=DEVNULL, stdout=PIPE, variables=variables)
         async with deadline(f"`{self.program} {arguments[0]}`", seconds), client as process:
             output, problem = await process.communicate()
         if process.returncode:
@@ -100,17 +125,22 @@ class Engine:
         found: dict[str, Any] = orjson.loads(await self.call([kind, "inspect", "--", name]))[0]
         return found
 
-    async def last_words(self, container: str) -> str:
+    async def log_tail(self, container: str) -> str:
         logs = self.client(["logs", "--tail=10", container], stdin=DEVNULL, stdout=PIPE)
         async with deadline(), logs as process:
             return b"".join(await process.communicate())[-1000:].decode(errors="replace").strip()
 
     @asynccontextmanager
     async def client(
-        self, arguments: Sequence[str], stdin: int, stdout: int
+        self, arguments: Sequence[str], stdin: int, stdout: int, variables: Mapping[str, str] = {}
     ) -> AsyncIterator[asyncio.subprocess.Process]:
         process = await asyncio.create_subprocess_exec(
-            self.program, *arguments, stdin=stdin, stdout=stdout, stderr=PIPE, start_new_session=True
+            *[self.program, *arguments],
+            stdin=stdin,
+            stdout=stdout,
+            stderr=PIPE,
+            env={**os.environ, **variables},
+            start_new_session=True,
         )
         try:
             yield process
@@ -121,24 +151,36 @@ class Engine:
             await process.communicate()
 
 
+def new_name() -> str:
+    return f"harnessgrid-{uuid.uuid4().hex[:16]}"
+
+
 @cache
 def _machine(program: str, _variables: object) -> EngineMachine | None:
+    """The environment's variables are part of the cache's key, because they choose the engine."""
+
+    def ask(command: str) -> bytes:
+        words = [program, command, "--format", "{{json .}}"]
+        return subprocess.run(words, capture_output=True, timeout=60, check=True).stdout
+
     with suppress(OSError, subprocess.SubprocessError, ValueError, KeyError, TypeError):
-        command = [program, "info", "--format", "{{json .}}"]
-        info = orjson.loads(subprocess.run(command, capture_output=True, timeout=60, check=True).stdout)
-        if "host" in info:  # podman's own client.
+        info = orjson.loads(ask("info"))
+        kind: EngineKind
+        if "host" in info:
+            kind = "podman"
             cpus, memory, architecture = (info["host"][key] for key in ("cpus", "memTotal", "arch"))
         else:
+            kind = "podman's socket" if b"Podman" in ask("version") else "docker"
             cpus, memory, architecture = (info[key] for key in ("NCPU", "MemTotal", "Architecture"))
         if cpus and memory:
-            return EngineMachine(cpus, memory // 2**20, architecture_name(architecture))
+            return EngineMachine(cpus, memory // 2**20, architecture_name(architecture), kind)
     return None
 
 
 def _variables_without_proxies() -> dict[str, str]:
-    """A client hands the user's proxies, passwords and all, to each container that it makes.
+    """An environment in which the client cannot pass the user's proxies and their passwords to a container.
 
-    podman takes them from its environment. Docker takes them from its config.json, so it gets another.
+    podman reads them from the environment. Docker reads them from config.json, so it gets a cleaned copy.
     """
     variables = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
     folder = Path(os.environ.get("DOCKER_CONFIG") or Path.home() / ".docker").absolute()
@@ -146,7 +188,7 @@ def _variables_without_proxies() -> dict[str, str]:
         config = dict(orjson.loads((folder / "config.json").read_bytes().removeprefix(b"\xef\xbb\xbf")))
     except (OSError, ValueError, TypeError):
         return variables
-    # The client reads its keys in any case.
+    # The client ignores the case of keys.
     if "proxies" not in map(str.lower, config):
         return variables
     kept = {key: value for key, value in config.items() if key.lower() in ("currentcontext", "httpheaders")}

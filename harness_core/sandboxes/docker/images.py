@@ -1,9 +1,9 @@
-"""Gets the images that containers need: by a pull or a build, and once however many episodes ask."""
+"""Pulls or builds the images that containers need, each only once however many episodes ask for it."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -25,20 +25,39 @@ class ContainerImage:
     config: dict[str, Any]
 
 
+@dataclass(frozen=True)
+class Builder:
+    """The options and the client's variables that choose how a build runs. They are no part of its tag."""
+
+    options: Sequence[str] = ()
+    variables: Mapping[str, str] = field(default_factory=dict)
+
+
 async def pulled(engine: Engine, name: str, seconds: float, options: Sequence[str] = ()) -> ContainerImage:
     return await obtained(
         engine, name, lambda: engine.call(["pull", "--quiet", *options, "--", name], seconds)
     )
 
 
-async def built(engine: Engine, context: Path, seconds: float, options: Sequence[str] = ()) -> ContainerImage:
+async def built(
+    engine: Engine,
+    context: Path,
+    seconds: float,
+    options: Sequence[str] = (),
+    builder: AbstractAsyncContextManager[Builder] | None = None,
+) -> ContainerImage:
     """The tag is a hash of the folder's content and the options, so a changed task is built anew."""
     tag = await asyncio.to_thread(folder_digest, context)
     if options:
         tag = digest([tag, [option.replace(str(context), "") for option in options]])
     name = f"localhost/harnessgrid:{tag}"
-    build = ["build", "--force-rm", "--tag", name, *options, str(context)]
-    return await obtained(engine, name, lambda: engine.call(build, seconds))
+
+    async def build() -> None:
+        async with builder or nullcontext(Builder()) as how:
+            arguments = ["build", "--force-rm", "--tag", name, *how.options, *options, str(context)]
+            await engine.call(arguments, seconds, how.variables)
+
+    return await obtained(engine, name, build)
 
 
 async def obtained(engine: Engine, name: str, obtain: Callable[[], Awaitable[object]]) -> ContainerImage:

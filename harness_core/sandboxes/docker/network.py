@@ -1,4 +1,4 @@
-"""Loads the firewall's rules into a container's network, from a short-lived container beside it."""
+"""Puts containers and builds behind the firewall, by way of an idle container that holds the rules."""
 
 import asyncio
 import re
@@ -7,19 +7,22 @@ import subprocess
 import sys
 import tarfile
 import tempfile
-import uuid
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from harness_core.outcomes import Ended, Outcome
 from harness_core.sandboxes import firewall
-from harness_core.sandboxes.docker.engine import Engine
-from harness_core.sandboxes.docker.images import ContainerImage, built, obtained
+from harness_core.sandboxes.docker.engine import Engine, new_name
+from harness_core.sandboxes.docker.images import Builder, ContainerImage, built, obtained
 from harness_core.sandboxes.sandbox import HOST_ARCHITECTURE, STEP_SECONDS, SYSTEM_PATH
 
 _RECIPE = Path(__file__).with_name("firewall_image")
 _IMPORTED = "localhost/harnessgrid-firewall:1"
-# The name servers are often private, so look-ups are let through. Docker's built-in server, at a loopback
-# address, forwards from inside this network to servers that it does not name.
+# Name servers often have private addresses, so look-ups are let through to them. Docker's built-in server, at
+# a loopback address, forwards from inside this network to servers that we cannot know, so it opens port 53.
 _ALLOW_LOOKUPS = f"""
 while read -r key server _; do
     [ "$key" = nameserver ] || continue
@@ -35,29 +38,86 @@ def joining(container: str) -> list[str]:
     return [f"--network=container:{container}", f"--label=harnessgrid.joins={container}"]
 
 
-async def raise_firewall(engine: Engine, container: str, rules: str) -> None:
-    name = f"harnessgrid-firewall-{uuid.uuid4().hex[:16]}"
-    run = ["run", "--detach", f"--name={name}", "--label=harnessgrid", "--pull=never", "--cap-add=NET_ADMIN"]
-    script = f'nft "$1" || exit{_ALLOW_LOOKUPS}'
+@dataclass(frozen=True)
+class Firewall:
+    """An idle container that may change its network's rules. Those that share its network may not."""
+
+    engine: Engine
+    container: str
+
+    @asynccontextmanager
+    async def running(
+        self, options: Sequence[str] = (), before_start: Sequence[Sequence[str]] = ()
+    ) -> AsyncIterator[None]:
+        with _explained():
+            image = await _firewall_image(self.engine)
+        idle = ["--cap-add=NET_ADMIN", "--interactive", image.name, "/bin/sh", "-c", "read _"]
+        async with self.engine.container(self.container, [*options, *idle], before_start):
+            yield
+
+    async def load(self, rules: str) -> None:
+        script = f'nft "$1" || exit{_ALLOW_LOOKUPS}'
+        with _explained():
+            await self.engine.call(["exec", self.container, "/bin/sh", "-c", script, "sh", rules])
+
+    async def addresses(self) -> list[str]:
+        networks = (await self._settings())["Networks"].values()
+        return [each[key] for each in networks for key in ("IPAddress", "GlobalIPv6Address") if each[key]]
+
+    async def namespace(self) -> str:
+        """The path of its network namespace on the engine's machine."""
+        return str((await self._settings())["SandboxKey"])
+
+    async def _settings(self) -> Any:
+        return (await self.engine.inspect("container", self.container))["NetworkSettings"]
+
+
+@asynccontextmanager
+async def firewalled_builder(engine: Engine, allow_hosts: Sequence[str]) -> AsyncIterator[Builder]:
+    """Makes a build run its commands behind the firewall."""
+    way_out = "If you trust the task's Dockerfile, set sandbox.firewall_builds=false."
+    machine = await asyncio.to_thread(engine.machine)
+    if not machine or machine.kind == "podman's socket":
+        # podman ignores the network that Docker's client asks for, and builds in the host's own.
+        raise Ended(
+            Outcome.SANDBOX_ERROR,
+            "this engine cannot build behind the firewall. With podman, set sandbox.program=podman. "
+            + way_out,
+        )
+    wall = Firewall(engine, new_name())
+    async with wall.running():
+        await wall.load(await asyncio.to_thread(firewall.rules, allow_hosts))
+        if machine.kind == "podman":
+            builder, limits = Builder([f"--network=ns:{await wall.namespace()}"]), ""
+        else:
+            # BuildKit cannot join a container's network, so this takes Docker's classic builder.
+            builder = Builder([f"--network=container:{wall.container}"], {"DOCKER_BUILDKIT": "0"})
+            limits = ", and cannot use BuildKit's syntax, such as here-documents or RUN --mount"
+        try:
+            yield builder
+        except Ended as failure:
+            raise Ended(
+                failure.outcome,
+                f"{failure.reason}\nThe build ran behind the firewall, where it reaches no private address "
+                f"outside sandbox.allow_hosts{limits}. {way_out}",
+            ) from None
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
     try:
-        image = await firewall_image(engine)
-        load = engine.line(*run, *joining(container), image.name, "/bin/sh", "-c", script, "sh", rules)
-        # Docker's client can wait for ever on an attached container of podman's, so it is detached.
-        load += f""" && [ "$({engine.line("wait", name)})" = 0 ] """
-        load += f"|| {{ {engine.line('logs', name)} >&2; false; }}"
-        async with engine.guarded(load, engine.line("rm", "--force", name)):
-            pass
+        yield
     except Ended as failure:
         raise Ended(
             Outcome.SANDBOX_ERROR,
-            "the sandbox could not be kept out of your private network, which takes nftables in the engine's "
+            "the sandbox could not be kept out of your private network, which needs nftables in the engine's "
             f"kernel. To run without that protection, set 'sandbox.allow_hosts=[all]'. "
             f"Cause: {failure.reason}",
         ) from None
 
 
-async def firewall_image(engine: Engine) -> ContainerImage:
-    """An image with `sh` and `nft`. It is made of the host's own where they fit, which needs no registry."""
+async def _firewall_image(engine: Engine) -> ContainerImage:
+    """An image with `sh` and `nft`. It is made from the host's programs if possible, to need no registry."""
     nft = shutil.which("nft", path=SYSTEM_PATH) if sys.platform == "linux" else None
     machine = await asyncio.to_thread(engine.machine)
     if not (nft and machine and machine.architecture == HOST_ARCHITECTURE):

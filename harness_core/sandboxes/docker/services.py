@@ -1,7 +1,6 @@
 """Starts the containers of one episode: the agent's own, and any that the task's Compose file adds."""
 
 import asyncio
-import os
 import shutil
 import tempfile
 import time
@@ -13,20 +12,25 @@ from shlex import quote
 from harness_core.outcomes import Ended, Outcome
 from harness_core.sandboxes import firewall
 from harness_core.sandboxes.docker.compose_file import MAIN, Attachment, ComposeFile, Service, ServiceNetwork
-from harness_core.sandboxes.docker.container import limit_options, mount_option, new_name, own_options
-from harness_core.sandboxes.docker.engine import Engine
+from harness_core.sandboxes.docker.engine import Engine, new_name
 from harness_core.sandboxes.docker.images import ContainerImage
-from harness_core.sandboxes.docker.network import firewall_image, joining, raise_firewall
+from harness_core.sandboxes.docker.network import Firewall, joining
+from harness_core.sandboxes.docker.options import (
+    limit_options,
+    mount_option,
+    network_options,
+    service_options,
+)
 from harness_core.sandboxes.sandbox import Environment, Mount
 from harness_core.sandboxes.shell import IDLE, deadline
 
 _POLL_SECONDS = 0.5
-# Harbor's way to keep `main` alive. A model's `pkill sleep` would end the container, so ours takes its place.
+# Harbor keeps `main` alive with this command. We use `IDLE` instead, which survives a model's `pkill sleep`.
 _SLEEP = ["sh", "-c", "sleep infinity"]
 
 
 class Services:
-    """All that it makes is removed when `stack` closes. Names start with one that is new for each episode."""
+    """Everything that it creates is removed when `stack` closes. All names start with a random prefix."""
 
     def __init__(
         self,
@@ -45,18 +49,27 @@ class Services:
         self._environment = environment
         self._mounts = mounts
         self._allow_hosts = allow_hosts
+        self._is_podman = (machine := engine.machine()) is not None and machine.kind != "docker"
         self._prefix = new_name()
         self._bound_files = Path(tempfile.gettempdir(), self._prefix)
-        # The containers that have a network of their own, which others may share.
-        self._network_owners: list[str] = []
+        # For each service behind a firewall, the firewall's container, which owns the service's network.
+        self._firewalls: dict[str, Firewall] = {}
         self._ready: set[str] = set()
 
     def name_of(self, thing: str) -> str:
         return f"{self._prefix}-{thing}"
 
+    def network_owner(self, name: str) -> str:
+        """The container that owns this service's network."""
+        if other := self._file.services[name].shares_network_of:
+            return self.network_owner(other)
+        return self._firewalls[name].container if name in self._firewalls else self.name_of(name)
+
     async def start(self) -> None:
         if self._environment.compose_file:
             await self._make_shared_things(self._environment.compose_file.parent.resolve())
+        if self._has_firewall:
+            await self._raise_firewalls()
         for name in self._file.starting_order:
             service = self._file.services[name]
             for other, dependency in service.depends_on.items():
@@ -67,8 +80,6 @@ class Services:
             await self._start(name, service)
         for name in self._file.services:
             await self._wait_until_healthy(name)
-        if self._has_firewall:
-            await self._raise_firewalls()
 
     @property
     def _has_firewall(self) -> bool:
@@ -90,7 +101,7 @@ class Services:
         for name in sorted({volume.source for volume in volumes if volume.type == "volume"}):
             make.append(line("volume", "create", "--label=harnessgrid", self.name_of(name)))
             undo.append(line("volume", "rm", self.name_of(name)))
-        # After a worker was killed, this runs at the same time as the removal of the containers.
+        # If the worker is killed, all clean-ups start at once, so this one waits for the containers to go.
         running = line("ps", "--all", "--quiet", f"--filter=name={self._prefix}")
         wait = f'for _ in $(seq 60); do [ "$({running})" ] || break; sleep 1; done'
         await self._stack.enter_async_context(
@@ -108,8 +119,7 @@ class Services:
         return self._bound_files / (folder / source).resolve().relative_to(folder)
 
     async def _start(self, name: str, service: Service) -> None:
-        container, restarts = self.name_of(name), name != MAIN and service.restart != "no"
-        options = _process_options(service)
+        options = service_options(service)
         for volume in service.volumes:
             named = volume.source and self.name_of(volume.source)
             source = str(self._copy_of(volume.source)) if volume.type == "bind" else named
@@ -126,33 +136,34 @@ class Services:
         if service.entrypoint is not None:
             options.append(f"--entrypoint={''.join(service.entrypoint[:1])}")
             command = [*service.entrypoint[1:], *command]
-        options += [f"--restart={service.restart}"] * restarts
-        what = [*options, "--", self._images[name].name, *command]
-
-        if other := service.shares_network_of:
-            await self._run(container, [*joining(self.name_of(other)), *what])
-        elif restarts:
-            # A container that restarts gets a new network, without the firewall. So an idle one holds it.
-            holder, image = self.name_of(f"{name}-network"), await firewall_image(self._engine)
-            await self._run_with_network(
-                holder, name, ["--interactive", image.name, "/bin/sh", "-c", "read _"]
-            )
-            await self._run(container, [*joining(holder), *what])
+        if name != MAIN and service.restart != "no":
+            options.append(f"--restart={service.restart}")
+        container, owner = self.name_of(name), self.network_owner(name)
+        if owner == container:
+            network, connections = self._network_of(name, container)
         else:
-            await self._run_with_network(container, name, what)
+            network, connections = joining(owner), []
+            # Docker gives a container the host name of the network's owner. podman has to be told.
+            if self._is_podman and name in self._firewalls:
+                network += self._hostname_option(name)
+        arguments = [*network, *options, "--", self._images[name].name, *command]
+        await self._stack.enter_async_context(self._engine.container(container, arguments, connections))
 
-    async def _run_with_network(self, container: str, name: str, what: list[str]) -> None:
+    def _hostname_option(self, name: str) -> list[str]:
+        # podman would give a service a random name of its own that resolves to loopback, not to its address.
+        hostname = self._file.services[name].hostname or (
+            self._is_podman and name in self._firewalls and name
+        )
+        return [f"--hostname={hostname}"] if hostname else []
+
+    def _network_of(self, name: str, owner: str) -> tuple[list[str], list[list[str]]]:
+        """The options that give `owner` this service's network, and the commands that connect any others."""
         service = self._file.services[name]
-        options = [f"--hostname={service.hostname}"] if service.hostname else []
-        options += [f"--add-host={line}" for line in service.extra_hosts]
-        options += [f"--dns={server}" for server in service.dns]
-        options += [f"--dns-search={domain}" for domain in service.dns_search]
-        options += [f"--sysctl={key}={value}" for key, value in service.sysctls.items()]
+        options = [*self._hostname_option(name), *network_options(service)]
         if service.network_mode == "none" or not (
             self._environment.network or self._environment.compose_file
         ):
-            await self._run(container, ["--network=none", *options, *what])
-            return
+            return ["--network=none", *options], []
         links = [link.partition(":") for each in self._file.services.values() for link in each.links]
         names = [name, service.container_name, service.hostname, *(to for of, _, to in links if of == name)]
         connections = []
@@ -162,42 +173,29 @@ class Services:
             connections.append((self.name_of(network), list(aliases), address))
         for network, its_names, address in connections[:1]:
             options += [f"--network={network}", *address, *(f"--network-alias={each}" for each in its_names)]
-        further = [
-            ["network", "connect", *address, *(f"--alias={each}" for each in its_names), network, container]
+        return options, [
+            ["network", "connect", *address, *(f"--alias={each}" for each in its_names), network, owner]
             for network, its_names, address in connections[1:]
         ]
-        await self._run(container, [*options, *what], further)
-        self._network_owners.append(container)
-
-    async def _run(
-        self, container: str, arguments: list[str], before_start: Sequence[list[str]] = ()
-    ) -> None:
-        arguments = [*own_options(self._engine, container), *arguments]
-        steps = [["create", *arguments], *before_start, ["start", container]]
-        steps = steps if before_start else [["run", "--detach", *arguments]]
-        make = " && ".join(self._engine.line(*step) for step in steps)
-        await self._stack.enter_async_context(self._engine.guarded(make, self._engine.removal(container)))
 
     async def _raise_firewalls(self) -> None:
-        """Each service gets one, since an agent may be asked to break into it."""
-        running, addresses = self._network_owners, []
-        if len(running) > 1:
-            found = {name: await self._engine.inspect("container", name) for name in running}
-            running = [name for name in running if found[name]["State"]["Running"]]
-            networks = [
-                each for name in running for each in found[name]["NetworkSettings"]["Networks"].values()
-            ]
-            addresses = [
-                each[key] for each in networks for key in ("IPAddress", "GlobalIPv6Address") if each[key]
-            ]
-        internet = self._environment.network
-        allowed = [*addresses, *(self._allow_hosts if internet else ())]
-        for container in running:
-            rules = await asyncio.to_thread(firewall.rules, allowed, internet=internet)
-            await raise_firewall(self._engine, container, rules)
+        """Creates every service's network and loads its rules, before any of the task's code runs.
+
+        Each service gets a firewall, as an agent may be asked to break into it. The firewall's container
+        owns the network, so the rules also outlast a service that restarts.
+        """
+        for name in (name for name, service in self._file.services.items() if _attachments(service)):
+            wall = self._firewalls[name] = Firewall(self._engine, self.name_of(f"{name}.network"))
+            await self._stack.enter_async_context(wall.running(*self._network_of(name, wall.container)))
+        walls, internet = self._firewalls.values(), self._environment.network
+        allowed = [address for wall in walls if len(walls) > 1 for address in await wall.addresses()]
+        allowed += self._allow_hosts if internet else ()
+        rules = await asyncio.to_thread(firewall.rules, allowed, internet=internet)
+        for wall in walls:
+            await wall.load(rules)
 
     async def _wait_until_healthy(self, name: str) -> None:
-        """Runs the check itself, since podman runs none without systemd. Docker would give up no later."""
+        """Runs the health check itself, for as long as Docker would, since podman needs systemd for that."""
         service, container = self._file.services[name], self.name_of(name)
         if name in self._ready or not self._environment.compose_file:
             return
@@ -229,7 +227,7 @@ class Services:
         if state["Status"] != "exited":
             return False
         if state["ExitCode"] and self._file.services[name].restart == "no":
-            said = await self._engine.last_words(self.name_of(name))
+            said = await self._engine.log_tail(self.name_of(name))
             reason = f"the service '{name}' exited with status {state['ExitCode']}: {said}"
             raise Ended(Outcome.SANDBOX_ERROR, reason)
         return not state["ExitCode"]
@@ -239,48 +237,6 @@ def _attachments(service: Service) -> dict[str, Attachment]:
     if service.network_mode not in (None, "bridge"):
         return {}
     return service.networks or {"default": Attachment()}
-
-
-def _process_options(service: Service) -> list[str]:
-    limits = service.deploy.resources.limits
-    valued = {
-        "workdir": service.working_dir,
-        "user": service.user,
-        "platform": service.platform,
-        "shm-size": service.shm_size,
-        "cpus": service.cpus or limits.cpus,
-        "memory": service.mem_limit or limits.memory,
-    }
-    switches = {
-        "init": service.init,
-        "tty": service.tty,
-        "interactive": service.stdin_open,
-        "read-only": service.read_only,
-        "privileged": service.privileged,
-    }
-    repeated = {
-        "tmpfs": service.tmpfs,
-        "cap-add": service.cap_add,
-        "cap-drop": service.cap_drop,
-        "device": service.devices,
-        "security-opt": service.security_opt,
-        "ulimit": [
-            f"{name}={limit}" if isinstance(limit, str) else f"{name}={limit.get('soft')}:{limit.get('hard')}"
-            for name, limit in service.ulimits.items()
-        ],
-        # The client looks up a bare name, which keeps a key of the host's off the command line.
-        "env": [
-            name
-            if os.environ.get(name) == value and not name.lower().endswith("_proxy")
-            else f"{name}={value}"
-            for name, value in service.environment.items()
-        ],
-    }
-    return [
-        *(f"--{option}={value}" for option, value in valued.items() if value),
-        *(f"--{option}" for option, is_on in switches.items() if is_on),
-        *(f"--{option}={value}" for option, values in repeated.items() for value in values),
-    ]
 
 
 def _copy(source: Path, target: Path) -> None:

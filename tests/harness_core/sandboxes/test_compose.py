@@ -70,6 +70,14 @@ async def test_services_start_in_order_answer_by_name_and_leave_nothing(docker, 
     assert (tmp_path / "site/page").read_text() == "original" and engine_holds() == before
 
 
+@pytest.mark.parametrize("given", ["", "hostname: db"])
+async def test_a_services_host_name_resolves_to_its_own_address(docker, compose, given):
+    async with docker.open(compose("services: {main: {%s}}" % given)) as sandbox:  # noqa: UP031
+        ask = "from socket import *; print(gethostname(), gethostbyname(gethostname()))"
+        name, address = (await sandbox.run(f"python3 -c '{ask}'")).output.split()
+    assert given.endswith(name) == bool(given) and not address.startswith("127.")
+
+
 async def test_a_service_that_fails_is_missing_data_with_its_last_words(docker, compose):
     text = "services: {db: {image: $BASE, command: sh -c 'echo no disk; exit 3'}, main: {depends_on: %s}}"
     with pytest.raises(Ended, match="sandbox_error: the service 'db' exited with status 3: no disk"):

@@ -126,7 +126,7 @@ def with_disk(tmp_path):
 
 
 async def test_each_episode_gets_a_fresh_vm_on_loopback_only(vm, fake_docker, with_disk):
-    calls = fake_docker(f"port) echo 127.0.0.1:{vm.port};; image) echo '[{{}}]';; wait) echo 0;;")
+    calls = fake_docker(f"port) echo 127.0.0.1:{vm.port};; image) echo '[{{}}]';;")
     async with DesktopVm(name="vm", url=vm.url).open(with_disk) as attached:
         assert await attached.read("/booted") is None
     for _ in range(2):

@@ -1,5 +1,4 @@
 import json
-import os
 import subprocess
 
 import pytest
@@ -16,9 +15,8 @@ from tests.support.episodes import backbone_at, open_episode
 from tests.support.machine import require_program
 
 
-async def test_an_images_settings_hold_in_the_container_and_in_its_copy(docker, tmp_path, monkeypatch):
+async def test_an_images_settings_hold_in_the_container_and_in_its_copy(docker, tmp_path):
     """Through podman's own client, whose commit works."""
-    monkeypatch.setenv("CONTAINER_HOST", os.environ["DOCKER_HOST"])
     (tmp_path / "Dockerfile").write_text(
         f"FROM {BASE_IMAGE}\nWORKDIR /work\nENV A=b\nVOLUME /data\n"
         """ENTRYPOINT ["bash", "-c", "echo entered >>/log; exec \\"$@\\"", "-"]\n"""

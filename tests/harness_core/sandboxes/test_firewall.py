@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from harness_core.errors import BadInput
+from harness_core.outcomes import Ended
 from harness_core.sandboxes.bubblewrap import slirp
 from harness_core.sandboxes.bubblewrap.backend import Bubblewrap
 from harness_core.sandboxes.sandbox import Environment
@@ -37,11 +38,12 @@ lines += [f"address replace {{address}} dev lo" for address in {[INTERNET, *PRIV
 subprocess.run(["ip", "-force", "-batch", "-"], input="\\n".join(lines), text=True)
 server = socket.create_server(("", 8000), backlog=99)
 
-async def main(backend, network, compose=None):
-    environment = Environment(network=network, compose_file=compose and Path(compose))
+async def main(backend, network, compose=None, context=None):
+    paths = dict(compose_file=compose and Path(compose), build_context=context and Path(context))
+    environment = Environment(network=network, **paths)
     async with SandboxBackend.model_validate(backend).open(environment) as sandbox:
         await sandbox.write("/probe.py", {PROBE.encode()!r})
-        print((await sandbox.run("nft flush ruleset 2>/dev/null; python3 /probe.py")).output)
+        print((await sandbox.run("cat /seen/* 2>&-; nft flush ruleset 2>&-; python3 /probe.py")).output)
 
 asyncio.run(main(*json.loads(sys.argv[1])))
 """
@@ -103,6 +105,38 @@ def test_composed_services_are_held_to_the_same_rules(reached, tmp_path):
     (file := tmp_path / "docker-compose.yaml").write_text(f"services: {{main: {{image: '{BASE_IMAGE}'}}}}")
     assert reached(True, str(file)) == [INTERNET]
     assert reached(False, str(file)) == []
+
+
+@pytest.mark.parametrize("reached", ["docker"], indirect=True)
+def test_the_rules_hold_from_a_services_first_instruction(reached, tmp_path):
+    early = {"image": BASE_IMAGE, "volumes": ["seen:/seen"], "environment": {"PROBE": PROBE}}
+    early["command"] = ["sh", "-c", 'python3 -c "$$PROBE" >/seen/early']
+    main = {
+        "volumes": ["seen:/seen"],
+        "depends_on": {"early": {"condition": "service_completed_successfully"}},
+    }
+    (file := tmp_path / "docker-compose.yaml").write_text(
+        json.dumps({"services": {"early": early, "main": main}})
+    )
+    assert reached(True, str(file)) == [INTERNET, INTERNET]
+
+
+@pytest.mark.parametrize("reached", ["docker"], indirect=True)
+def test_the_rules_hold_while_an_image_is_built(reached, tmp_path):
+    # A builder's commands may open raw sockets, so only the connections are probed.
+    (tmp_path / "probe.py").write_text(PROBE.partition("try:")[0])
+    steps = "COPY probe.py /\nRUN mkdir /seen && python3 /probe.py >/seen/built"
+    (tmp_path / "Dockerfile").write_text(f"FROM {BASE_IMAGE}\n{steps}")
+    assert reached(False, None, str(tmp_path), program="podman", firewall_builds=True) == [INTERNET]
+
+
+async def test_a_build_that_cannot_have_the_rules_is_refused(docker, tmp_path):
+    (tmp_path / "Dockerfile").write_text(f"FROM {BASE_IMAGE}\nRUN echo unguarded")
+    with pytest.raises(Ended, match=r"sandbox.program=podman.*firewall_builds=false"):
+        async with docker.model_copy(update={"firewall_builds": True}).open(
+            Environment(build_context=tmp_path)
+        ):
+            pass
 
 
 def test_a_host_that_is_no_address_or_name_is_refused():
