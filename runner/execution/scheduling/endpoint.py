@@ -15,6 +15,9 @@ _LONGEST_PROBE_SECONDS = 15.0
 _ANSWERS = (Result.REPLIED, Result.OVERFLOW, Result.FILTERED, Result.MISCONFIGURED)
 # A 500, a stall or a garbled reply may be caused by one bad request as well as by an outage.
 _AMBIGUOUS = (Result.FAILED, Result.LOST)
+# Such failures count once for each job, so the last few jobs of a run could never show an outage. If at least
+# two have each repeated their failure this often, they wait as in an outage instead of using up their tries.
+_REPEATS_THAT_SUGGEST_AN_OUTAGE = 2
 # This many such results in a row make us give up on the endpoint. Rejected requests and failed connections
 # count only until its first answer, when they most likely mean a wrong setting.
 _HOPELESS_AFTER = {Result.HOPELESS: 3, Result.REJECTED: 8, Result.UNREACHABLE: 4}
@@ -142,6 +145,7 @@ class Endpoint:
             self.limit.refused(sent)
             self.resting.add(job_id)
         if not self._speaks_of_the_endpoint(report.result, job_id, now) and not self.is_down:
+            self._pause_if_few_jobs_keep_failing(now)
             return
         if not self._failures:
             self._failing_since = now
@@ -158,7 +162,11 @@ class Endpoint:
         if self._seems_hopeless:
             self.given_up = self._last_reason
         elif self._has_had_its_chance and now - self._failing_since >= self._patience:
-            self.given_up = f"down for {self._patience:g} seconds (outage_seconds). {self._last_reason}"
+            if self._is_outage_in_doubt and len(self._failed_jobs) < _FAILURES_OF_AN_OUTAGE:
+                # The requests themselves may be at fault. They use up their tries, and other jobs go on.
+                self._down_since = None
+            else:
+                self.given_up = f"down for {self._patience:g} seconds (outage_seconds). {self._last_reason}"
 
     def seconds_down(self, now: float) -> float:
         return now - self._failing_since if self.is_down else 0.0
@@ -168,7 +176,8 @@ class Endpoint:
         self._failed_jobs: set[str] = set()
         self._down_since: float | None = None
         self._probe_seconds = _FIRST_PROBE_SECONDS
-        self._seems_hopeless = self._has_had_its_chance = False
+        self._repeated_failures = 0
+        self._seems_hopeless = self._has_had_its_chance = self._is_outage_in_doubt = False
 
     def _speaks_of_the_endpoint(self, result: Result, job_id: str, now: float) -> bool:
         """Whether this failure is evidence of an outage.
@@ -188,11 +197,19 @@ class Endpoint:
             return False
         return self._failures[-_HOPELESS_AFTER[result] :] == [result] * _HOPELESS_AFTER[result]
 
+    def _pause_if_few_jobs_keep_failing(self, now: float) -> None:
+        jobs = sum(result in _AMBIGUOUS for result in self._failures)
+        if jobs < 2 or not self.replies or self._is_outage_in_doubt:
+            return
+        self._repeated_failures += 1
+        if self._repeated_failures >= jobs * _REPEATS_THAT_SUGGEST_AN_OUTAGE and not self.in_flight:
+            self._is_outage_in_doubt, self._down_since = True, now
+
     def _pause_if_down(self, report: CallReport, was_probe: bool, now: float) -> None:
         if not self.is_down:
             if len(self._failures) < max(_FAILURES_OF_AN_OUTAGE, self.in_flight + 1):
                 return
-            self._down_since = now
+            self._down_since, self._is_outage_in_doubt = now, False
         if was_probe:
             self._probe_seconds = min(self._probe_seconds * 2, _LONGEST_PROBE_SECONDS)
         wait = report.retry_after or 0

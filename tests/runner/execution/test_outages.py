@@ -26,6 +26,21 @@ def test_an_outage_is_waited_out_and_uses_no_tries_and_no_time(sweep, store, tmp
     assert {row["outcome"] for row in rows(store)} == {"answered"}
 
 
+def test_an_outage_of_500s_is_waited_out_with_only_two_episodes_left(sweep, store, endpoint):
+    started = []
+
+    def script(body):
+        if not tool_results(body):
+            return solver(body)
+        started.append(time.monotonic())
+        # Four tries take under five seconds.
+        return Error(500) if started[-1] - started[0] < 6 else solver(body)
+
+    endpoint.script = script
+    sweep("limit=2", "backbone.tries=4")
+    assert [row["outcome"] for row in rows(store)] == ["answered"] * 2
+
+
 def test_a_404_from_an_endpoint_that_has_answered_is_tried_again(sweep, endpoint):
     endpoint.script = lambda body: Error(404) if len(endpoint.requests) == 2 else solver(body)
     sweep("limit=1")

@@ -56,6 +56,18 @@ def test_an_outage_of_hanging_calls_is_probed_before_it_is_given_up():
     assert "outage_seconds" in endpoint.given_up
 
 
+def test_two_requests_that_always_fail_pause_the_endpoint_once_and_never_stop_it():
+    endpoint = endpoint_with()
+    request(endpoint, Result.REPLIED, "healthy", 1)
+    for turn in range(6):
+        assert not endpoint.is_down
+        request(endpoint, Result.FAILED, turn % 2, 2 + turn)
+    assert endpoint.is_down
+    for turn in range(10):
+        request(endpoint, Result.FAILED, turn % 2, 1000 + turn)
+        assert not endpoint.is_down and not endpoint.given_up
+
+
 def test_a_small_capacity_is_not_forgotten_at_each_reply():
     endpoint = endpoint_with(in_flight=8)
     for job in range(7):
