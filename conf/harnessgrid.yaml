@@ -19,6 +19,6 @@ exclude_tasks: []
 concurrency: 256
 race: false
 race_within: benchmark
-race_error_rate: 0.2
+race_error_rate: 0.05
 race_rounds: 30
 race_metric: null

@@ -46,7 +46,7 @@ def race(scores, error_rate, rounds):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sweeps", type=int, default=1000)
-    parser.add_argument("--error-rates", type=float, nargs="+", default=[0.2, 0.05])
+    parser.add_argument("--error-rates", type=float, nargs="+", default=[0.05, 0.2])
     parser.add_argument("--rounds", type=int, default=30)
     parser.add_argument("--spread", type=float, default=1.5, help="the SD of the tasks' ease, in log-odds")
     parser.add_argument("--seed", type=int, default=0)

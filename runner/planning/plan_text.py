@@ -29,7 +29,7 @@ def resolved_config(grid: Grid) -> str:
 
 def cell_table(outlooks: Sequence[Outlook]) -> str:
     varying = _varying_settings(outlooks)
-    header = ["benchmark", "backbone", "harness", *varying, "reused", "new", "cost of the new"]
+    header = ["benchmark", "backbone", "harness", *varying, "reused", "new", "cost of new episodes"]
     rows = [
         [
             *outlook.planned.cell.labels.values(),
@@ -58,7 +58,7 @@ def summary(plan: Plan, outlooks: Sequence[Outlook]) -> list[str]:
         for each in outlooks
         if each.outgrown
     ]
-    cost = f" Cost of the new: {cost_in_words(outlooks)}." if new else ""
+    cost = f" Cost of the new episodes: {cost_in_words(outlooks)}." if new else ""
     lines.append(f"{counted(len(outlooks), 'cell')}: {reused:,} episodes reused, {new:,} new.{cost}")
     if any(each.new and plan.pays_a_judge(each.planned) for each in outlooks):
         lines.append("The judge's calls cost extra. They count against max_cost_usd too.")
@@ -79,7 +79,7 @@ def forecast(plan: Plan, outlooks: Sequence[Outlook]) -> list[str]:
     tokens, seconds = _total(outlooks, "tokens"), _total(outlooks, "seconds")
     if tokens is None or seconds is None:
         return [
-            "An upper bound assumes that every turn fills the context window, so real costs are far lower. "
+            "A cost of 'at most' assumes that every turn fills the context window. Real costs are far lower. "
             "For a forecast of tokens, dollars and hours, run a pilot with limit=5 and plan again."
         ]
     new = sum(len(each.new) for each in outlooks)
@@ -107,7 +107,8 @@ def cost_in_words(outlooks: Sequence[Outlook]) -> str:
     if None not in bounds:
         return f"at most ${figure(sum(filter(None, bounds)))}"
     backbones = [backbone for each in outlooks if each.to_run for backbone in each.planned.cell.backbones]
-    return "no bound before a pilot" if all(b.rates.is_known for b in backbones) else "unknown (no price)"
+    has_prices = all(backbone.rates.is_known for backbone in backbones)
+    return "unknown until a pilot has run" if has_prices else "unknown (no price is set)"
 
 
 def _range(value: Range, form: Callable[[float], str], scale: float = 1) -> str:

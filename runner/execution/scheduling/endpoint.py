@@ -97,6 +97,14 @@ class Endpoint:
         self._failing_since = self._next_probe = 0.0
         self._forget_failures()
 
+    def _forget_failures(self) -> None:
+        self._failures: list[Result] = []
+        self._failed_jobs: set[str] = set()
+        self._down_since: float | None = None
+        self._probe_seconds = _FIRST_PROBE_SECONDS
+        self._repeated_failures = 0
+        self._seems_hopeless = self._has_had_its_chance = self._is_outage_in_doubt = False
+
     @property
     def is_down(self) -> bool:
         return self._down_since is not None
@@ -170,14 +178,6 @@ class Endpoint:
 
     def seconds_down(self, now: float) -> float:
         return now - self._failing_since if self.is_down else 0.0
-
-    def _forget_failures(self) -> None:
-        self._failures: list[Result] = []
-        self._failed_jobs: set[str] = set()
-        self._down_since: float | None = None
-        self._probe_seconds = _FIRST_PROBE_SECONDS
-        self._repeated_failures = 0
-        self._seems_hopeless = self._has_had_its_chance = self._is_outage_in_doubt = False
 
     def _speaks_of_the_endpoint(self, result: Result, job_id: str, now: float) -> bool:
         """Whether this failure is evidence of an outage.

@@ -9,13 +9,21 @@ from runner.planning.grid import compose_grid
 SWEEPS = 2000
 
 
-def test_the_defaults_find_the_winner_for_two_fifths_of_the_episodes():
+def test_a_bound_of_a_fifth_finds_the_winner_for_two_fifths_of_the_episodes():
     settings = compose_grid(ConfigSource(())).settings
     scores = draw_sweeps(DESIGNS["61 to 4%"], 1000, seed=1).mean(-1)
-    ran = race(scores, settings.race_error_rate, settings.race_rounds)
+    ran = race(scores, 0.2, settings.race_rounds)
     full = scores.mean(1)
     assert (np.where(ran == 90, full, 0).max(1) >= full.max(1) - 0.01).mean() >= 0.95
     assert ran.mean() / 90 <= 0.4
+
+
+def test_the_defaults_keep_the_winner_of_a_near_tie_in_19_races_of_20():
+    """A bound of 0.2 loses it in 9% of these."""
+    settings = compose_grid(ConfigSource(())).settings
+    scores = draw_sweeps(np.full(4, 0.5), 1000, tasks=300, repeats=1).mean(-1)
+    finished, full = race(scores, settings.race_error_rate, settings.race_rounds) == 300, scores.mean(1)
+    assert (np.where(finished, full, 0).max(1) == full.max(1)).mean() >= 0.95
 
 
 def shuffles(table, seed=0):

@@ -127,7 +127,7 @@ def test_the_rules_hold_while_an_image_is_built(reached, tmp_path):
     (tmp_path / "probe.py").write_text(PROBE.partition("try:")[0])
     steps = "COPY probe.py /\nRUN mkdir /seen && python3 /probe.py >/seen/built"
     (tmp_path / "Dockerfile").write_text(f"FROM {BASE_IMAGE}\n{steps}")
-    assert reached(False, None, str(tmp_path), program="podman", firewall_builds=True) == [INTERNET]
+    assert reached(True, None, str(tmp_path), program="podman", firewall_builds=True) == [INTERNET] * 2
 
 
 async def test_a_build_that_cannot_have_the_rules_is_refused(docker, tmp_path):

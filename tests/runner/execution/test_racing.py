@@ -29,6 +29,7 @@ def overrides(tmp_path, store, endpoint):
     endpoint.script = answer
     return [
         *(f"output_dir={store}", "executor=local", "harness=direct", f"race_rounds={ROUNDS}"),
+        "race_error_rate=0.2",
         *(override for override in endpoint.overrides if "backbone.model" not in override),
         f"backbone.model={','.join(MODELS)}",
         *write_benchmark(tmp_path, TASKS),

@@ -12,7 +12,7 @@ def test_a_price_set_after_the_pilot_is_forecast(sweep, store):
     tokens = sum(row["input_tokens"] for row in rows(store))
     for price in (1000, 1e7):
         out = sweep(f"backbone.price.input={price}", "backbone.price.output=0", command="plan").out
-        cost = re.search(r"Cost of the new: about \$([\d,.]+) ", out)[1]
+        cost = re.search(r"Cost of the new episodes: about \$([\d,.]+) ", out)[1]
         assert float(cost.replace(",", "")) == pytest.approx(tokens * price / 1e6, abs=0.01)
 
 
@@ -31,7 +31,7 @@ def test_a_store_inside_the_corpus_is_no_document(sweep, tmp_path, endpoint):
 @pytest.mark.parametrize(
     ("mistake", "words"),
     [
-        ("budget.turns=range(1,5,0)", "no list of values"),
+        ("budget.turns=range(1,5,0)", "cannot be listed"),
         ("backbone.extra_body.seed=99999999999999999999999", "JSON"),
         ("backbone=null", "No backbone is selected"),
     ],
@@ -64,7 +64,7 @@ def test_plan_says_what_it_takes_to_detect_a_difference(sweep, tmp_path):
     sweep(*grid, "limit=6", "repeats=2")
     after = sweep(*grid, "--detect", 20, command="plan").out
     assert "repeats=1 on 40 tasks: 68 new episodes. Their cost: about $" in after
-    assert "in points" in sweep(*grid, "--detect", -5, command="plan", status=2).err
+    assert "100 points" in sweep(*grid, "--detect", -5, command="plan", status=2).err
 
 
 def test_a_paid_judge_of_a_free_backbone_is_announced_and_asked_about(sweep, tmp_path, endpoint, monkeypatch):
@@ -88,7 +88,7 @@ def test_a_paid_judge_of_a_free_backbone_is_announced_and_asked_about(sweep, tmp
 
 
 def test_a_race_states_its_error_bound_before_it_spends(sweep):
-    assert "winner is at most 20%" in sweep("harness=direct,react", "race=true", command="plan").out
+    assert "winner is at most 5%" in sweep("harness=direct,react", "race=true", command="plan").out
 
 
 def test_an_error_passes_no_control_code_to_the_terminal(sweep):
