@@ -130,7 +130,7 @@ def test_format_2_gives_the_same_table_and_every_trace(cli, format_2, tmp_path):
     assert "Figure 1 is 101" in cli("show", format_2, "q1", "benchmark=judged").out
 
     cli("report", format_2, "--output", tmp_path / "report.html")
-    assert "The question is ambiguous." in (tmp_path / "report.html").read_text()
+    assert "The question is ambiguous" in (tmp_path / "report.html").read_text()
     cli("export", format_2, "--output", tmp_path / "atif")
     assert len(list((tmp_path / "atif").rglob("*.json"))) >= 15
     results.bundle(tmp_path / "bundle", "benchmark=raced")
