@@ -38,7 +38,7 @@ class Activity:
     processes: Counter[str]
     tcp_ports: frozenset[int]
     unix_sockets: tuple[str, ...]
-    # Whether anything runs but process 1 and `sleep`. A process can choose its title, so none counts here.
+    # Whether anything runs besides process 1 and `sleep`. This goes by executables, as titles can be faked.
     is_busy: bool
 
     def process_list(self) -> str:

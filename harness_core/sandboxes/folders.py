@@ -83,7 +83,7 @@ def _pack(folder: Path) -> bytes:
             return None
         member.uid = member.gid = 0
         member.uname = member.gname = ""
-        # Neither a umask nor a zip file, which drops modes, may change a task.
+        # Modes are normalised, so that a task is the same under any umask and after being zipped.
         member.mode = 0o755 if member.isdir() or member.mode & 0o100 or member.name.endswith(".sh") else 0o644
         return member
 
@@ -124,7 +124,7 @@ def unpack(content: bytes, folder: Path, most_bytes: int) -> list[str]:
 
 
 def _is_safe(name: PurePosixPath) -> bool:
-    """It stays below the folder, and any file system can hold it."""
+    """Whether the path stays below the folder, and is short enough for any file system."""
     sizes = [len(part.encode()) for part in name.parts]
     fits = 0 < len(sizes) <= 32 and max(sizes) < 256 and sum(sizes) < 800
     return fits and not name.is_absolute() and ".." not in name.parts and "\0" not in str(name)

@@ -5,11 +5,13 @@ from __future__ import annotations
 import asyncio
 import os
 import platform
+import posixpath
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from shlex import join, quote
 from typing import Literal, Self
 
 from harness_core.outcomes import Ended, Outcome
@@ -20,6 +22,8 @@ from harness_core.settings import Component, UserPath
 
 # The most that is brought from a sandbox into memory, as one file or one folder.
 MOST_BYTES = 256 * 2**20
+# The most that is kept of a command's output.
+OUTPUT_BYTES = 2**20
 # How long a step of our own may take, such as copying a folder.
 STEP_SECONDS = 600
 DEFAULT_WORKDIR = "/app"
@@ -27,7 +31,7 @@ SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 # Users for `Sandbox.run`, where `None` is the environment's.
 ROOT = "0"
 IMAGE_USER = ""
-# All that our own steps need: a shell and some room.
+# Succeeds if the sandbox has what our own steps need: a shell and some free space in /tmp.
 _PROBE = "printf %65536s >/tmp/.probe && rm /tmp/.probe"
 
 Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
@@ -107,7 +111,7 @@ class Environment:
 
     @property
     def expected_use(self) -> tuple[float, int]:
-        """The CPUs and megabytes to set aside for it. Most tasks that name a limit name these."""
+        """The CPUs and megabytes to set aside for it. Without limits, it counts as a typical task."""
         return self.cpus or 1, self.memory_mb or 2048
 
 
@@ -135,7 +139,7 @@ class Inspection:
 
 
 class TooLarge(Exception):
-    """What was asked for from a sandbox is beyond the bound."""
+    """A file or folder is too large to be read from the sandbox."""
 
 
 class Sandbox(ABC):
@@ -146,7 +150,7 @@ class Sandbox(ABC):
     opened_by: SandboxBackend
     # A `Desktop` if the environment asks for one. In an inspection it takes no input.
     desktop: Screen | None = None
-    # That of its programs, as images name it.
+    # The CPU architecture of its programs, such as `amd64`.
     architecture: str = HOST_ARCHITECTURE
     # How it differs from what the task asked for, as found at its start. That makes the score unofficial.
     remarks: tuple[str, ...] = ()
@@ -191,19 +195,28 @@ class Sandbox(ABC):
         return None
 
     async def is_running(self) -> bool:
-        """Whether its back end still holds it, whatever became of its files. False if that is not known."""
+        """Whether its back end reports it as running, even if its files are gone. False if unknown."""
         return False
 
     async def is_wrecked(self) -> bool:
-        """Whether it still runs but is of no use any more, which only a command in it brings about."""
+        """Whether it is running but unusable. Only a command that ran inside it can cause that."""
         with suppress(Ended):
             if (await self.run(_PROBE, seconds=STEP_SECONDS, cwd="/", user=ROOT)).exit_code == 0:
                 return False
         return await self.is_running()
 
+    def _absolute(self, path: str) -> str:
+        return posixpath.join(self.workdir, path)
+
+    def _preamble(self, cwd: str | None, variables: Mapping[str, str]) -> str:
+        """The shell lines that enter a command's folder and export its variables."""
+        # A model that has removed its working directory still gets a shell.
+        enter = f"cd {quote(self._absolute(cwd))} || exit" if cwd else f"cd {quote(self.workdir)}"
+        return f"{enter}\nexport {join(f'{name}={value}' for name, value in variables.items())}"
+
 
 async def attributed(ended: Ended, sandbox: Sandbox | None) -> Ended:
-    """A model that wrecks its sandbox has failed. As missing data, that would earn it another try."""
+    """Scores a sandbox that the model wrecked as no answer, since missing data would earn it another try."""
     if ended.outcome == Outcome.SANDBOX_ERROR and sandbox and await sandbox.is_wrecked():
         return Ended(Outcome.NO_ANSWER, f"its commands wrecked the sandbox: {ended.reason}")
     return ended
@@ -226,7 +239,7 @@ class SandboxBackend(Component):
 
     @property
     def most_in_use(self) -> int | None:
-        """For a back end that can serve only so many episodes at a time."""
+        """The most episodes that it can serve at a time, if it has such a limit."""
         return None
 
     @abstractmethod
@@ -245,7 +258,7 @@ class SandboxBackend(Component):
         return []
 
     def shortfall(self, environment: Environment) -> str | None:
-        """What the task asks for that this back end cannot give, such as its image. It can still be tried."""
+        """What the task needs that this back end lacks, such as its image. It can still run unofficially."""
         return None
 
     def obstacle(self, environment: Environment) -> str | None:
@@ -253,7 +266,7 @@ class SandboxBackend(Component):
         return "it needs Docker Compose's services. Use sandbox=docker." if environment.compose_file else None
 
     def proxy_variables(self) -> dict[str, str]:
-        """The host's proxies may hold passwords, so a sandbox gets only those that `pass_env` names."""
+        """The proxy variables that `pass_env` names. No others are passed, as they may hold passwords."""
         passed = {name: os.environ.get(name, "") for name in self.pass_env if name.lower().endswith("_proxy")}
         for value in passed.values():
             keep_secret(value)

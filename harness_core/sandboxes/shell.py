@@ -1,6 +1,6 @@
-"""A whole sandbox from one ability: to start bash inside it on a socket.
+"""Implements `Sandbox` for any back end that can start bash inside it, connected to a socket.
 
-The host never opens a path of the sandbox, so no link in it can lead anywhere.
+The host never opens a path of the sandbox, so a symbolic link in it cannot lead to the host's files.
 """
 
 from __future__ import annotations
@@ -21,6 +21,7 @@ from harness_core.sandboxes.output import Ends
 from harness_core.sandboxes.sandbox import (
     DEFAULT_WORKDIR,
     MOST_BYTES,
+    OUTPUT_BYTES,
     ROOT,
     STEP_SECONDS,
     Completed,
@@ -35,14 +36,13 @@ BOOTSTRAP = 'printf "%010d" $$; IFS= read -rd "" script && eval "$script"'
 # What a container's process 1 runs. It collects orphans, and outlasts a model's `pkill sleep`.
 IDLE = "while :; do sleep 86400; done"
 _PID_DIGITS = 10
-# The end is told by a mark, since a background process may hold the output open. The second `cat` goes on
-# reading for such a process, which would otherwise die of a broken pipe.
+# A random mark and the status signal a script's end, since a background process may keep the output open. The
+# second `cat` keeps reading from such a process, which would otherwise die of a broken pipe.
 _WRAPPER = '{{ ( {script}\n) 2>&1; printf "{mark}%03d" $?; }} | {{ cat; exec cat >/dev/null; }}'
 _STATUS_DIGITS = 3
 RUN_INPUT = 'eval "$(command -p cat)" </dev/null'
 _END_TREE = Path(__file__).with_name("end_tree.sh").read_text(encoding="utf-8")
 
-_OUTPUT_BYTES = 2**20
 _CHUNK_BYTES = 2**18
 _KILLED = 137
 
@@ -79,7 +79,7 @@ class Channel:
 
 
 async def _receive(connection: socket.socket, most_bytes: int) -> bytes:
-    await asyncio.sleep(0)  # Under a flood of output, `sock_recv` never has to wait.
+    await asyncio.sleep(0)  # Lets other tasks run, since under a flood of output `sock_recv` never yields.
     try:
         return await asyncio.get_running_loop().sock_recv(connection, most_bytes)
     except ConnectionError:
@@ -106,12 +106,8 @@ class ShellSandbox(Sandbox):
     ) -> Completed:
         name = uuid.uuid4().hex
         exported = {**self.environment.variables, **(variables or {}), "HARNESSGRID_COMMAND": name}
-        # A model that has removed its working directory still gets a shell.
-        enter = f"cd {quote(self._absolute(cwd))} || exit" if cwd else f"cd {quote(self.workdir)}"
-        script = f"""{enter}
-            export {join(f"{key}={value}" for key, value in exported.items())}
-            exec -a bash "$BASH" -c {quote(RUN_INPUT)}"""
-        output = Ends(_OUTPUT_BYTES)
+        script = f'{self._preamble(cwd, exported)}\nexec -a bash "$BASH" -c {quote(RUN_INPUT)}'
+        output = Ends(OUTPUT_BYTES)
         async with self._channel(script, self.environment.user if user is None else user) as channel:
             status = None
             try:
@@ -133,9 +129,7 @@ class ShellSandbox(Sandbox):
     async def attach(self, command: str) -> AsyncIterator[Streams]:
         name = uuid.uuid4().hex
         exported = {**self.environment.variables, "HARNESSGRID_ATTACHED": name}
-        script = f"""exec 2>/dev/null; cd {quote(self.workdir)}
-            export {join(f"{key}={value}" for key, value in exported.items())}
-            {command}"""
+        script = f"exec 2>/dev/null; {self._preamble(None, exported)}\n{command}"
         async with self._channel(script, self.environment.user, wrapper="{script}") as channel:
             reader, writer = await asyncio.open_connection(sock=channel.connection.dup())
             try:
@@ -179,7 +173,7 @@ class ShellSandbox(Sandbox):
         excluded = join(f"--exclude=.{path}" for path in without)
         pack = f"tar -C / -cS --ignore-failed-read --format=posix --anchored --no-wildcards {excluded}"
         pack += f" {join(f'.{folder}'.rstrip('/') for folder in folders)} 2>/dev/null"
-        # Nobody reads its complaints until all is sent, so many of them would block it.
+        # tar's errors are read only after everything is sent, so `tail` keeps them from filling the socket.
         unpack = "set -o pipefail; tar -C / -xp 2>&1 | tail -c 1000"
         problems = Ends(1000)
         async with (
@@ -190,9 +184,6 @@ class ShellSandbox(Sandbox):
             # Status 1 means that a file changed while it was read, as a live service's log does.
             if await source.finish(sink.send) not in (0, 1) or await sink.finish(problems.add) != 0:
                 raise Ended(Outcome.SANDBOX_ERROR, f"the sandbox could not be copied: {problems.text}")
-
-    def _absolute(self, path: str) -> str:
-        return posixpath.join(self.workdir, path)
 
     async def _end_tree(self, leader: int, name: str) -> None:
         await self.housekeep(f"leader={leader} mark={name}\n{_END_TREE}\ntrue")

@@ -13,7 +13,7 @@ from harness_core.sandboxes.sandbox import STEP_SECONDS, Sandbox
 
 # Merely running a program or its tests writes these.
 _CACHES = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".cache", ".npm")
-# A descriptor that can only write is a running service's log. An editor's can read as well.
+# A file that is open only for writing is taken to be a service's log. Editors open files for reading too.
 _LIST_LOGS = r"find /proc/[0-9]*/fd -type l -perm 300 -lname '/*' -exec readlink {} + 2>/dev/null | sort -u"
 # A file's ctime moves with every write, and no program can set it back, so nothing has to be hashed.
 # A link is known by its target, since a build often makes the same one again.
@@ -36,7 +36,7 @@ class Change:
 
 
 class Watch:
-    """Caches are passed over, and a log that a service already held open may grow."""
+    """Ignores caches, and the growth of any log that a service already had open at the start."""
 
     def __init__(
         self, sandbox: Sandbox, folders: Sequence[str], without: Sequence[str] = (), user: str | None = None
@@ -65,7 +65,7 @@ class Watch:
         )
         manifest = await self._sandbox.read(file)
         await self._run(f"rm -f {file}")
-        # Status 1 is a folder that is missing or closed, and then that is so in the manifest.
+        # Status 1 means that a folder is missing or unreadable. The manifest then simply lacks its files.
         if status not in (0, 1) or manifest is None:
             raise Ended(Outcome.SANDBOX_ERROR, f"the sandbox's files could not be listed: {problem[-500:]}")
         return manifest

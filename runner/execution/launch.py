@@ -26,7 +26,9 @@ _LARGE_PLAN_EPISODES = 50
 
 def run_plan(plan: Plan, may_ask: bool) -> Store:
     grid, settings = plan.grid, plan.grid.settings
-    plan.require_judges()
+    if plan.lacking_judge:  # Any missing key is named in the same message.
+        everyone = distinct([backbone for each in plan.cells for backbone in each.cell.backbones])
+        gather([plan.require_judges, *(check for _, check in backbone_checks(everyone, None))])
     _check_store_is_no_corpus(plan)
     with writing(settings.output_dir, runs_episodes=True) as writer:
         ahead = outlooks(plan, writer.store)

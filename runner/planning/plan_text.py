@@ -78,9 +78,12 @@ def forecast(plan: Plan, outlooks: Sequence[Outlook]) -> list[str]:
         return []
     tokens, seconds = _total(outlooks, "tokens"), _total(outlooks, "seconds")
     if tokens is None or seconds is None:
+        advice = "For a forecast of tokens, dollars and hours, run a pilot with limit=5 and plan again."
+        if not any(each.highest_cost() for each in outlooks):
+            return [advice]
         return [
-            "A cost of 'at most' assumes that every turn fills the context window. Real costs are far lower. "
-            "For a forecast of tokens, dollars and hours, run a pilot with limit=5 and plan again."
+            "'At most' assumes that every turn fills the context window. Real costs are far lower.",
+            advice,
         ]
     new = sum(len(each.new) for each in outlooks)
     at_once = min(_ASSUMED_CALLS_IN_FLIGHT, plan.grid.settings.concurrency, new)
@@ -121,6 +124,8 @@ def _setting(planned: PlannedCell, key: str) -> str:
     cell, (group, _, name) = planned.cell, key.partition(".")
     is_ignored = {"budget": name, "retriever": group}.get(group) not in (None, *cell.uses)
     value = planned.settings.get(key, None if is_ignored else flatten(cell.config()).get(key))
+    if isinstance(value, bool):
+        return str(value).lower()
     return "-" if value is None else str(value)
 
 

@@ -24,14 +24,14 @@ from harness_core.errors import BadInput
 from harness_core.outcomes import Ended, Outcome
 from harness_core.sandboxes import firewall
 from harness_core.sandboxes.bubblewrap import slirp
-from harness_core.sandboxes.bubblewrap.dockerfile import imitate_build
+from harness_core.sandboxes.bubblewrap.build import imitate_build
 from harness_core.sandboxes.sandbox import SYSTEM_PATH, Environment, Inspection, Mount, SandboxBackend
 from harness_core.sandboxes.screen.desktop import view_of
 from harness_core.sandboxes.screen.xvfb import start_screen
 from harness_core.sandboxes.shell import BOOTSTRAP, ShellSandbox
 
 _INIT = Path(__file__).with_name("init.py")
-# All that is seen of the host. /usr/local, /usr/src and most of /etc hold a machine's own files.
+# The host paths that a sandbox sees. /usr/local, /usr/src and most of /etc are left out as private.
 _SYSTEM = """
     /bin /sbin /lib /lib32 /lib64
     /usr/bin /usr/sbin /usr/lib /usr/lib32 /usr/lib64 /usr/libexec /usr/include /usr/share
@@ -81,7 +81,7 @@ class Bubblewrap(SandboxBackend):
             )
 
     def obstacle(self, environment: Environment) -> str | None:
-        # Were the task run offline instead, the model would be scored for a missing package.
+        # If the task ran offline instead, the model would lose points because the host lacks nftables.
         if environment.network and slirp.can_connect() and not self._can_connect():
             return super().obstacle(environment) or (
                 "it has a network, and keeping it out of your private one takes `sudo apt install nftables`, "
@@ -162,7 +162,7 @@ class Bubblewrap(SandboxBackend):
         size = ["--size", str(_memory_mb(environment) * 2**20)]
         command = [shutil.which("bwrap") or "bwrap", "--unshare-all", "--unshare-user", "--as-pid-1"]
         command += ["--die-with-parent", "--new-session", "--hostname", "sandbox", "--uid", "0", "--gid", "0"]
-        # The first lets root read its own files whatever their modes. Process 1 uses and drops the others.
+        # DAC_OVERRIDE lets root read its files whatever their modes. The others are only for init.py.
         command += ["--cap-drop", "ALL", "--chdir", "/"]
         for capability in ("DAC_OVERRIDE", "SYS_ADMIN", "NET_ADMIN", "SETPCAP", "LEASE"):
             command += ["--cap-add", f"CAP_{capability}"]
@@ -183,7 +183,7 @@ class Bubblewrap(SandboxBackend):
 
 
 def _memory_mb(environment: Environment) -> int:
-    """The root lies in memory, so even a task that names no limit must leave the host some."""
+    """The sandbox's files are in memory too, so a task with no limit gets half of the host's memory."""
     return environment.memory_mb or psutil.virtual_memory().total // 2**21
 
 
@@ -203,7 +203,7 @@ def _private_folders() -> list[Path]:
 
 
 def _covers(shared: Sequence[Path], private: Sequence[Path]) -> list[Path]:
-    """Where the private folders would be seen inside the shared ones."""
+    """The paths to cover with an empty folder, because a private folder would show there."""
     folders = {folder.resolve() for folder in private if os.path.isdir(folder)}  # noqa: PTH112
     sources = {path: path.resolve() for path in shared}
     seen = {
@@ -229,12 +229,12 @@ class BubblewrapSandbox(ShellSandbox):
         self._mounts = mounts
         self._control = control
         self._pid = pid
-        # What process 1 is sent with each socket.
+        # The message that goes to init.py with each socket. It says which kind of shell to start.
         self._request = "shell"
 
     @asynccontextmanager
     async def start_shell(self, connection: socket.socket, user: str | None) -> AsyncIterator[None]:
-        with suppress(OSError):  # The sandbox is gone, which the silent connection tells.
+        with suppress(OSError):  # If the sandbox is gone, the caller finds the connection closed.
             socket.send_fds(self._control, [self._request.encode()], [connection.fileno()])
         yield
 
@@ -250,7 +250,7 @@ class BubblewrapSandbox(ShellSandbox):
     async def is_running(self) -> bool:
         try:
             self._control.recv(1)
-        except OSError as error:  # Process 1 is silent, and its end of the socket closes when it ends.
+        except OSError as error:  # Process 1 sends nothing, so a read blocks for as long as it lives.
             return isinstance(error, BlockingIOError)
         return False
 

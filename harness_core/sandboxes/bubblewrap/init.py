@@ -1,4 +1,4 @@
-"""Process 1 of a bubblewrap sandbox: starts a shell on each socket that it is sent, and holds the limits.
+"""Process 1 of a bubblewrap sandbox: starts a shell on each socket that it is sent, and enforces the limits.
 
 The system's own Python runs it, so it needs the standard library alone. No process in the sandbox can signal
 process 1, and when it ends, which it does when the worker's socket closes, the kernel ends them all.
@@ -34,7 +34,7 @@ def succeed(result: int) -> None:
 
 
 def seal_kernel_files() -> None:
-    """Devices and /proc's files are the host's own: were it root's sandbox, `chmod -R` would change them."""
+    """Makes /dev and /proc read-only. They are the host's, and under root `chmod -R` would change them."""
     for folder in ("/dev", "/proc"):
         for entry in os.scandir(folder):
             is_ours = entry.name.isdigit() or entry.name in ("shm", "pts")
@@ -56,7 +56,7 @@ def load_firewall(rules: str) -> None:
 
 
 def drop_capabilities(passed_on: "list[int]", held: "list[int]") -> None:
-    """For good, in the calling thread. What it starts gets those that are `passed_on`, and no others."""
+    """Leaves the calling thread only these capabilities. Its child processes get only `passed_on`."""
     for capability in (_CAP_NET_ADMIN, _CAP_SYS_ADMIN, _CAP_LEASE, _CAP_SETPCAP):
         if capability not in passed_on:
             succeed(_libc.prctl(_PR_CAPBSET_DROP, capability, 0, 0, 0))
@@ -66,7 +66,7 @@ def drop_capabilities(passed_on: "list[int]", held: "list[int]") -> None:
 
 
 def serve_privately(requests: "SimpleQueue[tuple[list[bytes], int]]", memory_mb: int, bootstrap: str) -> None:
-    """A thread with mounts of its own, which covers the folders of each request and then starts a shell.
+    """Serves `private_view` from a thread with its own mounts, in which the given folders are replaced.
 
     Its shells keep one harmless capability more than the rest. The kernel lets no process trace one that has
     more, or follow its links in /proc, so there is no way round to those folders.
@@ -92,7 +92,7 @@ def start_shell(bootstrap: str, connection: int) -> None:
             setsid=True,
             setsigdef=signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP},
         )
-    except OSError:  # The closed socket tells that no shell started.
+    except OSError:  # The worker sees the socket close, and so learns that no shell started.
         return
     finally:
         os.close(connection)
@@ -107,7 +107,7 @@ def kilobytes(pid: str, file: str, fields: "tuple[bytes, ...]") -> int:
 
 
 def hold_limits(memory_mb: int) -> None:
-    """Does what a control group would, which an ordinary user cannot count on having."""
+    """Kills processes that exceed the limits, since an ordinary user may be unable to create a cgroup."""
     pids = [name for name in os.listdir("/proc") if name.isdigit() and name != "1"]
     if len(pids) > _MOST_PROCESSES:
         os.kill(-1, signal.SIGKILL)

@@ -22,7 +22,7 @@ def can_connect() -> bool:
 
 @asynccontextmanager
 async def connected(pid: int) -> AsyncIterator[None]:
-    """Gives this process's network a way out, until the block ends or the worker dies."""
+    """Connects this process's network to the outside, until the block ends or the worker dies."""
     ours, theirs = socket.socketpair()
     ours.setblocking(False)
     with ours, theirs, theirs.dup() as lifeline:

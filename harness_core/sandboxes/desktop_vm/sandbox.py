@@ -18,6 +18,7 @@ from harness_core.sandboxes.desktop_vm.client import VmClient
 from harness_core.sandboxes.output import Ends
 from harness_core.sandboxes.sandbox import (
     MOST_BYTES,
+    OUTPUT_BYTES,
     STEP_SECONDS,
     Completed,
     Environment,
@@ -33,7 +34,6 @@ _JOB, _END_TREE, _INPUT = (
 )
 _HOME = "/home/user"
 JOBS = "/tmp/.harnessgrid"
-_OUTPUT_BYTES = 2**20
 # Well within the server's own limit on one request.
 WAIT_SECONDS = 30.0
 # The server runs out of memory on much larger uploads.
@@ -52,6 +52,7 @@ class VmSandbox(Sandbox):
         self.workdir = environment.workdir or _HOME
         self._variables = {"DISPLAY": ":0", **environment.variables}
         self.password = password
+        # Files in the guest that are no longer needed. The next command's request removes them.
         self._spent: list[str] = []
 
     async def run(
@@ -65,11 +66,9 @@ class VmSandbox(Sandbox):
     ) -> Completed:
         job = f"{JOBS}/{uuid.uuid4().hex}"
         exported = {**self._variables, **(variables or {}), "HARNESSGRID_COMMAND": posixpath.basename(job)}
-        enter = f"cd {quote(self._absolute(cwd))} || exit" if cwd else f"cd; cd {quote(self.workdir)} 2>&-"
-        # The command is the file's tail, which bash never reaches: it may be longer than an argument can be.
+        # The command may be too long for an argument, so it is appended to the script and read from there.
         tail = command.encode(errors="replace")
-        script = f"""{enter}
-            export {join(f"{key}={value}" for key, value in exported.items())}
+        script = f"""cd; {self._preamble(cwd, exported)}
             exec bash -c 'eval "$(command -p tail -c {len(tail)} {job}/script)"' </dev/null\n"""
         await self.client.upload(f"{job}/script", script.encode() + tail)
         start = self._as(user, "bash script")
@@ -116,7 +115,7 @@ class VmSandbox(Sandbox):
         yield Inspection(hands_off, "watched", tuple(folders) if self.workdir == _HOME else (self.workdir,))
 
     async def make_folder(self, path: str) -> None:
-        """One that belongs to the desktop's user, wherever it is."""
+        """Creates a folder that the desktop's user owns, even where only root may write."""
         await self.housekeep(f'[ -d {quote(path)} ] || install -d -o "${{SUDO_UID:-$UID}}" {quote(path)}')
 
     async def housekeep(self, script: str) -> str:
@@ -129,14 +128,14 @@ class VmSandbox(Sandbox):
 
     async def _wait(self, job: str, start: str, seconds: float) -> Completed:
         spent = [self._spent.pop() for _ in range(len(self._spent))]
-        settings = f"job={job} start={quote(start)} wait={seconds:.3f} half={_OUTPUT_BYTES // 2}"
+        settings = f"job={job} start={quote(start)} wait={seconds:.3f} half={OUTPUT_BYTES // 2}"
         code, reply = await self.client.execute(f"rm -rf {join(spent)}\n{settings}\n{_JOB}")
         status, _, encoded = reply.partition("\n")
         if not 0 <= code <= 128:  # The command itself ended the waiting shell, as `pkill bash` does.
             return Completed(None, "")
         if code != 0:
             raise Ended(Outcome.SANDBOX_ERROR, f"the VM could not run a command: {reply[-500:].strip()}")
-        output = Ends(_OUTPUT_BYTES)
+        output = Ends(OUTPUT_BYTES)
         output.add(base64.b64decode(encoded))
         return Completed(None if status == "running" else int(status or 137), output.text)
 
@@ -151,9 +150,6 @@ class VmSandbox(Sandbox):
         account = f"#{user}" if user.isdigit() else user
         return f"echo {quote(self.password)} | sudo -S -p '' -H -u {quote(account)} {command}"
 
-    def _absolute(self, path: str) -> str:
-        return posixpath.join(self.workdir, path)
-
 
 class VmDesktop(Desktop):
     settle_seconds = 1.0
@@ -167,10 +163,11 @@ class VmDesktop(Desktop):
 
     async def send(self, inputs: Sequence[Input]) -> None:
         listed = json.dumps([[type(each).__name__, *astuple(each)] for each in inputs])
-        # From the root, and by its full name, so that no file or PATH of a task stands in for Python's own.
+        # Run in / and by its full path, so that a task's files or PATH cannot replace Python or its modules.
         command = f"/usr/bin/python3 -c {quote(_INPUT)} <<<{quote(listed)}"
         done = await self._sandbox.run(command, seconds=STEP_SECONDS, cwd="/")
         if done.exit_code != 0:
             raise Ended(
-                Outcome.SANDBOX_ERROR, f"the VM's desktop took no input: {done.output[-500:].strip()}"
+                Outcome.SANDBOX_ERROR,
+                f"the VM's desktop did not accept the input: {done.output[-500:].strip()}",
             )

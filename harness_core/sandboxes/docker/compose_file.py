@@ -25,9 +25,9 @@ from pydantic import (
 )
 
 from harness_core.errors import BadInput
+from harness_core.sandboxes.variables import substituted
 
 MAIN = "main"
-_VARIABLE = re.compile(r"\$(?:(\$)|([A-Za-z_]\w*)|\{(\w+)(?:(:?)([-?+])((?:[^{}]|\{[^{}]*\})*))?\})")
 _SECONDS = {"us": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
 # These reach nothing outside the container.
 _HARMLESS_CAPABILITIES = """
@@ -197,7 +197,7 @@ class _Deploy(_Part):
 
 
 class Service(_Part):
-    # No port is published on the host: the services reach each other without, and episodes would collide.
+    # No port is published on the host: services reach each other anyway, and episodes would collide.
     ignored = ("ports", "expose", "labels", "logging", "pull_policy", "stop_grace_period", "stop_signal")
 
     image: str | None = None
@@ -310,7 +310,7 @@ class ComposeFile(_Part):
 
 
 def read_compose(path: Path, variables: Mapping[str, str], unset: set[str] | None = None) -> ComposeFile:
-    """`variables` are all that the file can refer to. The names that it lacks are added to `unset`."""
+    """The file can refer only to `variables` and its `.env`. Any other names are added to `unset`."""
     folder = path.parent.resolve()
     try:
         known = _env_file(folder / ".env") | dict(variables)
@@ -357,22 +357,8 @@ def _env_file(path: Path, *, must_exist: bool = False) -> dict[str, str]:
 
 
 def _interpolated(data: Any, known: Mapping[str, str], unset: set[str]) -> Any:
-    def value_of(match: re.Match[str]) -> str:
-        dollar, bare, braced, colon, sign, other = match.groups()
-        if dollar:
-            return "$"
-        name = bare or braced
-        is_set = bool(known.get(name)) if colon else name in known
-        if sign == "+":
-            return _VARIABLE.sub(value_of, other) if is_set else ""
-        if sign == "-" and not is_set:
-            return _VARIABLE.sub(value_of, other)
-        if not is_set:
-            unset.add(name)
-        return known.get(name, "")
-
     if isinstance(data, dict):
         return {key: _interpolated(value, known, unset) for key, value in data.items()}
     if isinstance(data, list):
         return [_interpolated(each, known, unset) for each in data]
-    return _VARIABLE.sub(value_of, data) if isinstance(data, str) else data
+    return substituted(data, known, unset) if isinstance(data, str) else data

@@ -38,7 +38,7 @@ Input = Move | Button | KeyInput | Text | Pause
 
 
 class Screen(ABC):
-    """What can be had by looking. Its own failures raise `Ended(Outcome.SANDBOX_ERROR, ...)`."""
+    """A screen that can be captured. Its own failures raise `Ended(Outcome.SANDBOX_ERROR, ...)`."""
 
     width: int
     height: int
@@ -56,7 +56,7 @@ class Desktop(Screen):
     async def send(self, inputs: Sequence[Input]) -> None: ...
 
     async def check(self) -> None:
-        """For before an agent starts: from then on, a broken screen counts as its own doing."""
+        """Tests the desktop before the agent starts. A screen that breaks later is the agent's doing."""
         await self.send([Pause(0)])
         await self.screenshot()
 

@@ -80,6 +80,6 @@ def _words(each: Input) -> list[str]:
 
 
 def _typing(run: str) -> list[str]:
-    """Beyond ASCII xdotool borrows a key, which a busy program needs time to look up, and forgets Shift."""
+    """xdotool types a non-ASCII character by remapping a spare key, which needs a delay and our own Shift."""
     words = ["type", "--delay", "12" if run.isascii() else str(_SLOWEST_KEY_MS), "--args", "1", "--", run]
     return words if run.isascii() or not run.isupper() else ["keydown", "shift", *words, "keyup", "shift"]

@@ -1,4 +1,4 @@
-"""Joins a port on one side of a sandbox's wall to a server on the other.
+"""Forwards a port from a sandbox to the host, or from the host to a sandbox.
 
 The bytes travel through `Sandbox.attach`, so this needs no network and no shared folder. It works the same
 in a local container, behind Docker Desktop's virtual machine and in a desktop's.
@@ -15,7 +15,7 @@ from shlex import join, quote
 from harness_core.outcomes import Ended, Outcome
 from harness_core.sandboxes.sandbox import STEP_SECONDS, Sandbox, Streams
 
-# Before each piece of a connection stand its number and the piece's length. An empty piece closes it.
+# Each piece of data is preceded by its connection's number and its length. An empty piece closes it.
 _HEADER = struct.Struct("!II")
 _PIECE_BYTES = 65536
 # A sandbox must not be able to use up the worker's file descriptors.

@@ -28,7 +28,7 @@ Route = tuple[str, str, int | None]
 
 @asynccontextmanager
 async def relayed_sockets(original: Sandbox, copy: Sandbox, paths: Sequence[str]) -> AsyncIterator[list[str]]:
-    """Gives those of the paths that now answer in the copy. That takes python3 in the sandbox."""
+    """Yields the paths that can now be connected to in the copy. It needs python3 in the sandbox."""
     # On a desktop, a program hands its arguments to its running instance, which would change the screen.
     paths = [path for path in paths if not (original.desktop or _CONTROLS.search(path))][:_MOST_SOCKETS]
     between = {path: f"\0{uuid.uuid4().hex}" for path in paths}

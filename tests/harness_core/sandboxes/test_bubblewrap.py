@@ -94,6 +94,14 @@ async def test_pip_installs_into_the_sandbox_alone(backend):
         assert done.output.endswith("\ninstalled\n")
 
 
+async def test_a_dockerfiles_variables_are_expanded_as_docker_does(backend, tmp_path):
+    lines = ["ARG EARLY=1", "FROM base", "ARG EARLY", "ENV KEPT=2", "ARG KEPT"]
+    lines += [r"""ENV A=${EARLY}$KEPT B=${ABSENT:-b}:$ABSENT C='$A' D="\$A" E=\$A""", "ENV F two words"]
+    (tmp_path / "Dockerfile").write_text("\n".join(lines))
+    async with backend.open(Environment(build_context=tmp_path)) as sandbox:
+        assert (await sandbox.run("echo $A $B $C $D $E $F $EARLY")).output == "12 b: $A $A $A two words\n"
+
+
 async def test_a_failed_start_is_a_sandbox_error(backend, tmp_path):
     with pytest.raises(Ended, match=r"sandbox_error: bubblewrap did not start.*missing"):
         async with backend.open(Environment(), [Mount(tmp_path / "missing", "/docs")]):
