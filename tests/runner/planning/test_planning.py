@@ -18,7 +18,7 @@ def test_a_price_set_after_the_pilot_is_forecast(sweep, store):
 
 def test_a_swept_setting_shows_its_default_and_a_dash_where_it_is_ignored(sweep):
     out = sweep("harness=direct,react", "budget.announce_last_turn=true,false", command="plan").out
-    assert [line.split()[3] for line in out.splitlines()[1:4]] == ["-", "True", "False"]
+    assert [line.split()[3] for line in out.splitlines()[1:4]] == ["-", "true", "false"]
 
 
 def test_a_store_inside_the_corpus_is_no_document(sweep, tmp_path, endpoint):
@@ -94,3 +94,8 @@ def test_a_race_states_its_error_bound_before_it_spends(sweep):
 def test_an_error_passes_no_control_code_to_the_terminal(sweep):
     said = sweep('tasks=["\x1b[2J"]', command="plan", status=2).err
     assert "\x1b" not in said and r"\x1b[2J" in said
+
+
+def test_a_missing_judge_and_a_missing_key_are_named_together(sweep):
+    said = sweep("benchmark.grader=judge", "backbone.api_key_env=ABSENT_TEST_KEY", status=2).err
+    assert "judge=NAME" in said and "ABSENT_TEST_KEY" in said
