@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from liteparse.parser import LiteParse
@@ -21,6 +21,7 @@ _LONGEST_STAMP = 400
 _MOST_WORDS_OF_A_LONE_STAMP = 10
 _LEAST_SCAN_COVERAGE = 0.3
 _BROKEN_WORD = re.compile(r"\b([^\W\d]{2,40})[-\xad]\n([a-zß-ÿ]+)(\S*) ?")
+_HYPHEN_AT_LINE_END = re.compile(r"[-\xad]\n")
 _MOST_WORDS_OF_CELLS = 6
 _WORD = re.compile(r"[^\W\d]{2,}")
 _CURRENCY = re.compile("[$€£¥]")
@@ -145,13 +146,22 @@ def _scans(content: bytes, texts: dict[int, str]) -> list[int]:
 
 def _mend_broken_words(text: str) -> str:
     """Joins words that were hyphenated at a line's end. "long-term" keeps its hyphen, as "long" is a word."""
-    if "-\n" not in text and "\xad\n" not in text:
+    if not _HYPHEN_AT_LINE_END.search(text):
         return text
-    words = set(re.findall(r"\w+", _BROKEN_WORD.sub(" ", text).lower()))
+    paragraphs = text.split("\n\n")
+
+    def replaced(replacement: str | Callable[[re.Match[str]], str]) -> str:
+        """The pattern is slow, so it runs only on the few paragraphs that can match."""
+        return "\n\n".join(
+            _BROKEN_WORD.sub(replacement, each) if _HYPHEN_AT_LINE_END.search(each) else each
+            for each in paragraphs
+        )
+
+    words = set(re.findall(r"\w+", " ".join(set(replaced(" ").lower().split()))))
 
     def mend(broken: re.Match[str]) -> str:
         start, end, rest = broken.groups()
         is_compound = start.lower() in words and (start + end).lower() not in words
         return start + "-" * is_compound + end + rest + "\n" * broken[0].endswith(" ")
 
-    return _BROKEN_WORD.sub(mend, text)
+    return replaced(mend)
