@@ -20,7 +20,7 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--peer-python", type=Path, help="a Python with Inspect AI and bm25s installed")
-    parser.add_argument("--release", type=Path, help="another release's command, for the row `reads`")
+    parser.add_argument("--release", type=Path, help="another release's command, for `reads` and `documents`")
     parser.add_argument("--documents", type=Path, help="a folder of PDFs, for the row `documents`")
     parser.add_argument("--only", nargs="+", choices=ROWS, default=list(ROWS), help="the rows to measure")
     parser.add_argument("--corpus", type=Path, help="a folder of text files, in place of the generated ones")

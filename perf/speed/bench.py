@@ -129,8 +129,8 @@ class Bench:
     def ours(self, episodes: int, *overrides: str, store: Path | None = None) -> Command:
         return [HARNESSGRID, "run", *self.sweep(episodes, *overrides, store=store)]
 
-    def with_empty_cache(self, *arguments: object) -> Command:
-        return ["env", f"HARNESSGRID_CACHE={self.new_path()}", HARNESSGRID, *arguments]
+    def with_empty_cache(self, *arguments: object, program: Path = HARNESSGRID) -> Command:
+        return ["env", f"HARNESSGRID_CACHE={self.new_path()}", program, *arguments]
 
     def peer(self, episodes: int) -> Command:
         return self.peer_script("inspect_peer.py", f"{self._address}/v1", episodes, ANSWER, self.new_path())
@@ -141,6 +141,10 @@ class Bench:
     @property
     def sides(self) -> dict[str, Callable[[int], Command]]:
         return {"harnessgrid": self.ours} | ({"Inspect AI": self.peer} if self.peer_python else {})
+
+    @property
+    def releases(self) -> dict[str, Path]:
+        return {"harnessgrid": HARNESSGRID} | ({"the other release": self.release} if self.release else {})
 
     def run(
         self, episodes: int, *overrides: str, program: Path = HARNESSGRID, **endpoint_options: object

@@ -5,7 +5,7 @@ import shutil
 import subprocess
 import sys
 
-from perf.speed.bench import HARNESSGRID, Bench, Cost, cost_of, median_cost
+from perf.speed.bench import Bench, Cost, cost_of, median_cost
 from perf.speed.corpus import QUERY
 from perf.speed.features import features, planning
 
@@ -59,13 +59,11 @@ def streams(bench: Bench) -> None:
 
 def reads(bench: Bench) -> None:
     episodes, costs = bench.scaled(100), []
-    for name, program in {"harnessgrid": HARNESSGRID, "the other release": bench.release}.items():
-        if program:
-            bench.run(1, program=program, turns=2)  # Each release builds its own index.
-            cost, seen = bench.run(episodes, program=program, turns=16, read_from=bench.corpus)
-            costs.append(cost)
-            megabytes = seen.request_bytes / 1e6
-            print(f"{episodes} episodes of 15 long reads, {name}: {cost}, {megabytes:,.0f} MB sent")
+    for name, program in bench.releases.items():
+        bench.run(1, program=program, turns=2)  # Each release builds its own index.
+        cost, seen = bench.run(episodes, program=program, turns=16, read_from=bench.corpus)
+        costs.append(cost)
+        print(f"{episodes} episodes of 15 long reads, {name}: {cost}, {seen.request_bytes / 1e6:.0f} MB sent")
     _print_ratio(costs)
 
 
@@ -95,16 +93,20 @@ def indexing(bench: Bench) -> None:
 
 
 def documents(bench: Bench) -> None:
-    if bench.documents:
-        sweep = bench.sweep(1, f"benchmark.corpus={bench.documents}")
-        print(f"Converting and indexing: {cost_of(bench.with_empty_cache('search', QUERY, *sweep))}")
-    else:
+    """One short episode with an empty cache, so nearly all of the time goes to converting and indexing."""
+    if not bench.documents:
         print("The row `documents` is left out, since it needs --documents.")
+        return
+    for name, program in bench.releases.items():
+        with bench.endpoint(turns=2):
+            sweep = bench.sweep(1, f"benchmark.corpus={bench.documents}")
+            cost = cost_of(bench.with_empty_cache("run", *sweep, program=program))
+        print(f"Converting and indexing, {name}: {cost}")
 
 
 def executors(bench: Bench) -> None:
-    """Shows from how many episodes on Ray makes up for the time that it takes to start."""
-    for episodes, executor in itertools.product(map(bench.scaled, (64, 128, 256)), ("local", "ray")):
+    """Shows how many episodes it takes for Ray to make up for its start."""
+    for episodes, executor in itertools.product(map(bench.scaled, (64, 256)), ("local", "ray")):
         cost, _ = bench.run(episodes, f"executor={executor}", turns=30)
         print(f"{episodes} episodes x 30 turns, executor={executor}: {cost}")
 
