@@ -1,2 +1,2 @@
-# Uses Ray for 64 episodes or more, and this process for fewer or for the embedded model.
+# Uses Ray for 256 episodes or more, and this process for fewer or for the embedded model.
 kind: auto

@@ -27,7 +27,7 @@ from runner.execution.scheduling.supervisor import Supervisor
 from runner.storage.writer import StoreWriter
 
 # Below this many jobs, starting Ray takes longer than it saves.
-_JOBS_THAT_REPAY_RAY = 64
+_JOBS_THAT_REPAY_RAY = 256
 _REFRESH_SECONDS = 0.25
 # The shortest and longest interval at which finished journals are stored. It grows with the run's age, so
 # that first results appear soon and a long run makes few files.

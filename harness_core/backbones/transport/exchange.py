@@ -174,10 +174,10 @@ class _EventReader:
             _take(self._stream, event)
 
     def _take_data(self, data: bytes) -> None:
-        if not self._unended_event and (event := _object(data)) is not None:
-            _take(self._stream, event)
-        elif data == b"[DONE]":
+        if data == b"[DONE]":
             self._stream.has_ended = True
+        elif not self._unended_event and (event := _object(data)) is not None:
+            _take(self._stream, event)
         else:
             self._unended_event += data
 

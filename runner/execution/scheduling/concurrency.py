@@ -8,7 +8,7 @@ from typing import NamedTuple
 # by time and not by replies, because a refusal comes back at once and a reply takes seconds.
 _FIRST_LIMIT = 8.0
 _RAMP_SECONDS = 0.1
-_RAMP_FACTOR = 1.25
+_RAMP_FACTOR = 1.35
 _FIRST_GAIN = 0.125
 # After the ramp, each reply adds the gain to the limit and each refusal subtracts one, so the share of calls
 # that are refused settles near the gain. Each cut halves the gain, down to this floor.
