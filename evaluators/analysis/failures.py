@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cache, lru_cache
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import orjson
@@ -15,10 +15,12 @@ import orjson
 from evaluators.analysis.cells import StoredCell
 from evaluators.analysis.joins import read_tasks
 from evaluators.analysis.results import SUPERSEDED, Results
-from evaluators.scoring.grader import Key, decode_key
 from evaluators.store import Store, spans
 from harness_core.outcomes import Outcome
 from harness_core.trace.events import Kind
+
+if TYPE_CHECKING:
+    from evaluators.scoring.grader import Key
 
 
 class FailureKind(StrEnum):
@@ -97,6 +99,9 @@ def failure_kinds(
             kinds[each.cell][ids[row]] = kind or FailureKind.UNKNOWN
             if kind is None:
                 undecided[places[row]][ids[row]].append((each.cell, tasks[row]))
+    # This loads pydantic, which is slow, and a plain leaderboard has no need of it.
+    from evaluators.scoring.grader import decode_key
+
     decoded = cache(decode_key)
     for place, episodes in undecided.items():
         for episode_id, seen in _what_was_seen(stores[place], list(episodes)):
@@ -119,7 +124,7 @@ class _Seen:
     context: dict[str, Any] = field(default_factory=dict)
 
 
-def _from_trace(seen: _Seen, key: Key, has_shell: bool) -> FailureKind:
+def _from_trace(seen: _Seen, key: "Key", has_shell: bool) -> FailureKind:
     """Checks for the needed rows if the key quotes them, and otherwise for the documents that it names."""
     if seen.context.get("holds") == "whole documents":
         return FailureKind.READ_BUT_WRONG

@@ -200,8 +200,9 @@ async def test_everything_ends_with_a_killed_worker(backend, with_children):
     def engine_holds():
         if backend.name != "docker":
             return set()
-        lists = [["ps", "-aq"], ["images", "-q"]]
-        return {line for words in lists for line in subprocess.check_output(["docker", *words]).split()}
+        # Podman fails to list images while it is removing one, so a failed listing is tried again.
+        listing = "docker ps -aq && for try in 1 2 3 4 5; do docker images -q && exit; sleep 1; done; exit 1"
+        return set(subprocess.check_output(listing, shell=True).split())
 
     seconds, before = duration(), engine_holds()
     record = json.dumps(backend.record())
