@@ -8,7 +8,8 @@ from typing import NamedTuple
 # by time and not by replies, because a refusal comes back at once and a reply takes seconds.
 _FIRST_LIMIT = 8.0
 _RAMP_SECONDS = 0.1
-_RAMP_FACTOR = 1.35
+# News of a full endpoint can come late, so the ramp is gentler once any request has been refused.
+_RAMP_FACTOR, _RAMP_FACTOR_AFTER_A_REFUSAL = 1.35, 1.1
 _FIRST_GAIN = 0.125
 # After the ramp, each reply adds the gain to the limit and each refusal subtracts one, so the share of calls
 # that are refused settles near the gain. Each cut halves the gain, down to this floor.
@@ -83,7 +84,8 @@ class AdaptiveLimit:
         elif self._full_since is None:
             self._full_since = now
         elif now - self._full_since >= _RAMP_SECONDS and in_flight >= self.value:
-            self._move_to(self._limit * _RAMP_FACTOR)
+            factor = _RAMP_FACTOR_AFTER_A_REFUSAL if self._refused_at_load else _RAMP_FACTOR
+            self._move_to(self._limit * factor)
             self._full_since = now
 
     def replied(self, request: Sent, in_flight: int) -> None:
