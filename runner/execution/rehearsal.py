@@ -35,7 +35,7 @@ _REMEDIES = {
     Result.UNAVAILABLE: "The provider is busy or down. Try again later.",
     Result.FAILED: "The server failed on this request. Its log should say why.",
     Result.LOST: "If it is slow, raise backbone.call_seconds. If streams break, set backbone.stream=false.",
-    Result.REJECTED: "Change the setting that the server names, or see the manual's page on providers.",
+    Result.REJECTED: "Change the setting that the server names, or see docs/backbones.md.",
     Result.HOPELESS: CHECK_THE_SETTINGS,
 }
 
