@@ -14,7 +14,7 @@ from harness_core.fingerprint import Fingerprint
 from harness_core.secrets import SECRET_VARIABLE
 
 _TEMPLATES = {".j2", ".jinja", ".jinja2", ".prompt"}
-_TEXTS = _TEMPLATES | {".json", ".md", ".toml", ".txt", ".yaml", ".yml"}
+_TEXTS = _TEMPLATES | {".csv", ".json", ".jsonl", ".md", ".toml", ".tsv", ".txt", ".xml", ".yaml", ".yml"}
 _PROMPT_NAME = re.compile(r"prompt|template|instruction", re.IGNORECASE)
 # Names, and modes of `open`, that show that the code writes files.
 _WRITER = re.compile(r"(write|save)\w*|(safe_)?dump|to_(csv|json|markdown)|\w*FileHandler|basicConfig")

@@ -247,6 +247,9 @@ class Reader(hg.Harness):
     [
         ("open('system.md').read()", "system.md", True),
         ("STYLE.read_text()", "style.txt", True),
+        ("open('shots.csv').read()", "shots.csv", True),
+        ("open('shots.jsonl').read()", "shots.jsonl", True),
+        ("episode.table.to_csv('shots.csv')", "shots.csv", False),
         ("self.examples.read_text()", "shots.json", True),
         ("(HERE / 'prompts' / 'a.md').read_text()", "prompts/a.md", True),
         ("(HERE / 'prompts' / 'a.md').read_text()", "prompts/b.md", False),
