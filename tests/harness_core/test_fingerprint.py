@@ -262,7 +262,7 @@ class Reader(hg.Harness):
         ("episode.library.remember('my_cache.json')", "my_cache.json", False),
         ("print(episode.task, file=open('prompt_log.txt', 'a'))", "prompt_log.txt", False),
     ],
-    ids=range(13),
+    ids=range(16),
 )
 def test_a_file_that_a_harness_reads_as_it_runs_counts(tmp_path_factory, monkeypatch, line, file, counts):
     folder = tmp_path_factory.mktemp("code")
