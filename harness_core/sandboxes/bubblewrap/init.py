@@ -138,10 +138,13 @@ def serve(control: socket.socket, memory_mb: int, bootstrap: str, firewall: str)
     succeed(_libc.prctl(_PR_SET_DUMPABLE, 0, 0, 0, 0))  # So that no command can trace this process.
     os.dup2(1, 2)
     control.send(b"ready")
+    # `select.select` would refuse a descriptor above 1,023, which a busy worker passes on.
+    requests = select.poll()
+    requests.register(control, select.POLLIN)
     checked = time.monotonic()
     while True:
         try:
-            if select.select([control], [], [], _CHECK_SECONDS)[0]:
+            if requests.poll(_CHECK_SECONDS * 1000):
                 message, connections, _, _ = socket.recv_fds(control, 4096, 1)
                 if not message:
                     return

@@ -1,5 +1,7 @@
 import os
+import resource
 import shutil
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -112,3 +114,14 @@ def test_without_bubblewrap_it_says_what_to_install(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(BadInput, match="apt install bubblewrap"):
         Bubblewrap(name="bubblewrap").check_machine()
+
+
+async def test_a_worker_with_over_a_thousand_open_files_can_start_a_sandbox(backend):
+    """`select` refuses descriptors from 1,024 on, and the sandbox inherits one from the worker."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 2048), hard))
+    with ExitStack() as files:
+        for _ in range(1024):
+            files.enter_context(Path(os.devnull).open())
+        async with backend.open(Environment(network=True)) as sandbox:
+            assert (await sandbox.run("echo hello")).output == "hello\n"
