@@ -6,6 +6,7 @@ import re
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -91,11 +92,9 @@ def test_a_cluster_finishes_the_sweep_when_one_of_its_two_nodes_is_killed(
             return subprocess.Popen(command, env=environment, stdout=log, stderr=log, start_new_session=True)
 
     def workers(process):
-        return [
-            child
-            for child in psutil.Process(process.pid).children(True)
-            if child.name().startswith("ray::_Actor")
-        ]
+        # `process_iter` skips a process that ends while it is being read, as Ray's short-lived ones do.
+        actors = {each for each in psutil.process_iter(["name"]) if "ray::_Actor" in each.info["name"]}
+        return actors.intersection(psutil.Process(process.pid).children(True))
 
     # Ray joins no cluster on loopback, so this namespace gets an address of its own.
     subprocess.run(["ip", "address", "add", "10.99.0.1/32", "dev", "lo"], check=True)
@@ -122,7 +121,8 @@ def test_a_cluster_finishes_the_sweep_when_one_of_its_two_nodes_is_killed(
     wait_until(lambda: endpoint.replies > 80 or run.poll() is not None)
     assert workers(second), (tmp_path / "run.log").read_text()
     for process in [psutil.Process(second.pid), *psutil.Process(second.pid).children(True)]:
-        process.send_signal(signal.SIGKILL)
+        with suppress(psutil.NoSuchProcess):
+            process.send_signal(signal.SIGKILL)
     assert run.wait() == 0, (tmp_path / "run.log").read_text()
     assert [row["outcome"] for row in rows(store)] == ["answered"] * 60
     assert len(endpoint.requests) <= 60 * 4 + 8
