@@ -35,10 +35,7 @@ _ISSUES_AFTER_A_DATE = 4
 _MONTHS_BEFORE_A_DATE = 60
 
 
-class Errata(Publication, GeneratedBenchmark):
-    # Without this line, the first parent's value would be inherited.
-    incidental = GeneratedBenchmark.incidental
-
+class Errata(GeneratedBenchmark, Publication):
     default_budget: str = "errata"
     # How many questions to generate. Asking for more keeps the earlier ones.
     questions: int = Field(90, ge=1, le=10_000)
@@ -95,9 +92,9 @@ class Errata(Publication, GeneratedBenchmark):
                 continue
             chain = Chain(steps, calculation, as_of if is_dated else None)
             solution = Solution(bulletin, chain)
-            if solution.late_finds is None or (has_late_find and not solution.late_finds):
+            if not solution.is_telling() or solution.late_finds is None:
                 continue
-            if solution.is_telling():
+            if solution.late_finds or not has_late_find:
                 return chain, solution
         raise BadInput(
             f"This bulletin holds no fair question with {inputs} inputs whose answer needs a notice. Raise "

@@ -50,13 +50,14 @@ class Solution:
         while done < len(steps):
             done += 1
             followed = follow(steps[:done], reader)
-            for figure in followed[-1]:
-                missed -= {
-                    each
-                    for each in bulletin.corrections.get(figure, ())
-                    if figure.month in each.printed_months
-                }
-            if follow(steps[:done], reader) != followed:
+            found = missed & {
+                notice
+                for figure in followed[-1]
+                for notice in bulletin.corrections.get(figure, ())
+                if figure.month in notice.printed_months
+            }
+            missed -= found
+            if found and follow(steps[:done], reader) != followed:
                 count, done = count + 1, 0
         return count if self._chain.answer(reader) == self._answer else None
 
@@ -99,7 +100,7 @@ class Solution:
         )
         # The first issues have too few months behind them to fill a window, which says nothing of difficulty.
         windows = [bulletin.windows[issue] for own in issues for issue in own]
-        shortest_window = min((len(window) for window in windows if window.start), default=0)
+        lengths = [len(window) for window in windows if window.start]
         return {
             "inputs": str(len(self._inputs)),
             "depth": str(len(self._compared)),
@@ -107,7 +108,7 @@ class Solution:
             "late_finds": str(self.late_finds),
             "corrections": f"{share_corrected:.1f}",
             "longest_delay": str(-(-max(delays, default=0) // 12) * 12),
-            "window": str(max(shortest_window, bulletin.publication.window[0])),
+            "window": str(min(lengths, default=bulletin.publication.window[0])),
             **{name: "yes" if is_there else "no" for name, is_there in has.items()},
         }
 
