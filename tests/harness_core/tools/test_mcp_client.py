@@ -6,7 +6,6 @@ import shutil
 import sys
 from pathlib import Path
 
-import psutil
 import pytest
 from pydantic import ValidationError
 
@@ -23,6 +22,7 @@ from tests.support.corpora import corpus_of
 from tests.support.endpoint import Error, call, calls, tool_names, tool_results
 from tests.support.episodes import backbone_at, journal_events, open_episode
 from tests.support.machine import ROOT, require_program
+from tests.support.processes import started_with
 
 SERVER = ROOT / "tests/support/mcp_server.py"
 SUBMIT = call("submit", answer="7.25")
@@ -47,7 +47,7 @@ async def test_calls_are_traced_and_a_resumed_episode_needs_no_server(tmp_path, 
     endpoint.script = [asking, Error(503), SUBMIT]
     with pytest.raises(Ended, match="provider_error"):
         await play(harness, tmp_path, endpoint)
-    assert not [each for each in psutil.Process().children() if str(SERVER) in each.cmdline()]
+    assert not started_with(str(SERVER))
     assert {"search", "rates_search", "rate", "note"} < set(tool_names(endpoint.requests[0]))
     found, _, refused = tool_results(endpoint.requests[1])
     assert found == "CNY=7.25 given None" and refused.startswith("Error:") and "currency" in refused

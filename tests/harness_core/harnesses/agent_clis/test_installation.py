@@ -9,6 +9,7 @@ import pytest
 
 from harnessgrid import BadInput, Command
 from tests.support.cli import harnessgrid
+from tests.support.processes import wait_until_ended
 from tests.support.sweeps import wait_until
 
 
@@ -46,8 +47,7 @@ def test_an_edit_installs_again_unless_the_line_names_only_packages(tmp_path, ar
 def test_what_a_line_leaves_running_is_ended(tmp_path, micromamba):
     Command(command="agent", install=f"sleep 600 & echo $! >{tmp_path}/pid")
     pid = int((tmp_path / "pid").read_text())
-    _, alive = psutil.wait_procs([each for each in psutil.process_iter() if each.pid == pid], timeout=3)
-    assert all(each.status() == psutil.STATUS_ZOMBIE for each in alive)
+    wait_until_ended([each for each in psutil.process_iter() if each.pid == pid])
 
 
 def test_micromamba_is_needed_only_to_install(micromamba, monkeypatch):
@@ -75,5 +75,4 @@ def test_an_installer_ends_with_a_run_that_is_killed_outright(tmp_path, micromam
         wait_until((tmp_path / "pid").exists)
         sleeper = psutil.Process(int((tmp_path / "pid").read_text()))
         run.kill()
-    _, alive = psutil.wait_procs([sleeper], timeout=3)
-    assert all(each.status() == psutil.STATUS_ZOMBIE for each in alive)
+    wait_until_ended([sleeper])

@@ -13,6 +13,7 @@ from tests.support.agent_clis import require_clis, shell_call
 from tests.support.cli import COMMAND, harnessgrid, leaderboard, run
 from tests.support.endpoint import Error, call, calls, say, tool_names, tool_results
 from tests.support.machine import ROOT, require_program
+from tests.support.processes import started_with, wait_until_ended
 
 CLIS = "harness=codex,claude_code"
 # Every place but the system's programs. The brackets keep the command from finding itself.
@@ -88,23 +89,14 @@ def test_a_stopped_run_leaves_no_process(tmp_path, endpoint, question, stop, sta
     overrides = f"output_dir={tmp_path}/store", "executor=local", CLIS, "limit=1", *question
     with subprocess.Popen([COMMAND, "run", *endpoint.overrides, *overrides]) as process:
         try:
-            while len(endpoint.requests) < 2 or not _has_started(process, mark):
+            while len(endpoint.requests) < 2 or not started_with(mark, below=process.pid):
                 assert process.poll() is None
                 time.sleep(0.1)
             tree = psutil.Process(process.pid).children(recursive=True)
         finally:
             process.send_signal(stop)
     assert process.returncode == status
-    _, alive = psutil.wait_procs(tree, timeout=10)
-    assert not [each for each in alive if each.status() != psutil.STATUS_ZOMBIE]
-
-
-def _has_started(process, mark):
-    below = {child.pid for child in psutil.Process(process.pid).children(recursive=True)}
-    return any(
-        each.pid in below and mark in (each.info["cmdline"] or ())
-        for each in psutil.process_iter(["cmdline"])
-    )
+    wait_until_ended(tree)
 
 
 def test_the_terms_say_whose_tools_an_agent_had_and_what_was_denied(tmp_path, endpoint, question):
