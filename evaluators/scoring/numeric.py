@@ -34,7 +34,7 @@ class NumericGrader(_WithTolerances):
     A key may be a number, a range, a list, a date or a few words. This is the default for your own questions.
     """
 
-    version = 4
+    version = 5
 
     @property
     def label(self) -> str:

@@ -30,7 +30,7 @@ _DIGITS = "|".join(
 )
 # Matches a sign, a currency, digits, an exponent, a scale and a unit. It skips digits in a name, as in Q3.
 _AMOUNT = re.compile(
-    rf"(?<![a-z\d_.^])(?<![a-z^]-)(?P<sign>(?<![%)])-|minus |negative |(?P<plus>\+|plus |positive ))?"
+    rf"(?<![a-z\d_.^])(?<![a-z^]-)(?P<sign>(?<![%)])-|minus |negative |(?P<plus>^\+ |\+|plus |positive ))?"
     rf"(?:(?P<currency>{_CURRENCY}) ?(?P<late_sign>-)?)?"
     rf"(?:(?P<ten>10\^\(?(?P<power>[-+]?\d{{1,3}})\)?)|(?:{_DIGITS})(?!\d)"
     r"(?:(?:e| ?[x\u00d7*·] ?10(?:\^|\*\*)\(?)(?P<exponent>[-+]?\d{1,3})\)?)?)"
@@ -54,19 +54,30 @@ _HALF_A = re.compile(r"\bhalf an? (?=\w)")
 # Words that give the number beside them a direction. In "fell to 5", the 5 has none.
 _DOWN = (
     r"fell|fall(?:en|s)?|drop(?:ped|s)?|declin\w+|decreas\w+|down|loss|lost|lower|reduc\w+|deficit|outflow"
-    r"|shr[aui]nk|falling|dropping|dipped|slid|slipped|plunged|less\b|fewer"
+    r"|shr[aui]nk|falling|dropping|dipped|slid|slipped|plunged|less\b|fewer|contract(?:ed|ion)|cut\b"
+    r"|dip\b|sank|slumped|tumbled|plummeted|lowered|shortfall|smaller"
 )
 _UP = (
     r"rose|ris(?:e[ns]?|ing)|gr[eo]wn?|grow(?:th|s|ing)|increas\w+|up|gain(?:ed|s)?|higher|profit|surplus"
-    r"|inflow|climbed|jumped|surged|more"
+    r"|inflow|climbed|jump(?:ed)?|surged?|soared|more|expan(?:ded|sion)|hike|larger|greater"
 )
 DIRECTION = rf"\b(?:(?P<down>{_DOWN})|{_UP})\b"
 _DIRECTION_BEFORE = re.compile(
-    rf"(?P<subject>(?:^|[,;:] )(?:the|a|its) (?:\w+ )?)?{DIRECTION}"
+    rf"(?P<subject>(?:^|[,;:] )(?:the|an?|its) (?:\w+ )?)?{DIRECTION}"
     r"(?(subject)(?: (?:in|of|for) [^,;:]{1,40}?(?= of| was| is))?)"
-    r"(?: (?:by|of|was|is|about|around|approximately|roughly|\w+ly))* ~?$"
+    # Other words may come before "by", as in "rose last year by 5", unless one is a nearer direction.
+    rf"(?:(?: (?!(?:{_DOWN}|{_UP})\b)[^ ,;:]+)+ by)?"
+    r"(?: (?:by|of|was|is|about|around|approximately|roughly|\w+ly))*:? ~?$"
 )
-_DIRECTION_AFTER = re.compile(rf" (?:net |yoy |year-over-year )?{DIRECTION}(?! from)")
+# Before a number, "below" and "above" make it a bound instead.
+_DIRECTION_AFTER = re.compile(
+    rf" (?:net |yoy |year-over-year )?(?:(?P<down>{_DOWN}|below)|{_UP}|above)\b(?! from)"
+)
+# As in "5% (decrease)" and "5%, a decrease".
+_DIRECTION_AS_A_REMARK = re.compile(
+    rf"(?:(?<=[\d%])|(?<=illion))(?: \((?:an? )?|, an? )({DIRECTION})(?:\)|(?=\.?$))"
+)
+_ARROW = re.compile(" ?(?:(?P<down>[↓▼])|[↑▲]) ?")
 DOWNWARD = re.compile(rf"\b(?:{_DOWN})")
 _ASKED_UNIT = re.compile(rf"\b(?:how many|in) (?:({_any_of(UNITS)})s|(feet|inches|[kcm][mgl]))\b(?! per|/)")
 # How many characters before and after a number are searched for the words that describe it.
@@ -97,12 +108,13 @@ class Amount(NamedTuple):
 def for_amounts(text: str) -> str:
     """Normalises text for `amounts_in`: lower case, ASCII digits and signs, and number words as digits."""
     if not text.isascii():
-        text = _DASH_AS_A_SIGN.sub("-", text)
+        text = _ARROW.sub(lambda arrow: " down " if arrow["down"] else " up ", _DASH_AS_A_SIGN.sub("-", text))
         text = _RAISED.sub(r"^\g<0>", _VULGAR_FRACTION.sub(" ", text.replace("\u2014", " - ")))
         text = unicodedata.normalize("NFKC", text).translate(TYPOGRAPHY).replace("\u2044", "/")
     text = text.lower().strip()
     if not _LETTER.search(text):
         return text
+    text = _DIRECTION_AS_A_REMARK.sub(r" \1", text)
     text = _HALF_A.sub("0.5 ", _AND_A_HALF.sub(r"1.5 \1", text))
     text = _FRACTION_IN_WORDS.sub(
         lambda parts: f"{in_digits(parts[1]).replace('a', '1')}/{_FRACTION_WORDS[parts[2]]}",
@@ -156,7 +168,7 @@ def _single_amounts(text: str) -> Iterator[Amount]:
             is_year,
             label=label_of(unit if unit and not found["currency"] else "" if unit or word else after),
             terms=label_of(found["day_kind"] or "") + rate_of(after),
-            direction=-1 if word and word["down"] else 1 if word or found["plus"] else 0,
+            direction=-1 if word and (word["down"] or number < 0) else 1 if word or found["plus"] else 0,
             scale_of_letter=SCALES.get(letter or ""),
         )
 

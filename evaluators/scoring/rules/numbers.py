@@ -47,6 +47,7 @@ _NOT_A_VALUE = re.compile(
     r"(?:\bwhether|(?:not|n't|unable to) (?:be )?(?:determine|find|answer|tell|say|contain|provide|mention))"
     rf"[^,;:]*$|(?:\b(?:not|than|at least|at most|up to|over|under|above|below)"
     rf"|n't|[<>≤≥±*\u00d7÷]|\\sqrt|√) ?(?:{_ROUGHLY} ?)?$"
+    rf"|(?:\bnot|n't) (?:an? )?{DIRECTION} (?:by |of )?$"
 )
 # After a number, these make it a bound or part of a formula.
 _NOT_THE_WHOLE_VALUE = re.compile(r"\^|!\W*\d|\+(?! ?\d)| or (?:more|less|fewer)\b| ?(?:\\?pi\b|π|\\sqrt|√)")
@@ -138,13 +139,13 @@ def _amount_error(key: Amount, answer: str, question: str) -> float:
         claimed = _claimed(_sentence(text, question, is_year), question, is_year)
     if not claimed:
         return 0.0 if key.number == 0 and _NOTHING.match(for_amounts(answer)) else math.inf
-    # "It fell by 3.5" means -3.5, unless the question or the key already mentions a fall.
+    # "It fell by 3.5" means -3.5, unless the question already mentions a fall.
     asked = question.lower()
-    is_signed = not key.direction and _ASKS_FOR_A_SIGN.search(asked) and not DOWNWARD.search(asked)
-    if key.number < 0 or is_signed:
-        claimed = [
-            each._replace(number=-abs(each.number)) if each.direction < 0 else each for each in claimed
-        ]
+    if key.number < 0 or (_ASKS_FOR_A_SIGN.search(asked) and not DOWNWARD.search(asked)):
+        key, *claimed = (
+            each._replace(number=-abs(each.number)) if each.direction < 0 else each
+            for each in (key, *claimed)
+        )
     elif key.direction < 0:
         claimed = [each._replace(number=abs(each.number)) for each in claimed]
     errors = [relative_error(key, each, question) for each in claimed]

@@ -140,6 +140,10 @@ NUMBERS = st.decimals(-(10**12), 10**12, places=2)
         ("How did sales change?", "5% decrease", "5% less", "+5%"),
         ("How did sales change?", "5% decrease", "They dipped 5%.", "They climbed 5%."),
         ("How did sales change?", "fell by 5%", "5% fewer", "positive 5%"),
+        ("By how much did sales fall?", "5% decrease", "5%", "Increase: 5%"),
+        ("How did sales change?", "5% decrease", "They fell by 5%.", "They did not fall by 5%."),
+        ("What was net income?", "120", "Net income (loss): 120", "Net loss: 120"),
+        ("What was net income?", "120", "120, a decrease of 5%", "120 (loss)"),
         ("What happened to sales?", "+5%", "5% more", "a 5% decrease"),
         ("How did sales change?", "-5%", "The decrease in sales was 5%.", "Up 5%, despite lower prices."),
         ("How did sales change?", "5%", "Growth fell to 5%.", "They fell 5%."),
@@ -154,6 +158,31 @@ NUMBERS = st.decimals(-(10**12), 10**12, places=2)
 )
 def test_the_words_around_a_value_count(question, key, right, wrong):
     assert (verdict(key, right, question), verdict(key, wrong, question)) == ("right", "wrong")
+
+
+@pytest.mark.parametrize(
+    ("fall", "rise"),
+    [
+        ("-5%", "+5%"),
+        ("minus 5%", "+ 5%"),
+        ("↓5%", "↑5%"),
+        ("5% ▼", "5% ▲"),
+        ("5% (decrease)", "5% (an increase)"),
+        ("5%, a decrease.", "5%, an increase."),
+        ("Decrease: 5%", "Increase: 5%"),
+        ("5% below last year's", "5% above last year's"),
+        ("They contracted by 5%.", "They expanded by 5%."),
+        ("A decrease in sales of 5%", "An increase in sales of 5%"),
+        ("Profit fell from 2020 to 2021 by 5%.", "The loss grew from 2020 to 2021 by 5%."),
+        ("Growth of -5%", "5%"),
+    ],
+)
+def test_a_fall_and_a_rise_never_pass_for_each_other(fall, rise):
+    def verdicts(*keys):
+        return {tuple(verdict(key, each, "What was the change?") for each in (fall, rise)) for key in keys}
+
+    assert verdicts("5% decrease", "down 5%", "-5%", "↓5%", "5% contraction") == {("right", "wrong")}
+    assert verdicts("5% increase", "up 5%", "+5%", "↑5%", "5%") == {("wrong", "right")}
 
 
 FRAMES = ["{}", "**{}**", r"$\boxed{{{}}}$", "The answer is {}.", "It comes to {} in all.", "x = 7 + 1 = {}"]
