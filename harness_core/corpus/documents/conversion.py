@@ -65,7 +65,7 @@ def _progress(documents: Sequence[Each]) -> Iterable[Each]:
 
 
 def reading_report(sources: Iterable[CorpusSource]) -> list[str]:
-    """Lines that tell the user what was left out of these corpora, and what `read_documents` had to guess."""
+    """Lines that tell the user which files were left out of these corpora, and which were read in part."""
     left_out: dict[str, None] = {}
     by_note: dict[str, dict[str, None]] = {}
     for source in {source.digest: source for source in sources}.values():

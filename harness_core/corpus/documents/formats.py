@@ -8,7 +8,7 @@ from harness_core.corpus.documents import office, plain
 from harness_core.corpus.documents.converted import Converted, Unreadable
 
 # Raise it with any change in the text that a file becomes.
-READERS_VERSION = 3
+READERS_VERSION = 4
 
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 # Mail is often saved with no suffix, or as .txt.

@@ -8,7 +8,7 @@ from email.message import EmailMessage
 from pathlib import PurePosixPath
 
 from harness_core.corpus.documents.converted import Converted, Unreadable
-from harness_core.corpus.documents.plain import markup_as_text, read_text
+from harness_core.corpus.documents.plain import decode, markup_as_text
 
 _HEADERS = ("From", "To", "Cc", "Date", "Subject")
 # In a mailbox, this line begins each message.
@@ -44,13 +44,12 @@ def _message(message: EmailMessage, convert: Convert, notes: list[str]) -> Itera
             yield from _message(part, convert, notes)  # type: ignore[arg-type]
     elif isinstance(content := message.get_payload(decode=True), bytes):
         if kind in ("text/plain", "text/html") and not name:
-            text, note = read_text(content, message.get_content_charset("utf-8"))
-            notes.append(note)
+            text = decode(content, message.get_content_charset("utf-8"))
             yield markup_as_text(text) if kind == "text/html" else text.strip()
         elif name:
             try:
                 text, note = convert(content, PurePosixPath(name).suffix.lower())
-            except Unreadable:
-                text, note = "[It could not be read.]", "left out"
+            except Unreadable as error:
+                text, note = "[It could not be read.]", f"left out, because {error}"
             notes.append(note and f"attachment {name}: {note}")
             yield f"# Attachment: {name}\n\n{text.strip()}"

@@ -12,7 +12,6 @@ from harness_core.corpus.documents.converted import Converted, Unreadable
 from harness_core.corpus.documents.pages import page_line
 from harness_core.corpus.documents.tables import titled_table
 
-DAMAGED_TEXT = "some bytes are damaged, and were read as \ufffd"
 _MOST_STRAY_NULS = 0.1
 _BINARY = "it is binary, in no format that can be read. Save it as text, HTML, PDF, docx, xlsx or pptx"
 _DECLARED_CHARSET = re.compile(rb"<meta[^>]+charset=[\"']?([\w-]+)", re.IGNORECASE)
@@ -24,32 +23,28 @@ _JSON_ESCAPES = re.compile(r"\\\\|(?:\\u[0-9a-fA-F]{4})+")
 _RTF_SIDE_TEXT = re.compile(r"\{(?:\\\*)?\\(?:(footnote)|shp|shpinst|shptxt)\b ?")
 
 
-def read_text(content: bytes, encoding: str = "utf-8") -> Converted:
-    """A byte order mark overrides `encoding`. If neither fits, the code page is guessed and noted."""
-    encoding = encoding if webencodings.lookup(encoding) else "utf-8"
+def decode(content: bytes, encoding: str = "utf-8") -> str:
+    """A byte order mark overrides `encoding`. Nothing is guessed, as a wrong code page misreads silently."""
     try:
-        text, note = webencodings.decode(content, encoding, errors="strict")[0], ""
-    except UnicodeDecodeError:
-        text, note = webencodings.decode(content, encoding)[0], DAMAGED_TEXT
-        # Text in another encoding fails on most of its letters beyond ASCII, and damaged text on a few.
-        failures = text.count("\ufffd") - content.count("\ufffd".encode())
-        if 2 * failures > len(text) - len(text.encode("ascii", "ignore")):
-            import chardet
-
-            if not (guess := chardet.detect(content, max_bytes=len(content))["encoding"]):
-                raise Unreadable(_BINARY) from None
-            text, note = content.decode(guess, errors="replace"), f"read as {guess}"
+        text: str = webencodings.decode(content, webencodings.lookup(encoding) or "utf-8", errors="strict")[0]
+    except UnicodeDecodeError as error:
+        line = len(error.object[: error.end].splitlines())
+        invalid = f"line {line} is not valid {error.encoding.upper()}. Save the file as UTF-8"
+        raise Unreadable(_BINARY if b"\0" in content and error.encoding == "utf-8" else invalid) from None
     # Text that was taken from PDFs has a stray NUL here and there.
     if "\0" in text and text.count("\0") > len(text) * _MOST_STRAY_NULS:
         raise Unreadable(_BINARY)
-    return Converted(text.replace("\0", ""), note)
+    return text.replace("\0", "")
+
+
+def read_text(content: bytes) -> Converted:
+    return Converted(decode(content))
 
 
 def read_html(content: bytes) -> Converted:
     declared = _DECLARED_CHARSET.search(content[:2048])
-    html, note = read_text(content, declared[1].decode() if declared else "utf-8")
-    if text := markup_as_text(html):
-        return Converted(text, note)
+    if text := markup_as_text(decode(content, declared[1].decode() if declared else "utf-8")):
+        return Converted(text)
     raise Unreadable("it shows no text. Save the page as a browser shows it")
 
 
@@ -64,7 +59,7 @@ def markup_as_text(html: str) -> str:
 
 def read_delimited(content: bytes) -> Converted:
     """Reads CSV as a table, so that every hit comes with the header. Other text stays as it is."""
-    text, note = read_text(content)
+    text = decode(content)
     lines = io.StringIO(text, newline=None).readlines()
     # The limit is the whole process's, and by default refuses a cell of 131,072 characters.
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
@@ -78,12 +73,12 @@ def read_delimited(content: bytes) -> Converted:
         rows = list(csv.reader(lines, delimiter=separator, strict=True))
     except csv.Error:
         rows = list(csv.reader(lines, delimiter=separator, quoting=csv.QUOTE_NONE))
-    return Converted(titled_table(rows) if any(len(row) > 1 for row in rows) else text, note)
+    return Converted(titled_table(rows) if any(len(row) > 1 for row in rows) else text)
 
 
 def read_json(content: bytes) -> Converted:
     """OfficeQA's parses become text. Any other JSON is text already, but for its escapes."""
-    text, note = read_text(content)
+    text = decode(content)
     try:
         data = orjson.loads(text)
     except orjson.JSONDecodeError as error:
@@ -92,15 +87,14 @@ def read_json(content: bytes) -> Converted:
         data = None
     match data:
         case {"document": {"elements": list(elements)}}:
-            return Converted("\n\n".join(_parsed_blocks(elements)), note)
+            return Converted("\n\n".join(_parsed_blocks(elements)))
         case {"document": {"pages": _}}:
             raise Unreadable("it is an OfficeQA parse with no list of elements")
-    return Converted(_JSON_ESCAPES.sub(_unescaped, text), note)
+    return Converted(_JSON_ESCAPES.sub(_unescaped, text))
 
 
 def read_json_lines(content: bytes) -> Converted:
-    text, note = read_text(content)
-    return Converted(_JSON_ESCAPES.sub(_unescaped, text), note)
+    return Converted(_JSON_ESCAPES.sub(_unescaped, decode(content)))
 
 
 def _unescaped(escapes: re.Match[str]) -> str:
@@ -127,10 +121,13 @@ def _parsed_blocks(elements: list[object]) -> Iterator[str]:
 
 
 def read_rtf(content: bytes) -> Converted:
-    from striprtf.striprtf import rtf_to_text
+    from striprtf.striprtf import remove_pict_groups, rtf_to_text
 
+    # The file names its code page, which the library applies only to bytes that are escaped.
+    source = remove_pict_groups(content.decode("latin-1"))
+    escaped = re.sub("[\x80-\xff]", lambda byte: f"\\'{ord(byte[0]):x}", source)
     # The library ends each cell with a bar, so a cell's end is first given a mark of its own.
-    marked = re.sub(r"\\cell\b", "\ue000\\\\cell", read_text(content).text)
+    marked = re.sub(r"\\cell\b", "\ue000\\\\cell", escaped)
     marked = _RTF_SIDE_TEXT.sub(lambda group: "{ [note] " if group[1] else "{", marked)
     try:
         text: str = rtf_to_text(marked, errors="replace")

@@ -50,15 +50,14 @@ def test_without_a_corpus_the_questions_are_closed_book(run, cli, endpoint, tmp_
     assert "30 times 40" not in json.dumps(endpoint.requests)
 
 
-def test_a_question_sees_only_its_own_documents_and_the_run_says_how_they_were_read(run, endpoint, tmp_path):
-    files = {"a.txt": "Le café coûte 5 €".encode("cp1252"), "b.txt": "Tea costs 4", "logo.png": b"\0"}
+def test_a_question_sees_only_its_own_documents_and_the_run_says_what_it_left_out(run, endpoint, tmp_path):
+    files = {"a.txt": "Le café coûte 5 €".encode("utf-16"), "b.txt": "Tea costs 4", "logo.png": b"\0"}
     write_files(tmp_path / "docs", files)
     endpoint.script = lambda body: say("5")
     question = {"question": "How much?", "answer": 5, "documents": ["a.txt"]}
     done = run([question], f"benchmark.corpus={tmp_path / 'docs'}", "harness=direct")
     prompt = endpoint.requests[0]["messages"][0]["content"]
     assert ("coûte 5 €" in prompt, "Tea" in prompt) == (True, False)
-    assert "a.txt: read as Windows-1252" in done.err
     assert "1 file (logo.png)" in done.err
 
 

@@ -13,7 +13,6 @@ from harness_core.corpus.documents import sheets
 from harness_core.corpus.documents.conversion import reading_report
 from harness_core.corpus.documents.converted import Unreadable
 from harness_core.corpus.documents.formats import convert
-from harness_core.corpus.documents.plain import DAMAGED_TEXT
 from harness_core.corpus.retrievers.bm25.retriever import BM25
 from harness_core.corpus.source import CorpusSource
 from harness_core.errors import BadInput
@@ -177,7 +176,7 @@ def test_mail_is_decoded_with_its_attachments(suffix):
     text, note = convert(message.as_bytes(), suffix)
     assert text.startswith("Subject: Bodø\n\nThe fee is 5 €.\n\n# Attachment: bill.pdf")
     assert "Invoice 77" in text
-    assert note == "attachment logo.png: left out"
+    assert note.startswith("attachment logo.png: left out, because it is binary")
 
 
 def test_each_message_of_a_mailbox_is_read():
@@ -197,37 +196,45 @@ def test_a_git_lfs_pointer_is_refused(suffix):
         convert(b"version https://git-lfs.github.com/spec/v1\noid sha256:ab\nsize 12\n", suffix)
 
 
-def test_code_pages_are_decoded_and_what_was_guessed_or_left_out_is_reported(tmp_path):
-    texts = {"cp1252": "Le café coûte 5 € à Besançon.\n", "cp1251": "Выручка компании выросла\n"}
-    files = {f"{encoding}.txt": text.encode(encoding) for encoding, text in texts.items()}
-    files |= dict.fromkeys(
-        ["a.JPG", "page_files/app.js", "page_files/blank.html", "thumbs.db", "Icon\r"], b"\0"
-    )
-    write_files(tmp_path, files | {"page.html": "<p>Saved", "tax_files/2023.txt": "Kept"})
+def test_what_was_left_out_is_reported(tmp_path):
+    assets = ["a.JPG", "page_files/app.js", "page_files/blank.html", "thumbs.db", "Icon\r"]
+    documents = {"empty.docx": saved(docx.Document()), "page.html": "<p>Saved", "tax_files/2023.txt": "Kept"}
+    write_files(tmp_path, dict.fromkeys(assets, b"\0") | documents)
     source = CorpusSource.of_folder(tmp_path)
-    assert source.names == ("cp1251.txt", "cp1252.txt", "page.html", "tax_files/2023.txt")
+    assert source.names == tuple(documents)
     BM25(name="bm25").build(source)
-    assert sorted(reading_report([source])) == [
+    assert reading_report([source]) == [
+        "empty.docx: no text",
         "Left out of the corpus, as pictures or assets: 3 files "
         "(a.JPG, page_files/app.js, page_files/blank.html)",
-        "cp1251.txt: read as Windows-1251",
-        "cp1252.txt: read as Windows-1252",
     ]
-    for encoding, text in texts.items():
-        assert convert(files[f"{encoding}.txt"], ".txt").text == text
+
+
+@pytest.mark.parametrize("suffix", [".txt", ".csv", ".html", ".json", ".jsonl"])
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Fees\n£5".encode("cp850"),
+        "Fees\nCafé ".encode() + b"\x92",
+        "Fees\n売上".encode()[:-1],
+        "Fees\nCafé".encode("utf-16") + b"x",
+    ],
+)
+def test_text_in_an_unknown_code_page_or_with_a_damaged_byte_is_refused(content, suffix):
+    with pytest.raises(Unreadable, match=r"line 2 is not valid UTF.*Save the file as UTF-8"):
+        convert(content, suffix)
 
 
 @pytest.mark.parametrize(
-    ("content", "text"),
+    ("start", "end", "suffix"),
     [
-        ("Café in Bodø ".encode() + b"\x92", "Café in Bodø \ufffd"),
-        ("Caf\ufffd\ufffd ø".encode() + b"\x92", "Caf\ufffd\ufffd ø\ufffd"),
-        ("Выручка".encode()[:-1], "Выручк\ufffd"),
-        ("Café".encode("utf-16") + b"x", "Café\ufffd"),
+        (b'<meta charset="windows-1251">', b"", ".html"),
+        (b"Content-Type: text/plain; charset=windows-1251\n\n", b"", ".eml"),
+        (b"{\\rtf1\\ansi\\ansicpg1251 ", b"}", ".rtf"),
     ],
 )
-def test_one_bad_byte_spoils_one_character(content, text):
-    assert convert(content, ".txt") == (text, DAMAGED_TEXT)
+def test_a_code_page_that_the_file_names_is_used(start, end, suffix):
+    assert convert(start + "Выручка".encode("cp1251") + end, suffix) == ("Выручка", "")
 
 
 @pytest.mark.parametrize(
