@@ -14,11 +14,11 @@ from pydantic import PositiveInt
 
 from harness_core.errors import BadInput
 from harness_core.outcomes import Ended, Outcome
+from harness_core.sandboxes.docker.build import firewalled_builder
 from harness_core.sandboxes.docker.compose_file import MAIN, ComposeFile, Service, read_compose
 from harness_core.sandboxes.docker.container import Container
 from harness_core.sandboxes.docker.engine import Engine
 from harness_core.sandboxes.docker.images import ContainerImage, built, pulled
-from harness_core.sandboxes.docker.network import firewalled_builder
 from harness_core.sandboxes.docker.services import Services
 from harness_core.sandboxes.firewall import EVERYTHING, allowed_networks
 from harness_core.sandboxes.sandbox import DEFAULT_WORKDIR, Environment, Mount, SandboxBackend
@@ -43,7 +43,8 @@ class Docker(SandboxBackend):
     # `NET_ADMIN`. The agent can then reach the host and its network.
     privileged: bool = False
     # Whether the commands in a task's Dockerfile run behind the firewall too. Under Docker that needs the
-    # classic builder, so a Dockerfile with BuildKit's syntax builds only with `false`.
+    # classic builder, so a Dockerfile with BuildKit's syntax builds only with `false`. So does one that ADDs
+    # a URL.
     firewall_builds: bool = True
     # The most processes and threads in one container, so that a fork bomb cannot fail other episodes. `null`
     # sets no limit, as in Harbor.
@@ -146,15 +147,18 @@ class Docker(SandboxBackend):
         engine, seconds = self._engine, environment.build_seconds
         platform = [f"--platform={service.platform}"] if service.platform else []
         context, options = environment.build_context if name == MAIN else None, list(platform)
+        dockerfile = Path("Dockerfile")
         if build := service.build:
-            context = build.context
-            options += [f"--file={context / build.dockerfile}"] if build.dockerfile else []
+            context, dockerfile = build.context, build.dockerfile or dockerfile
             options += [f"--target={build.target}"] if build.target else []
             options += [
                 f"--build-arg={key}={value}" for key, value in build.args.items() if value is not None
             ]
-        has_firewall = self.firewall_builds and EVERYTHING not in self.allow_hosts
-        builder = firewalled_builder(engine, self.allow_hosts) if has_firewall else None
+        # The file is always named, since podman would prefer a Containerfile to the one that is checked.
+        options += [f"--file={context / dockerfile}"] if context else []
+        builder = None
+        if context and self.firewall_builds and EVERYTHING not in self.allow_hosts:
+            builder = firewalled_builder(engine, self.allow_hosts, context / dockerfile)
         if name == MAIN and environment.image:
             try:
                 return await pulled(engine, environment.image, seconds, platform)

@@ -1,4 +1,4 @@
-"""Puts containers and builds behind the firewall, by way of an idle container that holds the rules."""
+"""Puts containers behind the firewall, by way of an idle container that holds the rules."""
 
 import asyncio
 import re
@@ -11,16 +11,16 @@ from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from harness_core.outcomes import Ended, Outcome
 from harness_core.sandboxes import firewall
-from harness_core.sandboxes.docker.engine import Engine, new_name
-from harness_core.sandboxes.docker.images import Builder, ContainerImage, built, obtained
+from harness_core.sandboxes.docker.engine import Engine
+from harness_core.sandboxes.docker.images import ContainerImage, built, obtained
 from harness_core.sandboxes.sandbox import HOST_ARCHITECTURE, STEP_SECONDS, SYSTEM_PATH
 
 _RECIPE = Path(__file__).with_name("firewall_image")
-_IMPORTED = "localhost/harnessgrid-firewall:1"
+_PROGRAMS = ("sh", "nft", "ip")
+_IMPORTED = "localhost/harnessgrid-firewall:2"
 # Name servers often have private addresses, so look-ups are let through to them. Docker's built-in server, at
 # a loopback address, forwards from inside this network to servers that we cannot know, so it opens port 53.
 _ALLOW_LOOKUPS = f"""
@@ -61,46 +61,9 @@ class Firewall:
             await self.engine.call(["exec", self.container, "/bin/sh", "-c", script, "sh", rules])
 
     async def addresses(self) -> list[str]:
-        networks = (await self._settings())["Networks"].values()
-        return [each[key] for each in networks for key in ("IPAddress", "GlobalIPv6Address") if each[key]]
-
-    async def namespace(self) -> str:
-        """The path of its network namespace on the engine's machine."""
-        return str((await self._settings())["SandboxKey"])
-
-    async def _settings(self) -> Any:
-        return (await self.engine.inspect("container", self.container))["NetworkSettings"]
-
-
-@asynccontextmanager
-async def firewalled_builder(engine: Engine, allow_hosts: Sequence[str]) -> AsyncIterator[Builder]:
-    """Makes a build run its commands behind the firewall."""
-    way_out = "If you trust the task's Dockerfile, set sandbox.firewall_builds=false."
-    machine = await asyncio.to_thread(engine.machine)
-    if not machine or machine.kind == "podman's socket":
-        # podman ignores the network that Docker's client asks for, and builds in the host's own.
-        raise Ended(
-            Outcome.SANDBOX_ERROR,
-            "this engine cannot build behind the firewall. With podman, set sandbox.program=podman. "
-            + way_out,
-        )
-    wall = Firewall(engine, new_name())
-    async with wall.running():
-        await wall.load(await asyncio.to_thread(firewall.rules, allow_hosts))
-        if machine.kind == "podman":
-            builder, limits = Builder([f"--network=ns:{await wall.namespace()}"]), ""
-        else:
-            # BuildKit cannot join a container's network, so this takes Docker's classic builder.
-            builder = Builder([f"--network=container:{wall.container}"], {"DOCKER_BUILDKIT": "0"})
-            limits = ", and cannot use BuildKit's syntax, such as here-documents or RUN --mount"
-        try:
-            yield builder
-        except Ended as failure:
-            raise Ended(
-                failure.outcome,
-                f"{failure.reason}\nThe build ran behind the firewall, where it reaches no private address "
-                f"outside sandbox.allow_hosts{limits}. {way_out}",
-            ) from None
+        networks = (await self.engine.inspect("container", self.container))["NetworkSettings"]["Networks"]
+        keys = "IPAddress", "GlobalIPv6Address"
+        return [each[key] for each in networks.values() for key in keys if each[key]]
 
 
 @contextmanager
@@ -117,15 +80,16 @@ def _explained() -> Iterator[None]:
 
 
 async def _firewall_image(engine: Engine) -> ContainerImage:
-    """An image with `sh` and `nft`. It is made from the host's programs if possible, to need no registry."""
-    nft = shutil.which("nft", path=SYSTEM_PATH) if sys.platform == "linux" else None
+    """An image with `sh`, `nft` and `ip`, made from the host's programs if possible, to need no registry."""
+    programs = {f"bin/{name}": path for name in _PROGRAMS if (path := shutil.which(name, path=SYSTEM_PATH))}
+    has_programs = sys.platform == "linux" and len(programs) == len(_PROGRAMS)
     machine = await asyncio.to_thread(engine.machine)
-    if not (nft and machine and machine.architecture == HOST_ARCHITECTURE):
+    if not (has_programs and machine and machine.architecture == HOST_ARCHITECTURE):
         return await built(engine, _RECIPE, STEP_SECONDS)
 
     async def import_programs() -> None:
         with tempfile.NamedTemporaryFile(suffix=".tar") as archive:
-            await asyncio.to_thread(_pack, {"bin/nft": nft, "bin/sh": "/bin/sh"}, archive.name)
+            await asyncio.to_thread(_pack, programs, archive.name)
             await engine.call(["import", "--change=ENV PATH=/bin", archive.name, _IMPORTED])
 
     return await obtained(engine, _IMPORTED, import_programs)

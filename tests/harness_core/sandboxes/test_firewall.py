@@ -11,6 +11,7 @@ from harness_core.errors import BadInput
 from harness_core.outcomes import Ended
 from harness_core.sandboxes.bubblewrap import slirp
 from harness_core.sandboxes.bubblewrap.backend import Bubblewrap
+from harness_core.sandboxes.docker.build import remote_add
 from harness_core.sandboxes.sandbox import Environment
 from tests.support.containers import BASE_IMAGE, in_engines_network
 from tests.support.machine import require_program
@@ -27,7 +28,20 @@ for host in {[INTERNET, *PRIVATE, *LOOPBACK]}:
 try: socket.socket(socket.AF_PACKET, socket.SOCK_RAW); print("raw")
 except OSError: pass
 """
-TRIAL = f"""
+# Sends a stand-in of each kind its own address, in a frame that skips the rules of the sender's network.
+RAW_PROBE = f"""
+import socket, struct
+own = socket.create_connection(("{INTERNET}", 8000)).getsockname()[0]
+*_, router, _, link = open("/proc/net/arp").readlines()[1].split()
+raw = socket.socket(socket.AF_PACKET, socket.SOCK_DGRAM)
+for host in {[MIRROR, INTERNET]}:
+    text, ends = host.encode(), socket.inet_aton(own) + socket.inet_aton(host)
+    header = struct.pack("!BBHIBBH8s", 0x45, 0, 28 + len(text), 0, 64, 17, 0, ends)
+    checksum = struct.pack("!H", -sum(struct.unpack("!10H", header)) % 0xFFFF)
+    packet = header[:10] + checksum + ends + struct.pack("!4H", 8000, 8000, 8 + len(text), 0) + text
+    raw.sendto(packet, (link, 0x800, 0, 0, bytes.fromhex(router.replace(":", ""))))
+"""
+STAND_INS = f"""
 import asyncio, json, socket, subprocess, sys
 from pathlib import Path
 from harness_core.sandboxes.sandbox import Environment, SandboxBackend
@@ -37,7 +51,8 @@ lines = ["link set lo up", "link add outer type veth peer inner", "address repla
 lines += [f"address replace {{address}} dev lo" for address in {[INTERNET, *PRIVATE[:-1]]}]
 subprocess.run(["ip", "-force", "-batch", "-"], input="\\n".join(lines), text=True)
 server = socket.create_server(("", 8000), backlog=99)
-
+"""
+TRIAL = f"""{STAND_INS}
 async def main(backend, network, compose=None, context=None):
     paths = dict(compose_file=compose and Path(compose), build_context=context and Path(context))
     environment = Environment(network=network, **paths)
@@ -46,6 +61,23 @@ async def main(backend, network, compose=None, context=None):
         print((await sandbox.run("cat /seen/* 2>&-; nft flush ruleset 2>&-; python3 /probe.py")).output)
 
 asyncio.run(main(*json.loads(sys.argv[1])))
+"""
+# The tests' engine is podman, so a container with raw sockets stands for Docker's builder.
+ROUTED_TRIAL = f"""{STAND_INS}
+from harness_core.sandboxes import firewall
+from harness_core.sandboxes.docker import build, engine, network
+
+datagrams = socket.socket(type=socket.SOCK_DGRAM); datagrams.bind(("", 8000)); datagrams.settimeout(60)
+
+async def main(wall):
+    async with wall.running(["--sysctl=net.ipv4.ip_forward=1"]):
+        await wall.load(firewall.rules([]))
+        async with build.routed_through(wall) as owner:
+            run = ["run", "--rm", "--cap-add=NET_RAW", *network.joining(owner), "{BASE_IMAGE}"]
+            print((await wall.engine.call([*run, "python3", "-c", {RAW_PROBE + PROBE!r}])).decode())
+            print(datagrams.recv(99).decode())  # The private address was sent to first.
+
+asyncio.run(main(network.Firewall(engine.Engine(), engine.new_name())))
 """
 
 INTERNET_6, MIRROR_6, HOST_6 = "2001:db8:1::7", "fd12::7", "2001:db8:2::1"
@@ -123,11 +155,39 @@ def test_the_rules_hold_from_a_services_first_instruction(reached, tmp_path):
 
 @pytest.mark.parametrize("reached", ["docker"], indirect=True)
 def test_the_rules_hold_while_an_image_is_built(reached, tmp_path):
-    # A builder's commands may open raw sockets, so only the connections are probed.
-    (tmp_path / "probe.py").write_text(PROBE.partition("try:")[0])
+    (tmp_path / "probe.py").write_text(PROBE)
     steps = "COPY probe.py /\nRUN mkdir /seen && python3 /probe.py >/seen/built"
     (tmp_path / "Dockerfile").write_text(f"FROM {BASE_IMAGE}\n{steps}")
     assert reached(True, None, str(tmp_path), program="podman", firewall_builds=True) == [INTERNET] * 2
+
+
+def test_the_network_of_a_docker_build_holds_against_raw_sockets(docker):
+    said = subprocess.check_output([*in_engines_network(), sys.executable, "-c", ROUTED_TRIAL], text=True)
+    assert said.split() == [INTERNET, "raw", INTERNET]
+
+
+@pytest.mark.parametrize(
+    ("lines", "is_remote"),
+    [
+        ("ADD http://a.invalid/b /c", True),
+        ("onbuild add --chmod=755 git@a.invalid:b.git /c", True),
+        ("ARG FILE\nADD $FILE /c", True),
+        ('ADD ["http\\u003a//a.invalid/b","/c"]', True),
+        ("A\\\r\n# A comment.\n\nDD a \\\n http://a.invalid/b /c", True),
+        ("# escape=`\nRUN echo \\\nADD `\n http://a.invalid/b /c", True),
+        ("ADD --chown=a:b a.tgz b $HOME/c\nRUN curl http://a.invalid/b\n# ADD http://a.invalid/b /c", False),
+    ],
+)
+def test_an_add_that_may_name_a_url_is_found_however_it_is_written(lines, is_remote):
+    assert bool(remote_add(f"FROM base\n{lines}\n")) == is_remote
+
+
+async def test_the_engine_fetches_no_url_for_a_build(docker, tmp_path):
+    (tmp_path / "Dockerfile").write_text(f"FROM {BASE_IMAGE}\nADD http://localhost:1/file /")
+    podman = docker.model_copy(update={"program": "podman", "firewall_builds": True})
+    with pytest.raises(Ended, match=r"`ADD http://localhost:1/file /` may name a URL.*in a RUN line"):
+        async with podman.open(Environment(build_context=tmp_path)):
+            pass
 
 
 async def test_a_build_that_cannot_have_the_rules_is_refused(docker, tmp_path):

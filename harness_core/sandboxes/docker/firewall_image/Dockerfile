@@ -1,2 +1,2 @@
 FROM docker.io/library/alpine:3.22
-RUN apk add --no-cache nftables
+RUN apk add --no-cache iproute2-minimal nftables
