@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
+from datetime import datetime
 from itertools import pairwise
 from pathlib import Path
 
@@ -10,13 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from evaluators.duplicates import Rule, rule_for
+from evaluators.duplicates import Row, Rule, rule_for
 from harness_core.errors import BadInput
 from harness_core.outcomes import FINAL_OUTCOMES
 from harness_core.trace.events import FORMAT_VERSION
 from harness_core.trace.schemas import EVENTS, SCHEMAS
 
 FORMAT_FILE = "format"
+ARTIFACTS = "artifacts"
 # The folder for rows and traces that another record of the same job has replaced.
 DISPLACED = "displaced"
 _EVENT_RULE = Rule(("episode_id", "sequence"))
@@ -45,8 +47,11 @@ class Store:
     def images(self) -> Path:
         return self.folder / "images"
 
-    def artifacts(self, episode_id: str) -> Path:
-        return self.folder / "artifacts" / episode_id
+    def artifacts(self, episode: Row) -> Path:
+        """The folder of the files that were collected with this result. It exists only if there were any."""
+        # Format 1 has no such column. Its migration names each folder by the time at which the episode ended.
+        name = episode.get("artifacts") or f"{episode['episode_id']}-{_microseconds(episode['ended_at'])}"
+        return self.folder / ARTIFACTS / name
 
     def files(self, name: str) -> list[Path]:
         """Lists a data set's files, each original before its copies. Hidden files are skipped."""
@@ -124,6 +129,11 @@ class Store:
         rows = rows.filter(pc.is_in(rows["outcome"], pa.array(FINAL_OUTCOMES)))
         times = rows["ended_at"].cast(pa.int64())
         return dict(zip(rows["episode_id"].to_pylist(), times.to_pylist(), strict=True))
+
+
+def _microseconds(time: datetime | int) -> int:
+    """A time is a number in a row that was just summarised, and a `datetime` in one that was read."""
+    return time if isinstance(time, int) else round(time.timestamp() * 1e6)
 
 
 def missing_tasks(store: Store) -> BadInput:

@@ -95,6 +95,34 @@ def test_judged_and_terminal_episodes_give_the_same_table_and_are_scored_again(c
     assert [row[3:5] for row in table()] == [(1, None), (1, None), (None, 0.5), (None, 1)]
 
 
+def test_migrated_artifacts_get_names_that_no_other_run_has(tmp_path):
+    released = FIXTURES / "format-1-judge-and-terminal"
+    store = shutil.copytree(released, tmp_path / "store")
+    with writing(store) as writer:
+        episodes = writer.store.table("episodes").to_pylist()
+        folders = {row["episode_id"]: writer.store.artifacts(row) for row in episodes}
+    for old in (released / "artifacts").iterdir():
+        assert not (store / "artifacts" / old.name).exists()
+        reward = "verifier/reward.txt"
+        assert (folders[old.name] / reward).read_text() == (old / reward).read_text()
+
+
+def test_two_migrated_stores_merge_without_losing_an_unfinished_episodes_spend(store, tmp_path):
+    def spend(folder):
+        with writing(folder) as writer:
+            return writer.total_spend()
+
+    other = shutil.copytree(store, tmp_path / "other")
+    (journal,) = other.glob("journals/episodes/*")
+    events = [json.loads(line) for line in journal.read_text().splitlines()]
+    journal.write_text("".join(json.dumps(each | {"time": each["time"] + 60}) + "\n" for each in events))
+    (unfinished,) = (row for row in rows(store) if row["episode_id"] == journal.stem)
+    alone = spend(store)
+    assert spend(other) == alone > unfinished["charged_usd"] > 0
+    shutil.copytree(other, store, dirs_exist_ok=True)
+    assert spend(store) == pytest.approx(alone + unfinished["charged_usd"])
+
+
 @pytest.fixture
 def format_2(tmp_path):
     return shutil.copytree(FIXTURES / "format-2", tmp_path / "store")
@@ -139,7 +167,7 @@ def test_format_2_gives_the_same_table_and_every_trace(cli, format_2, tmp_path):
 
 def test_writing_to_format_2_keeps_its_table_its_files_and_all_its_spend(format_2):
     def kept_files():
-        folders = ("artifacts", "originals", "images", "journals", "sources")
+        folders = ("artifacts", "images", "journals", "sources")
         return {path: path.read_bytes() for name in folders for path in files_in(format_2 / name)}
 
     before = kept_files()

@@ -32,6 +32,7 @@ def result_facts(episode: FoundEpisode, trace: Trace) -> dict[str, str]:
         "Grader": by_person and f"{row['grader_scores'] or 'no grade'}, by {grader}",
         "Grader says": row[GRADE_REASON],
         "Withdrawn": row["withdrawal"],
+        "Artifacts": trace.events[-1].data.get("artifacts") if trace.events else None,
     }
     if row["started"]:
         facts["Used"] = counted(row["turns"], "turn")

@@ -76,8 +76,13 @@ class Submission:
     answer: str | None
     # What the benchmark's `collect` returned.
     collected: dict[str, Any]
-    # The store's folder. Files that `collect` saved are in `artifacts/<episode_id>`.
-    store: Path
+    # The folder of the files that `collect` saved. It exists only if there were any.
+    artifacts: Path
+
+    @property
+    def store_folder(self) -> Path:
+        """The store that holds the episode."""
+        return self.artifacts.parents[1]
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from harness_core.outcomes import FINAL_OUTCOMES, Outcome
 from harness_core.settings import Settings
 from harness_core.source_code import describe_crash, is_ours
 
-_SUBMISSION_COLUMNS = ["episode_id", "outcome", "answer", "collected", "result_id"]
+_SUBMISSION_COLUMNS = ["episode_id", "outcome", "answer", "collected", "artifacts", "ended_at", "result_id"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,7 +146,7 @@ class Gradebook:
                     outcome,
                     row["answer"],
                     collected,
-                    self._store.folder,
+                    self._store.artifacts(row),
                 )
                 try:
                     grade = _checked(due.grading.grader, due.grading.grader.grade(submission))

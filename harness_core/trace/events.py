@@ -33,7 +33,8 @@ class Kind(StrEnum):
     CHARGE = "charge"
     # A change in a harness's own state, such as admitted evidence. `name` and `data` are the harness's.
     NOTE = "note"
-    # Closes an attempt. `name`: the outcome. `text`: the answer. `data`: `reason`, `citations`, `collected`.
+    # Closes an attempt. `name`: the outcome. `text`: the answer. `data`: `reason`, `citations`, `collected`,
+    # `artifacts`.
     END = "end"
 
 

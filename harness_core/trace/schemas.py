@@ -76,6 +76,8 @@ EPISODES = _schema(
     citations=_TEXT,
     # JSON: what the benchmark's `collect` method returned.
     collected=_TEXT,
+    # The name of the folder in `artifacts/` that holds the files that `collect` saved, if it saved any.
+    artifacts=_TEXT,
     # If a server's settings caused the ending, how to correct them.
     remedy=_TEXT,
     # After a context overflow, the window at the time. The episode runs again once the window is larger.

@@ -30,6 +30,11 @@ def charged_usd(events: list[Event]) -> float:
     return sum((event.charged_usd for event in _calls(events)), 0.0)
 
 
+def journal_id_of(events: list[Event]) -> str:
+    """A journal of format 1 has no id, so the time at which it began stands in for one."""
+    return events[0].data.get("attempt_id") or digest(_microseconds(events[0].time))[:12]
+
+
 def episode_row(events: list[Event]) -> dict[str, Any]:
     attempt, calls = last_attempt(events), _calls(events)
     end = attempt[-1]
@@ -44,9 +49,10 @@ def episode_row(events: list[Event]) -> dict[str, Any]:
     calls_by_role = defaultdict(list)
     for call in calls:
         calls_by_role[call.role].append(call)
-    # Journals of format 1 have no ids.
-    journal_id = events[0].data.get("attempt_id")
-    has_result = journal_id and Outcome(end.name).is_final
+    is_final = Outcome(end.name).is_final
+    # Format 1 stored its results, and their grades, with neither id. A rebuilt row must match those grades.
+    journal_id = events[0].data.get("attempt_id") if is_final else journal_id_of(events)
+    has_result = journal_id and is_final
     return {
         **attempt[0].data,
         "journal_id": journal_id,
@@ -77,6 +83,7 @@ def episode_row(events: list[Event]) -> dict[str, Any]:
         "ended_at": _microseconds(end.time),
         "citations": orjson.dumps(end.data.get("citations", [])),
         "collected": orjson.dumps(end.data.get("collected", {})),
+        "artifacts": end.data.get("artifacts"),
     }
 
 

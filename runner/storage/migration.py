@@ -3,11 +3,13 @@
 Commands that only read need no migration: a column that an old file lacks is read as null.
 """
 
+from pathlib import Path
 from typing import Any
 
 import orjson
 
-from evaluators.store import FORMAT_FILE, Store
+from evaluators.store import ARTIFACTS, FORMAT_FILE, Store
+from harness_core.outcomes import FINAL_OUTCOMES
 from harness_core.trace.events import FORMAT_VERSION
 from runner.config.stored import OPTION, TARGET, renamed
 from runner.storage.files import replace_files, replacing
@@ -72,5 +74,20 @@ def migrate(store: Store) -> None:
             for row in rows:
                 row[column] = orjson.dumps(current_config(orjson.loads(row[column])))
             replace_files(store.folder, name, store.files(name), rows)
-    with replacing(store.folder, FORMAT_FILE) as file:
+    write_format(store.folder)
+
+
+def write_format(folder: Path) -> None:
+    with replacing(folder, FORMAT_FILE) as file:
         file.write(f"{FORMAT_VERSION}\n".encode())
+
+
+def rename_old_artifacts(store: Store) -> None:
+    """Format 1 named an episode's artifacts by its id alone, which another store's run of it would share.
+
+    It is not a step of `migrate`, since a store of format 1 may be copied into one that was migrated.
+    """
+    if old := [path.name for path in (store.folder / ARTIFACTS).glob("[!.]*") if "-" not in path.name]:
+        for row in store.table("episodes", ["episode_id", "outcome", "ended_at"], old).to_pylist():
+            if row["outcome"] in FINAL_OUTCOMES and not store.artifacts(row).exists():
+                (store.folder / ARTIFACTS / row["episode_id"]).rename(store.artifacts(row))

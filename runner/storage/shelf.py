@@ -18,8 +18,7 @@ from harness_core.outcomes import FINAL_OUTCOMES
 from harness_core.trace.events import Event, Kind
 from harness_core.trace.journal import Journal
 from harness_core.trace.lost_calls import settlements
-from harness_core.trace.summary import charged_usd, episode_row, event_rows, spend
-from runner.storage.artifacts import keep_originals
+from harness_core.trace.summary import charged_usd, episode_row, event_rows, journal_id_of, spend
 from runner.storage.files import new_part, replace_files, replacing, write_rows
 
 _UNFINISHED = "unfinished"
@@ -41,8 +40,6 @@ class Shelf:
     id_column: str
     summarise: Callable[[list[Event]], Row]
     is_finished: Callable[[Row], bool]
-    # Saves the other files of finished jobs. It is called before their rows are written.
-    keep_files: Callable[[Store, Iterable[Row]], None] = lambda store, rows: None
     unfinished: dict[str, Row] = field(default_factory=dict)
 
     @property
@@ -132,7 +129,6 @@ class Shelf:
             old_files = self.unfinished_files(self.rows_name)
             replace_files(folder, self.rows_name, old_files, list(self.unfinished.values()), _UNFINISHED)
         if finished:
-            self.keep_files(self.store, finished.values())
             part = new_part()
             events = [row for job_id in finished for row in event_rows(job_id, batch[job_id])]
             write_rows(folder, self.events_name, part, events)
@@ -144,7 +140,7 @@ class Shelf:
     def _retire(self, old: Row, new: Row) -> None:
         """Removes the stored events of an unfinished job whose row is about to be replaced."""
         events_file = self.store.folder / self.events_name / f"{self.events_part(old)}.parquet"
-        if old["journal_id"] == new["journal_id"] and old["input_tokens"] <= new["input_tokens"]:
+        if old["journal_id"] in (None, new["journal_id"]) and old["input_tokens"] <= new["input_tokens"]:
             events_file.unlink(missing_ok=True)
             return
         # Its journal was deleted or overwritten, so this is the only record of what it spent.
@@ -208,7 +204,7 @@ def episode_shelf(store: Store) -> Shelf:
     def is_finished(row: Row) -> bool:
         return row["outcome"] in FINAL_OUTCOMES
 
-    return Shelf(store, "episodes", "events", "episode_id", episode_row, is_finished, keep_originals)
+    return Shelf(store, "episodes", "events", "episode_id", episode_row, is_finished)
 
 
 def grade_shelf(store: Store) -> Shelf:
@@ -221,4 +217,4 @@ def _grade_row(events: list[Event]) -> Row:
     ending: Row = events[-1].data if events[-1].kind == Kind.END else {"reason": "the run was stopped"}
     metrics = list(ending["metrics"].items()) if "metrics" in ending else None
     verdict = {"metrics": metrics, "reason": ending.get("reason"), "charged_usd": charged_usd(events)}
-    return {**events[0].data, **verdict, **spend(events), "journal_id": events[0].data.get("attempt_id")}
+    return {**events[0].data, **verdict, **spend(events), "journal_id": journal_id_of(events)}

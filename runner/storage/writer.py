@@ -16,7 +16,7 @@ from evaluators.benchmarks.benchmark import Item
 from evaluators.duplicates import rule_for
 from evaluators.scoring.grader import Key, encode_key
 from evaluators.scoring.grading import Grading
-from evaluators.store import DISPLACED, FORMAT_FILE, Store
+from evaluators.store import ARTIFACTS, DISPLACED, FORMAT_FILE, Store
 from harness_core.backbones.backbone import Backbone
 from harness_core.backbones.prices import Price
 from harness_core.digests import digest
@@ -28,10 +28,9 @@ from runner.bundling.recording import SourceKeeper, versions
 from runner.config.stored import stored
 from runner.console import say
 from runner.planning.plan import LoadedBenchmark, Plan, PlannedCell
-from runner.storage.artifacts import restore_artifacts
 from runner.storage.files import DRAFTS, new_part, replace_files, replacing, write_rows
 from runner.storage.indexing_costs import indexing_spend
-from runner.storage.migration import migrate
+from runner.storage.migration import migrate, rename_old_artifacts, write_format
 from runner.storage.recovery import Recovery
 from runner.storage.shelf import episode_shelf, grade_shelf
 
@@ -153,7 +152,7 @@ class StoreWriter:
 def writing(folder: Path, runs_episodes: bool = False) -> Iterator[StoreWriter]:
     """Creates or opens the store, locks it, and recovers whatever an interrupted run left behind."""
     is_new = not (folder / FORMAT_FILE).exists()
-    if is_new and any((folder / name).exists() for name in (*SCHEMAS, "journals", "artifacts")):
+    if is_new and any((folder / name).exists() for name in (*SCHEMAS, "journals", ARTIFACTS)):
         raise BadInput(
             f"{folder} is not a store, but has folders whose names a store uses. Choose another output_dir."
         )
@@ -168,16 +167,14 @@ def writing(folder: Path, runs_episodes: bool = False) -> Iterator[StoreWriter]:
         shutil.rmtree(folder / DRAFTS)
         (folder / DRAFTS).mkdir()
         if is_new:
-            with replacing(folder, FORMAT_FILE) as file:
-                file.write(f"{FORMAT_VERSION}\n".encode())
+            write_format(folder)
         writer = StoreWriter(Store(folder))
         migrate(writer.store)
         for shelf, will_add in ((writer.episodes, runs_episodes), (writer.grades, True)):
             for repair in Recovery(shelf).run(will_add):
                 say(repair)
         writer.displace_stale_grades()
-        if restored := restore_artifacts(writer.store):
-            say(f"Restored {restored:,} folders of artifacts/ in which two runs' files were mixed.")
+        rename_old_artifacts(writer.store)
         yield writer
 
 

@@ -30,8 +30,8 @@ class Case:
 
 
 def build_case(submission: Submission, folder: Path) -> Case:
-    store = Store(submission.store)
-    artifacts, trace = store.artifacts(submission.episode_id), read_trace(store, submission.episode_id)
+    store = Store(submission.store_folder)
+    artifacts, trace = submission.artifacts, read_trace(store, submission.episode_id)
     steps = sorted(
         (step for each in trace.conversations for step in each.steps), key=lambda step: step.sequence
     )

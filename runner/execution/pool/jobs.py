@@ -1,7 +1,7 @@
 """What a worker does with a job: one episode, or one verdict of a judge."""
 
 import asyncio
-import shutil
+import secrets
 import tempfile
 import traceback
 from abc import ABC, abstractmethod
@@ -13,6 +13,7 @@ from typing import Any, ClassVar, Self
 
 from evaluators.benchmarks.benchmark import Collected, Item
 from evaluators.scoring.grader import Grader, Key, Submission, Ungraded
+from evaluators.store import ARTIFACTS
 from harness_core.backbones import text_calls
 from harness_core.backbones.backbone import Backbone, Connection
 from harness_core.backbones.client import ModelClient
@@ -154,10 +155,10 @@ class EpisodeJob(Job):
             corpus = Corpus.open(self.index)
         episode = Episode(item.task, cell.backbone, cell.budget, attempt, corpus)
         episode.is_closed_book = cell.benchmark.world == "closed_book"
-        artifacts = store / "artifacts" / self.id
+        # Each attempt has a folder of its own, so that copying one store into another overwrites none.
+        artifacts = store / ARTIFACTS / f"{self.id}-{secrets.token_hex(4)}"
         async with AsyncExitStack() as stack:
             if cell.needs_sandbox:
-                await asyncio.to_thread(shutil.rmtree, artifacts, ignore_errors=True)
                 # The first episode of an agent CLI writes the whole corpus out as files.
                 mounts = await asyncio.to_thread(cell.harness.mounts, episode)
                 opening = cell.benchmark.open_sandbox(item, cell.sandbox.hiding(store), mounts)
@@ -171,6 +172,8 @@ class EpisodeJob(Job):
                 collected = await cell.benchmark.collect(item, episode, phase, collected.data, artifacts)
                 phase += 1
         end.data["collected"] = collected.data
+        if artifacts.exists():
+            end.data["artifacts"] = artifacts.name
         return end
 
     async def _run_harness(self, episode: Episode, seconds_used: float) -> Event:

@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from evaluators.benchmarks.benchmark import Benchmark, Collected
+from evaluators.scoring.grader import Grade, Grader
 from evaluators.store import Store
 from evaluators.traces import read_traces
 from runner.cli.main import main
@@ -86,11 +87,17 @@ def test_merged_stores_keep_the_artifacts_of_the_result_that_counts(cli, sweep, 
         sweep("harness=direct", "limit=1", f"output_dir={tmp_path / name}")
     source, target = (tmp_path / name for name in order)
     shutil.copytree(source, target, dirs_exist_ok=True)
-    assert "Restored 1 " in cli("score", target).err
-    assert "Restored" not in cli("score", target).err
-    kept = {path.name: path.read_text() for path in target.glob("artifacts/*/*")}
-    assert kept == {"log": "early", "early": "early"}
-    assert sorted(path.read_text() for path in target.glob("originals/*/log")) == ["early", "late"]
+    assert sorted(path.read_text() for path in target.glob("artifacts/*/log")) == ["early", "late"]
+    graded = []
+
+    class Reader(Grader):
+        def grade(self, submission):
+            graded.append({path.name: path.read_text() for path in submission.artifacts.iterdir()})
+            return Grade({"accuracy": 1})
+
+    monkeypatch.setattr(Benchmark, "chosen_grader", lambda self: Reader())
+    cli("score", target)
+    assert graded == [{"log": "early", "early": "early"}]
 
 
 def test_a_store_copied_into_another_keeps_the_cells_of_both(sweep, store, tmp_path, endpoint):
