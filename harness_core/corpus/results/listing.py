@@ -1,8 +1,8 @@
-"""Writes out the hits of a search. One or two of them mostly matter, so the rest get only what is new."""
+"""Writes out the hits of a search. The best are shown in full, and the rest show only what is new."""
 
 from harness_core.corpus.passages import Passage, Passages
 from harness_core.corpus.reading import unprinted_year
-from harness_core.corpus.results.prints import figures_of, has_changed
+from harness_core.corpus.results.rows import figures_of, has_changed
 from harness_core.corpus.results.snippets import short_header, short_line, short_row, title_forms
 from harness_core.corpus.retrievers.bm25.index import Bounds
 from harness_core.corpus.retrievers.bm25.matching import Line, Wanted

@@ -1,65 +1,30 @@
-"""Follows a table row through later documents. Each appearance of the row is called a print."""
+"""Follows a table row through later issues of a periodical, to find where it was last printed.
 
-import math
+Each appearance of the row is a print. A table's near-copies (`copies`) are the tables in other documents that
+share many of its rows. A table's head is its title and header. A period is the month or year of a row.
+"""
+
 import re
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache
-from itertools import groupby
 from typing import NamedTuple
 
+from harness_core.corpus.results.rows import LONGEST_ROW, PrintedRow, are_near
 from harness_core.corpus.retrievers.bm25.index import HEADER_START, Bounds, Index
 from harness_core.corpus.retrievers.bm25.periods import PER_YEAR, WHOLE_YEAR, periods_in, series_of_name
 from harness_core.corpus.retrievers.bm25.postings import Postings
 from harness_core.corpus.retrievers.bm25.terms import Dated, number_key
 
-_NUMBER = re.compile(r"(-?[0-9]+(?:\.[0-9]*[1-9])?)0*")
-# Matches a final ".0", a dollar sign, and a footnote mark as in "1,980 4/".
-_NOISE = re.compile(r"\.0+(?![0-9])|\$ ?| [0-9]{1,2}/(?= )")
-_MINUS = re.compile("[(\u2013\u2212]")
-_LONGEST_ROW = 2000
 # How many further issues are searched for a print, beside those that hold a near-copy of the table.
 _NEXT_DOCUMENTS = 4
-_LETTERS = re.compile(r"[^\W\d_]{2,}")
-_MISSING = frozenset({"nan", "na"})
-# Such a row is about another stretch of time in each issue.
+# A running total covers a different stretch of time in each issue, so it has no later print.
 _RUNNING_TOTAL = re.compile(r"to.date|\bytd\b|cumulative", re.IGNORECASE)
-# A figure with fewer digits recurs by chance.
-_TELLING_DIGITS = 3
 # How many of a row's figures are looked up, and how many of the passages that hold them are read.
 _MOST_LOOKED_UP, _MOST_SEARCHED = 8, 4
-# Rows in tables that are no near-copies must share so many figures.
+# Outside a near-copy, a print must share at least this many figures with the row.
 _LEAST_SHARED = 2
-
-
-class PrintedRow:
-    """Most rows are only compared as text, so their figures are read when they are first needed."""
-
-    __slots__ = ("_telling", "cells", "line", "passage", "text")
-
-    def __init__(self, passage: int, line: int, text: str) -> None:
-        self.passage = passage
-        # Lines are counted from 0 through the whole corpus.
-        self.line = line
-        self.text = text
-        self.cells = text.partition(" | ")[2]
-        self._telling: set[str] | None = None
-
-    @property
-    def figures(self) -> tuple[str, ...]:
-        return _figures(self.cells)
-
-    @property
-    def telling(self) -> set[str]:
-        if self._telling is None:
-            self._telling = {figure for figure in self.figures if len(figure) >= _TELLING_DIGITS}
-        return self._telling
-
-    @property
-    def label(self) -> list[str]:
-        """The first three letters of each word in its label, so that "Sept." equals "September"."""
-        return [word[:3] for word in _LETTERS.findall(self.text.partition(" | ")[0].casefold())]
 
 
 class LastPrint(NamedTuple):
@@ -68,47 +33,14 @@ class LastPrint(NamedTuple):
     is_certain: bool
 
 
-def figures_of(row: str) -> tuple[str, ...]:
-    """The numbers after the label, without marks, footnote signs, commas or final zeros of a fraction."""
-    return _figures(row[:_LONGEST_ROW].partition(" | ")[2].rstrip())
-
-
-def has_changed(row: str, later: str) -> bool:
-    """Rows of equal length are compared cell by cell, so another word is a change too.
-
-    Empty cells are passed over, since a scan often puts them in the wrong column.
-    """
-    own, other = (text[:_LONGEST_ROW].strip("| \r").split("|")[1:] for text in (row, later))
-    if own == other or len(own) != len(other):
-        return figures_of(row) != figures_of(later)
-    return list(filter(None, map(_meaning, own))) != list(filter(None, map(_meaning, other)))
-
-
-def _meaning(cell: str) -> tuple[str, ...]:
-    """A cell's figures and words. Signs for a missing figure, such as "-" and "nan", are left out."""
-    return (
-        *_figures(f"{cell} "),
-        *(word for word in _LETTERS.findall(cell.casefold()) if word not in _MISSING),
-    )
-
-
-@lru_cache(maxsize=4096)
-def _figures(cells: str) -> tuple[str, ...]:
-    """A cell that spans columns is printed in each, so a figure counts once where it follows itself."""
-    plain = cells.replace(",", "")
-    if "." in plain or "$" in plain or "/" in plain:
-        plain = _NOISE.sub("", plain)
-    if "(" in plain or not plain.isascii():
-        plain = _MINUS.sub("-", plain)
-    return tuple([figure for figure, _ in groupby(_NUMBER.findall(plain))])
-
-
 @lru_cache(maxsize=4096)
 def _key_of(figure: str) -> int:
     return number_key(figure.lstrip("-"))
 
 
 class Prints:
+    """`last(passage, line)` gives the last print of the row on that line."""
+
     def __init__(self, index: Index, postings: Postings) -> None:
         self._index = index
         self._postings = postings
@@ -129,7 +61,7 @@ class Prints:
     def _read_row(self, passage: int, line: int) -> PrintedRow:
         starts = self._index.arrays.line_starts
         text = self._index.decoded(
-            starts.item(line), min(starts.item(line + 1), starts.item(line) + _LONGEST_ROW)
+            starts.item(line), min(starts.item(line + 1), starts.item(line) + LONGEST_ROW)
         )
         return PrintedRow(passage, line, text.rstrip())
 
@@ -146,12 +78,12 @@ class Prints:
         return LastPrint(row, row.line != line or self._is_surely_last(row))
 
     def _is_surely_last(self, row: PrintedRow) -> bool:
-        """Whether no later document can hold it, or the table was seen to go on without it."""
+        """Whether no later document can hold the row, or a later near-copy of its table lacks it."""
         index, document = self._index, self._document(row.passage)
         issues = self._issues[document]
         copies = [copy for copy in index.reprints(row.passage) if copy > row.passage]
         if document == issues[-1]:
-            # A name such as report_1991_corrected.md is of no series, but its document may revise this one.
+            # A name such as report_1991_corrected.md is in no series, but that document may revise this one.
             return not copies and (len(issues) > 1 or document == len(index.names) - 1)
         copies = self._of_series(copies, document)
         if not copies or index.arrays.line_periods.item(row.line):
@@ -159,9 +91,10 @@ class Prints:
         return bool(row.telling) and not self._labelled(row, min(copies))
 
     def _is_another_snapshot(self, row: PrintedRow, later: PrintedRow) -> bool:
-        """Holdings "as of June 30" are not revised by those as of July 31, however alike the two tables are.
+        """Whether the two rows describe different dates, so that the later one is not a revision.
 
-        Such a table has its date in the title or the header. Its rows have none, or one in the future.
+        Holdings "as of June 30" are not revised by those as of July 31, however alike the two tables are.
+        Such a table has its date in its head. Its rows have no date, or one in the future.
         """
         index = self._index
         own, other = index.bounds(row.passage), index.bounds(later.passage)
@@ -181,6 +114,7 @@ class Prints:
         after = bisect_right(issues, own.document)
         if not (next_issues := issues[after : after + _NEXT_DOCUMENTS]):
             return None
+        # The next issues are the passages from `first` to `reach`. Near-copies may lie further on.
         first, reach = index.first_passages[next_issues[0]], index.first_passages[next_issues[-1] + 1]
         copies = set(
             self._of_series((copy for copy in index.reprints(passage) if copy >= first), own.document)
@@ -204,15 +138,21 @@ class Prints:
         elif found := self._by_label(row, copies):
             return found
         # A later print may have a garbled label, or stand in a table that was rearranged.
+        return self._search_by_figures(row, copies, first, end)
+
+    def _search_by_figures(
+        self, row: PrintedRow, copies: set[int], first: int, end: int
+    ) -> PrintedRow | None:
+        """Looks for a print in those passages from `first` to `end` that hold most of the row's figures."""
         sought = sorted(sorted(row.telling), key=len, reverse=True)[:_MOST_LOOKED_UP]
         if len(sought) < _LEAST_SHARED and not copies:
             return None
         holders: list[int] = []
         for figure in sought:
             holders += self._postings.holding_within(_key_of(figure), first, end)
-        counts = Counter(self._of_series(holders, own.document))
-        most_held = sorted(counts, key=counts.__getitem__, reverse=True)[:_MOST_SEARCHED]
-        alike = {other for other in most_held if counts[other] >= _LEAST_SHARED or other in copies}
+        counts = Counter(self._of_series(holders, self._document(row.passage)))
+        most_held = counts.most_common(_MOST_SEARCHED)
+        alike = {other for other, count in most_held if count >= _LEAST_SHARED or other in copies}
         for other, bounds in self._latest_first(alike):
             if found := self._by_figures(row, sought, other, bounds, is_copy=other in copies):
                 return found
@@ -250,7 +190,7 @@ class Prints:
         alike = [copy for copy in copies if heads.item(copy) == head]
         if not alike or _RUNNING_TOTAL.search(row.text) or len(self._labelled(row, row.passage)) != 1:
             return None
-        # The total of a table whose months move on is another total in each issue.
+        # In a table with dated rows, an undated row such as the total covers other months in each issue.
         own = index.bounds(row.passage)
         if index.arrays.line_periods[own.first_line : own.last_line + 1].any():
             return None
@@ -262,10 +202,7 @@ class Prints:
     def _labelled(self, row: PrintedRow, passage: int) -> list[int]:
         """The lines of the passage that have the row's label."""
         bounds = self._index.bounds(passage)
-        text, start = (
-            self._index.text[bounds.start : bounds.end],
-            f"{row.text.partition(' | ')[0]} | ".encode(),
-        )
+        text, start = self._index.text[bounds.start : bounds.end], f"{row.label} | ".encode()
         if start not in text:
             return []
         return [
@@ -273,7 +210,7 @@ class Prints:
         ]
 
     def _by_period(self, row: PrintedRow, period: int, passage: int, bounds: Bounds) -> PrintedRow | None:
-        """A table in sections has several rows of one period, and then their figures must decide."""
+        """Finds the passage's row of this period. If the table has several, their figures decide."""
         rows = [
             self.row(passage, line) for line in self._lines_of(period, bounds.first_line, bounds.last_line)
         ]
@@ -293,23 +230,22 @@ class Prints:
         """Finds a row with much the same figures. In a near-copy, the label and a third of them suffice."""
         periods, telling = self._index.arrays.line_periods, row.telling
         text = self._index.text[bounds.start : bounds.end].replace(b",", b"")
-        lines: dict[int, int] = {}
+        lines: Counter[int] = Counter()
         for figure in sought:
             if (place := text.find(figure.lstrip("-").encode())) >= 0:
-                line = bounds.first_line + text.count(b"\n", 0, place)
-                lines[line] = lines.get(line, 0) + 1
-        for line in sorted(lines, key=lines.__getitem__, reverse=True)[:2]:
+                lines[bounds.first_line + text.count(b"\n", 0, place)] += 1
+        for line, _ in lines.most_common(2):
             # December's figures are often the year's too, so a row of another period is never a print.
             if periods[line] and periods[row.line] and periods[line] != periods[row.line]:
                 continue
             other = self.row(passage, line)
             if not (shared := len(telling & other.telling)):
                 continue
-            has_label = row.label == other.label
+            has_label = row.label_stems == other.label_stems
             if is_copy and has_label and shared > len(telling) / 3:
                 return other
             is_related = is_copy or has_label or (periods[line] and periods[row.line])
-            if is_related and shared >= _LEAST_SHARED and _are_near(telling, other.telling):
+            if is_related and shared >= _LEAST_SHARED and are_near(telling, other.telling):
                 return other
         return None
 
@@ -318,7 +254,7 @@ class Prints:
         return [line for line, own in enumerate(periods, first) if own == period]
 
     def _is_sole(self, period: int, passage: int) -> bool:
-        """Whether its whole table, of which the passage may be a piece, has one row of the period."""
+        """Whether one row alone has the period, in all of the document's tables that have this head."""
         index = self._index
         header_starts, own = index.arrays.passages[:, HEADER_START], index.bounds(passage)
         first = last = passage
@@ -330,7 +266,7 @@ class Prints:
         return len(lines) == 1 and self._is_only_table(passage, period)
 
     def _is_only_table(self, passage: int, period: int = 0) -> bool:
-        """Whether no other table of its document has the same title and header, and a row of the period."""
+        """Whether no other table in the document has the same head and, if given, a row of the period."""
         index, document = self._index, self._document(passage)
         first, end = index.first_passages[document : document + 2]
         alike = (index.arrays.heads[first:end] == index.arrays.heads.item(passage)).nonzero()[0] + first
@@ -340,13 +276,3 @@ class Prints:
             if not period or self._lines_of(period, bounds.first_line, bounds.last_line)
         }
         return len(tables) == 1
-
-
-def _are_near(figures: set[str], others: set[str]) -> bool:
-    """Whether most of both rows' figures are equal, or differ no more than a small revision makes them."""
-    values = list(map(float, others))
-    near = len(figures & others) + sum(
-        any(math.isclose(own, value, rel_tol=0.01) for value in values)
-        for own in map(float, figures - others)
-    )
-    return near > max(len(figures), len(others)) * 2 / 3

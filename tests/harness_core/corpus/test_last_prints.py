@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness_core.corpus.results.prints import has_changed
+from harness_core.corpus.results.rows import has_changed
 from harness_core.corpus.retrievers.bm25.periods import series_of_name
 from tests.harness_core.corpus.test_results import shown, table
 from tests.support.corpora import corpus_of

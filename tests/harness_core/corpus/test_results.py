@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harness_core.corpus.results.prints import figures_of
+from harness_core.corpus.results.rows import figures_of
 from tests.support.corpora import MONTHS, corpus_of, periodical
 
 
