@@ -7,16 +7,13 @@ argument it is the help text, for an export the docstring, and for an option the
 import argparse
 import ast
 import importlib
-import inspect
-import itertools
 import json
 import re
 import types
 import typing
-from collections import defaultdict
+from collections import ChainMap, defaultdict
 from collections.abc import Iterable, Iterator
 from enum import Enum
-from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -26,6 +23,7 @@ from pydantic.fields import FieldInfo
 from pydantic_core import PydanticUndefined
 
 import harnessgrid
+from docs.reference import source
 from evaluators.analysis.failures import FailureKind
 from harness_core.dotted import flatten
 from harness_core.outcomes import Outcome
@@ -81,47 +79,6 @@ _TYPE_NAMES = {
 _BOUNDS = {"gt": ">", "ge": "≥", "lt": "<", "le": "≤"}
 # A longer value, such as a prompt, would make its table unreadable.
 _LONGEST_VALUE = 150
-
-# Reading the source.
-
-
-@cache
-def _source(module: types.ModuleType | None) -> tuple[ast.Module, list[str]]:
-    assert module is not None
-    text = inspect.getsource(module)
-    return ast.parse(text), text.splitlines()
-
-
-def _comment_above(lines: list[str], line_number: int) -> str:
-    above = (line.strip() for line in reversed(lines[: line_number - 1]))
-    comment = list(itertools.takewhile(lambda line: line.startswith("#"), above))
-    return " ".join(line.removeprefix("#").strip() for line in reversed(comment))
-
-
-def _name_of(node: ast.stmt) -> str:
-    match node:
-        case ast.AnnAssign(target=ast.Name(name)) | ast.Assign(targets=[ast.Name(name)]):
-            return name
-    return getattr(node, "name", "")
-
-
-def _definition(value: Any) -> tuple[Any, list[str]]:
-    """The syntax tree of a class or function, and the lines of its file."""
-    tree, lines = _source(inspect.getmodule(value))
-    return next(node for node in tree.body if _name_of(node) == value.__name__), lines
-
-
-def _description(owner: type, member: str) -> str:
-    """A field that a subclass declares again without a comment keeps the comment of its base class."""
-    for base in owner.__mro__:
-        if base.__module__.partition(".")[0] not in ("evaluators", "harness_core", "harnessgrid", "runner"):
-            continue
-        definition, lines = _definition(base)
-        for node in definition.body:
-            if _name_of(node) == member and (comment := _comment_above(lines, node.lineno)):
-                return comment
-    return ""
-
 
 # Writing Markdown.
 
@@ -202,7 +159,7 @@ def _field_rows(
         f"`{key}`",
         _type(field.annotation, field.metadata),
         "" if is_group else _value(default),
-        _description(owner, name),
+        source.description(owner, name),
     )
     if nested:
         step = {dict: ".NAME.", tuple: "[]."}.get(typing.get_origin(field.annotation), ".")
@@ -306,46 +263,26 @@ def commands_page() -> Iterator[str]:
         yield _table(["Argument", "Default", "Meaning"], command_arguments(name))
 
 
-def _signature(node: ast.FunctionDef | ast.AsyncFunctionDef) -> str:
-    arguments = re.sub(r"^(self|cls)(, )?", "", ast.unparse(node.args))
-    is_property = any("property" in ast.unparse(decorator) for decorator in node.decorator_list)
-    call = f"{node.name}: " if is_property else f"{node.name}({arguments}) -> "
-    prefix = "async " if isinstance(node, ast.AsyncFunctionDef) else ""
-    return f"`{prefix}{call}{ast.unparse(node.returns) if node.returns else None}`"
-
-
-def _is_documented(node: ast.stmt) -> bool:
-    has_docstring = isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and ast.get_docstring(node)
-    return bool(has_docstring or isinstance(node, ast.AnnAssign)) and not _name_of(node).startswith("_")
-
-
-def _member_row(owner: type, node: ast.stmt) -> list[str]:
-    if isinstance(node, ast.AnnAssign):
-        return [f"`{_name_of(node)}: {ast.unparse(node.annotation)}`", _description(owner, _name_of(node))]
-    assert isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
-    return [_signature(node), ast.get_docstring(node) or ""]
-
-
 def _export(name: str, value: Any) -> Iterator[str]:
-    definition, _ = _definition(value)
+    definition = source.definition_of(value)
     yield f"## `{name}`"
     if not isinstance(definition, ast.ClassDef):
-        yield f"{_signature(definition)}\n\n{ast.get_docstring(definition)}"
+        yield f"{source.signature(definition)}\n\n{ast.get_docstring(definition)}"
         return
     yield ast.get_docstring(definition) or ""
-    members = {_name_of(node): node for node in definition.body}
+    members = source.by_name(definition.body)
     shown = PUBLIC_MEMBERS.get(name, "").split()
     # The fields of a `Settings` class are on the page of settings.
     if not shown and not issubclass(value, Settings):
-        shown = [member for member, node in members.items() if _is_documented(node)]
+        shown = [member for member, node in members.items() if source.is_documented(node)]
     if shown:
-        yield _table(["Member", "Meaning"], (_member_row(value, members[member]) for member in shown))
+        yield _table(["Member", "Meaning"], (source.member_row(value, members[member]) for member in shown))
 
 
 def python_page() -> Iterator[str]:
     exports = {name: getattr(harnessgrid, name) for name in sorted(harnessgrid.__all__, key=str.lower)}
     testing = importlib.import_module("harnessgrid.testing")
-    for node in _source(testing)[0].body:
+    for node in source.statements(testing.__name__).values():
         if isinstance(node, ast.FunctionDef | ast.ClassDef) and not node.name.startswith("_"):
             exports[f"testing.{node.name}"] = getattr(testing, node.name)
     yield " · ".join(_link(f"`{name}`") for name in exports)
@@ -362,35 +299,18 @@ def _column_type(kind: pa.DataType) -> str:
 
 
 def _members(kind: type[Enum]) -> list[list[str]]:
-    return [[f"`{member.value}`", _description(kind, member.name)] for member in kind]
+    return [[f"`{member.value}`", source.description(kind, member.name)] for member in kind]
 
 
 def store_page() -> Iterator[str]:
-    tree, lines = _source(schemas)
-    statements = {_name_of(node): node for node in tree.body}
-
-    def comments(statement: ast.AST) -> dict[str, str]:
-        """By column, from the keywords of a schema and from the dictionaries that it unpacks."""
-        found = {}
-        for node in ast.walk(statement):
-            match node:
-                case ast.keyword(arg=None, value=ast.Name(shared)):
-                    found |= comments(statements[shared])
-                case ast.keyword(arg=str(name)) | ast.Constant(str(name)) if node.lineno > statement.lineno:
-                    found.setdefault(name, _comment_above(lines, node.lineno))
-        return {name: text for name, text in found.items() if text}
-
-    # A column with no comment of its own means what it meant where it was first described.
-    first_meanings = {
-        name: text
-        for folder in reversed(schemas.SCHEMAS)
-        for name, text in comments(statements[folder.upper()]).items()
-    }
+    module = schemas.__name__
+    comments = {folder: source.column_comments(module, folder.upper()) for folder in schemas.SCHEMAS}
     for folder, schema in schemas.SCHEMAS.items():
-        statement = statements[folder.upper()]
-        meanings = first_meanings | comments(statement)
+        statement = source.statements(module)[folder.upper()]
+        # A column with no comment of its own means what it meant where it was first described.
+        meanings = ChainMap(comments[folder], *comments.values())
         yield f"## `{folder}/`"
-        yield _comment_above(lines, statement.lineno)
+        yield source.comment_above(module, statement)
         if not isinstance(statement.value, ast.Name):  # Otherwise it has the columns of another folder.
             rows = (
                 [f"`{column.name}`", _column_type(column.type), meanings.get(column.name, "")]
