@@ -39,7 +39,7 @@ def with_notices_folded(messages: Sequence[Message]) -> list[Message]:
 def start_anew(history: list[Message]) -> None:
     """Removes the model's reasoning from `history`. Call it after editing earlier messages.
 
-    Providers refuse signed reasoning if what preceded it has changed.
+    Some providers sign the model's reasoning, and refuse a request if the messages before it have changed.
     """
     history[:] = [_without_reasoning(each) if each.speaker == "assistant" else each for each in history]
 

@@ -34,7 +34,7 @@ class ToolCall:
 
     @cached_property
     def parsed_arguments(self) -> dict[str, Any] | None:
-        """`None` if the arguments are not a JSON object."""
+        """The arguments as a dict, or `None` if they are not a JSON object."""
         try:
             parsed = orjson.loads(self.arguments.strip() or "{}")
         except orjson.JSONDecodeError:
@@ -163,7 +163,7 @@ class Reply:
     message: Message
     # The counts of input, cached and output tokens.
     usage: Usage
-    # The reply reached the output limit before it was complete.
+    # Whether the reply reached the output limit before it was complete.
     cut_off: bool = False
 
 

@@ -105,8 +105,8 @@ class SweepResults:
         """The share of tasks that each cell solved within a given spend.
 
         `within` names a measure and optionally its levels, as in `"usd"` or `"turns=5,10"`. An episode that
-        spent more counts as unsolved. The agent did not know of that limit; for one that it knew, sweep a
-        budget and use `budgets`.
+        spent more counts as unsolved. This is an estimate, because the agent was not told of that limit. To
+        measure it, sweep a budget and use `budgets`.
         """
         board = make_board(self._read(where, metric, grader))
         return records_frame(curve_records(board, measure_curves(board, _listed(within))))

@@ -1,2 +1,2 @@
-# WeaveBench: 114 tasks for a desktop and a shell. Needs its 28 GB VM, Docker, KVM and a judge with vision.
+# WeaveBench: 114 tasks for a desktop and a shell. Needs its VM, Docker, KVM and a judge with vision.
 _target_: evaluators.benchmarks.weavebench.benchmark.WeaveBench

@@ -215,6 +215,7 @@ def setting_sections() -> Iterator[tuple[str, list[SettingRow]]]:
 
 def settings_page() -> Iterator[str]:
     yield " · ".join(_link(group.title()) for group in ["run", *GROUPS])
+    yield "Where the default is none, the setting is required, unless the chosen option supplies it."
     for text, rows in setting_sections():
         yield text
         if rows:

@@ -40,7 +40,7 @@ class FailureKind(StrEnum):
     OVERFLOW = "overflow"
     # It ended without giving an answer.
     NO_ANSWER = "no_answer"
-    # The key names no source, or the agent had a shell and is not seen to print the needed rows.
+    # The key names no source, or the agent had a shell and its trace does not show what it read.
     UNKNOWN = "unknown"
 
 

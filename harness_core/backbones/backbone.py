@@ -28,7 +28,7 @@ _KEY_FIELD = re.compile(r'(api[-_]?key|authorization)":', re.IGNORECASE)
 
 
 class Backbone(Component):
-    """Any model that LiteLLM can name. A subclass with a transport of its own overrides `complete`."""
+    """Any model that LiteLLM can name. For any other API, subclass it and override `complete`."""
 
     incidental = frozenset(
         {

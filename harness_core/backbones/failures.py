@@ -74,7 +74,7 @@ _NO_VISION = re.compile(r"image input is not supported", re.IGNORECASE)
 
 @dataclass
 class ProviderError(Exception):
-    """Raised by `Backbone.complete` when a request brings no reply. `classify` says what it means."""
+    """Raised by `Backbone.complete` when a request brings no reply. Its fields decide about a retry."""
 
     # What the server or the connection reported.
     text: str

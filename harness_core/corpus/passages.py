@@ -19,10 +19,10 @@ _OPEN_CORPORA = 16
 class Passage:
     """What a search finds: a table with its title, a piece of a long table, or some prose from one page.
 
-    It covers `start_line` to `end_line` of `document`. `number` is its position in `Passages`.
+    It covers `start_line` to `end_line` of `document`.
     """
 
-    # Its place in `Passages`.
+    # Its position in `Passages`.
     number: int
     # The name of its document.
     document: str
@@ -76,7 +76,7 @@ class Passages(Sequence[Passage]):
         return Passages(folder, pickle.loads(prepared.read_bytes()) if prepared else None)
 
     def at(self, document: str, line: int) -> Passage:
-        """The passage that holds a line, from 1. It lets a retriever with chunks of its own name its hits."""
+        """The passage that holds a line, counted from 1. Use it to turn your own chunks into hits."""
         return self[self.text_index.passage_of_line(document, line)]
 
     def __len__(self) -> int:

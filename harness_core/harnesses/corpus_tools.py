@@ -117,7 +117,7 @@ async def calculate(episode: Episode, code: str, inputs: dict[str, Any] | None =
 
 
 def corpus_tools(episode: Episode) -> list[Tool[Any]]:
-    """`search`, `read` and `calculate`, within the episode's budgets. Without a corpus, `calculate` alone."""
+    """The tools `search` and `read` (if there is a corpus) and `calculate`, held to the episode's budget."""
 
     async def read_text(arguments: Read) -> str:
         return (await read(episode, arguments)).text

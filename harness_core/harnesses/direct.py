@@ -78,7 +78,7 @@ class Room:
 
 
 class Direct(Harness):
-    """One call, with the documents or their best passages in the prompt."""
+    """A harness that makes one model call, with the documents or their best passages in the prompt."""
 
     worlds = frozenset({"closed_book", "corpus"})
 

@@ -31,7 +31,8 @@ async def run_tool_loop(
 ) -> ValueT:
     """Asks the model and runs its calls in order, adding both to `history`, until a tool returns `Finish`.
 
-    A reply with no call gets one reminder; the text of the next such reply goes to `from_prose`.
+    If a reply has no call, the model is reminded to call the tool that `finish` names. If the next reply has
+    none either, the loop returns `from_prose(text)`.
     `state` gives a text that is added to the turn's last tool result whenever it has changed.
     `ask` replaces `episode.ask_model`, for a harness that rewrites the history and then calls `start_anew`.
     """

@@ -20,7 +20,7 @@ _SYSTEM = Prompt(__file__, "react.md")
 
 
 def question_message(episode: Episode) -> Message:
-    """The question, what the benchmark says about its documents, and the answer's format."""
+    """A user message with the question, the benchmark's note on its documents, and the answer's format."""
     parts = episode.task.question, about_corpus(episode), episode.task.answer_format
     return Message("user", "\n\n".join(filter(None, parts)).strip())
 

@@ -91,7 +91,7 @@ class Environment:
     # Adds further containers, and the variables that it may refer to.
     compose_file: Path | None = None
     compose_variables: Mapping[str, str] = field(default_factory=dict)
-    # `None` is the image's own.
+    # The folder in which commands start. `None` is the image's own.
     workdir: str | None = None
     # The user that runs the commands. `None` is the image's own.
     user: str | None = None
@@ -100,7 +100,7 @@ class Environment:
     variables: Mapping[str, str] = field(default_factory=dict)
     # Whether the sandbox can reach the public internet.
     network: bool = False
-    # `None` sets no limit.
+    # The most CPUs that the sandbox may use. `None` sets no limit.
     cpus: float | None = 1
     # The memory limit in MB. `None` sets no limit.
     memory_mb: int | None = 1024

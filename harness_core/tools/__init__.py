@@ -21,7 +21,7 @@ class Arguments(BaseModel):
 
 
 class Refused(Exception):
-    """The call was not carried out. The message goes to the model, and says what to do next."""
+    """Raise it in a tool to refuse a call. The model gets the message, which should say what to do next."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ ArgumentsT = TypeVar("ArgumentsT", bound=Arguments)
 
 @dataclass(frozen=True)
 class Finish(Generic[ValueT]):
-    """A result that ends the tool loop with this value."""
+    """A tool returns this to end `run_tool_loop`."""
 
     # What `run_tool_loop` returns, which is usually an `Answer`.
     value: ValueT

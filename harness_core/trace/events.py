@@ -10,24 +10,25 @@ FORMAT_VERSION = 2
 class Kind(StrEnum):
     # Opens an attempt. `data`: `format`, and the columns that say which episode this is.
     ATTEMPT = "attempt"
-    # A message that the model did not write, stored the first time it is seen in an attempt.
-    # `name`: the speaker. `key`: its id. `data`: `Message.details`.
+    # A message that the model did not write, stored the first time it is seen in an attempt. `name` is its
+    # speaker and `key` its id. `data` has its other fields, such as `call_id` and `images`.
     MESSAGE = "message"
-    # A set of tools, stored the first time it is offered. `key`: its id. `data`: `functions`.
+    # A set of tools, stored the first time it is offered. `key` is its id and `data.functions` lists them.
     TOOLS = "tools"
-    # Written before each request, with its likely cost and `data.highest_cost_usd`. In `events/` one remains
-    # only if no reply or failure followed it: the call was lost, and stays charged as an estimate.
+    # A request that is about to be sent, with its likely cost and `data.highest_cost_usd`. It stays in
+    # `events/` only if no reply or failure followed. Such a call was lost, and is charged as an estimate.
     REQUEST = "request"
-    # A request that brought no reply. `name`: the kind of failure. `text`: what the provider said.
-    # It has tokens and `data.reply` if a reply came that the set-up or a lowered limit had spoiled.
+    # A request that brought no usable reply. `name` is the kind of failure and `text` what the provider said.
+    # If a reply came but was spoiled, by the server's settings or a lowered limit, it is in `data.reply`.
     FAILURE = "failure"
-    # A model's reply. `name`: the backbone. `key`: the request's hash. `data`: `Message.details`, with
-    # `message` (its id), `cut_off`, `tools` (the id of the set), and the request: `kept` leading messages of
-    # the previous request of this role and `thread` (0 if absent), then the ids in `added`. If the provider
-    # refused the request for good, `data.ending` holds the outcome and `text` the reason.
+    # A model's reply. `name` is the backbone and `key` the request's hash. `data` has the reply's id
+    # (`message`), its `tool_calls` and `reasoning`, `cut_off`, and the id of the `tools` that were offered.
+    # The request was the first `data.kept` messages of the previous one, followed by the ids in `data.added`.
+    # If a role holds several conversations, `data.thread` (0 if absent) says which one this continues.
+    # If the provider refused the request for good, `data.ending` holds the outcome and `text` the reason.
     REPLY = "reply"
-    # Any other outside effect. `name`: search, read, calculate, ... `data`: `request` and what it found.
-    # Where a tool's message repeats its `text`, `events/` has only its place there, as `data.text_in`.
+    # Any other outside action, which `name` gives, such as `search`. `data` has the `request` and what it
+    # found. If a tool's message repeats the `text`, `events/` has only a pointer to it, in `data.text_in`.
     EFFECT = "effect"
     # Money spent outside a model call, such as on embedding a query. `role`: who spent it. Never replayed.
     CHARGE = "charge"

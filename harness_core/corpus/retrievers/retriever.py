@@ -34,7 +34,7 @@ class Query:
     top: int = DEFAULT_HITS
     # The names of the documents to search, or `None` for all.
     documents: frozenset[str] | None = None
-    # Whether text in double quotes must occur as written. It need not when a whole question is the query.
+    # Whether text in double quotes must occur as written. It is off if the query is a whole question.
     quotes: bool = True
     # A retriever that pays for a search calls `meter.charge(tokens, usd)`, and the episode is charged.
     meter: Meter = field(default_factory=Meter, compare=False)
@@ -49,7 +49,7 @@ class Retriever(Component):
     """
 
     incidental = frozenset({"name"})
-    # Raise it with any change in behaviour that its settings and its own file do not show.
+    # Increase this after a change that the code does not show, so that old episodes are not reused.
     version: ClassVar[int] = 1
 
     @abstractmethod

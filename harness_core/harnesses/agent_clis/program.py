@@ -32,7 +32,7 @@ class Program:
     command: str
     # The npm package that installs it.
     package: str
-    # Any other version runs with a warning.
+    # The version that the harness was tested with. Any other runs with a warning.
     tested_version: str
     # A glob for the executable in npm's package for one platform, `PACKAGE-linux-ARCHITECTURE`.
     in_package: str

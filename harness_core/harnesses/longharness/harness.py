@@ -40,7 +40,7 @@ class LongHarness(Features, McpHarness):
             )
 
     def extra_tools(self, episode: Episode) -> Sequence[Tool[Any]]:
-        """A subclass's tools, beside LongHarness's own."""
+        """Further tools for the model, beside LongHarness's own. By default there are none."""
         return []
 
     def instructions(self, episode: Episode) -> str:

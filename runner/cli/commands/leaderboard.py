@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--by",
         metavar="CATEGORY",
-        help="Give a row to each value of a task category, such as kind in revisions.",
+        help="Give a row to each value of a task category, such as a column of your questions.",
     )
     parser.add_argument(
         "--table",
