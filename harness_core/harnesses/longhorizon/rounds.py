@@ -57,6 +57,7 @@ class Rounds:
         self.conversation: list[tuple[str, str]] = []
         self._claim: Answer | Ended | None = None
         self._achieved: set[str] = set()
+        self._written_by_services: set[str] = set()
         self._noted_records: list[dict[str, Any]] = []
 
     async def run(self) -> Answer:
@@ -200,14 +201,18 @@ class Rounds:
             if site and isinstance(result, Ended) and not changes:
                 with suppress(Ended):  # It may have wrecked its copy.
                     changes = (await site.review())[0]
-        side_effects = await site.side_effects() if site else []
+        written = await site.side_effects() if site else []
+        side_effects = list(map(str, written))
+        # A service may also write unasked, so each file voids only one audit. Otherwise none might stand.
+        graded = {change.path for change in written if site and site.may_be_graded(change)}
+        newly_written = sorted(graded - self._written_by_services)
+        self._written_by_services |= graded
 
         audit = Audit(self.round, contract, failure, None, side_effects=listed(side_effects) or None)
-        if changes:
+        if changes or newly_written:
             remarks = None if isinstance(result, Ended) else result.findings
-            audit = replace(
-                audit, void_reason=f"files changed during the audit: {listed(changes)}", remarks=remarks
-            )
+            reason = f"files changed during the audit: {listed(changes or newly_written)}"
+            audit = replace(audit, void_reason=reason, remarks=remarks)
         elif isinstance(result, Ended):
             audit = replace(audit, void_reason=f"the auditor gave no report: {result.reason}")
         else:

@@ -100,17 +100,20 @@ class Site:
             )
         return list(map(str, repairs)), cautions
 
-    async def side_effects(self) -> list[str]:
+    async def side_effects(self) -> list[Change]:
         """The files that the real machine's services changed meanwhile, perhaps at the auditor's request.
 
-        They are reported to the manager and not restored. A service also writes unasked, and putting old
-        files back under a running service would corrupt the state that is graded.
+        They are not restored, since putting old files back under a running service could corrupt them.
         """
         with suppress(Ended):
             if self.live_watch:
                 changes = await self.live_watch.changes()
-                return [str(change) for change in changes if not self._is_scratch(change.path)]
+                return [change for change in changes if not self._is_scratch(change.path)]
         return []
+
+    def may_be_graded(self, change: Change) -> bool:
+        """Whether the task names the file, or it was already in the working directory."""
+        return self._asks_for(change.path) or (change.kind != "added" and self._is_in_workdir(change.path))
 
     async def read_live(self, episode: Episode, call: ReadLive) -> str:
         async def perform() -> tuple[str, dict[str, Any]]:

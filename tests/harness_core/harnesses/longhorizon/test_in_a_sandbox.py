@@ -150,7 +150,19 @@ async def test_what_a_live_service_wrote_during_the_audit_is_reported(run, tmp_p
     serve = call("shell", command=f'read < <(python3 -uc "{server}")')
     knock = call("shell", command="cat </dev/tcp/127.0.0.1/8081")
     await run(ONE_ROUND, [START, serve, SUBMIT, knock, passed("Done.")])
-    assert notes(tmp_path, "audit")[0]["side_effects"] == ["added /app/x"]
+    [audit] = notes(tmp_path, "audit")
+    assert (audit["side_effects"], audit["void"]) == (["added /app/x"], None)
+
+
+async def test_a_graded_file_that_a_live_service_wrote_voids_one_audit(run, tmp_path):
+    server = """from socket import *; s = create_server(('', 8081)); print()
+while c := s.accept()[0]: open('sum.txt', 'a').write('5'); c.close()"""
+    serve = call("shell", command=f'read < <(python3 -uc "{server}")')
+    audit = [call("shell", command="cat </dev/tcp/127.0.0.1/8081"), passed("Done.")]
+    await run(HARNESS, [START, serve, SUBMIT, *audit, execute(audits=[1]), SUBMIT, *audit, done(2)])
+    first, second = notes(tmp_path, "audit")
+    assert first["void"] == "files changed during the audit: /app/sum.txt"
+    assert (second["side_effects"], second["void"]) == (["changed /app/sum.txt"], None)
 
 
 async def test_each_role_is_told_the_time_that_is_really_left(run, endpoint):
