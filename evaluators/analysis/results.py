@@ -19,7 +19,7 @@ from evaluators.analysis.corrections import (
     read_person_grades,
     read_withdrawals,
 )
-from evaluators.analysis.departures import with_departures
+from evaluators.analysis.departures import tasks_with_several_images, with_departures
 from evaluators.analysis.eliminations import ELIMINATED, Elimination, mark_eliminated, read_eliminations
 from evaluators.analysis.joins import (
     GRADE_REASON,
@@ -211,10 +211,11 @@ def read_results(
     rows = rows.sort_by([(name, "ascending") for name in ("cell", "task", "repeat")]).combine_chunks()
     set_aside = rows.filter(pc.invert(rows["counts"]))
     rows = rows.filter(rows["counts"]) if set_aside else rows
+    several_images = tasks_with_several_images(rows)
     starts = np.searchsorted(rows["cell"].to_numpy(), np.arange(len(cells) + 1))
     return [
         Results(
-            with_departures(cell, rows.slice(start, end - start)),
+            with_departures(cell, rows.slice(start, end - start), several_images),
             gradings[cell.dataset_id],
             rows.slice(start, end - start),
             set_aside.filter(pc.equal(set_aside["cell_id"], cell.cell_id)),

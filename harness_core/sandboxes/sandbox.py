@@ -154,6 +154,8 @@ class Sandbox(ABC):
     architecture: str = HOST_ARCHITECTURE
     # How it differs from what the task asked for, as found at its start. That makes the score unofficial.
     remarks: tuple[str, ...] = ()
+    # The id of the image of each of its containers.
+    image_ids: tuple[str, ...] = ()
     # Set by a benchmark whose task brings MCP servers.
     mcp_servers: tuple[TaskServer, ...] = ()
 

@@ -14,6 +14,7 @@ from pydantic import PositiveFloat, PositiveInt, model_validator
 from evaluators.benchmarks.benchmark import Benchmark, Collected, Dataset, Item
 from evaluators.benchmarks.harbor.grader import RewardGrader
 from evaluators.benchmarks.harbor.oracle import offer_solution
+from evaluators.benchmarks.harbor.programs import changed_programs, remember_programs
 from evaluators.benchmarks.harbor.release import COMMIT, TASKS, is_release, release_folder
 from evaluators.benchmarks.harbor.repository import checkout, clean_commit
 from evaluators.benchmarks.harbor.skills import describe_skills
@@ -195,6 +196,7 @@ class Harbor(Benchmark):
             episode.task = replace(episode.task, question=f"{episode.task.question.rstrip()}\n\n{skills}")
         if sandbox.remarks and not phase:
             episode.note("sandbox", remarks=list(sandbox.remarks))
+        await remember_programs(sandbox, task)
         offer_solution(sandbox, partial(solve, task, step))
 
     async def collect(
@@ -203,6 +205,7 @@ class Harbor(Benchmark):
         task: HarborTask = item.private["task"]
         sandbox, step = episode.sandbox, task.steps[phase]
         assert sandbox is not None
+        programs = await changed_programs(sandbox, task)
         verdict, failure = await self._verdict(item, sandbox, phase, artifacts / step.name)
         rewards = verdict.rewards
         may_go_on = all(name in rewards and rewards[name] >= least for name, least in step.min_reward.items())
@@ -212,6 +215,8 @@ class Harbor(Benchmark):
             "broken_verifier": failure,
             "remarks": [*earlier.get("remarks", ()), *filter(None, [verdict.remark])],
             "departures": list(sandbox.remarks),
+            "images": list(sandbox.image_ids),
+            "changed_programs": sorted({*earlier.get("changed_programs", ()), *programs}),
         }
         return Collected(data, has_next_phase=may_go_on and not failure and phase + 1 < len(task.steps))
 

@@ -5,7 +5,7 @@ agent started. If the sandbox offers a private view, those processes cannot reac
 Otherwise the reward is redirected to a folder with a random name, if test.sh is simple enough to rewrite. A
 bait reward is also written before and after the tests: if it changes, a forger is running.
 
-The tests still use the machine's own programs, which an agent with root can replace.
+The tests still use the machine's own programs, which an agent with root can replace: see programs.py.
 """
 
 import asyncio

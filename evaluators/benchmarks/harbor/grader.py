@@ -2,7 +2,7 @@
 
 from statistics import fmean
 
-from evaluators.analysis.departures import UNOFFICIAL
+from evaluators.analysis.departures import CHANGED_PROGRAMS, IMAGES, UNOFFICIAL
 from evaluators.scoring.grader import Grade, Grader, Submission, Ungraded
 
 _HEADLINE = "reward"
@@ -36,6 +36,10 @@ class RewardGrader(Grader):
         remarks = [f"reward {', '.join(f'{each:g}' for each in headlines)}"]
         if departures := submission.collected.get("departures"):
             remarks.insert(0, f"{UNOFFICIAL}{', and '.join(departures)}")
+        if images := submission.collected.get("images"):
+            remarks.append(f"{IMAGES}{' '.join(each[:12] for each in images)}")
+        if (programs := submission.collected.get("changed_programs")) and metrics["success"]:
+            remarks.append(f"{CHANGED_PROGRAMS}{', '.join(programs)}")
         for name in dict.fromkeys(name for step in steps for name in step if name != _HEADLINE):
             mean = fmean(step.get(name, 0) for step in steps)
             if 0 <= mean <= 1:

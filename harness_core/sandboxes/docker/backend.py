@@ -131,6 +131,7 @@ class Docker(SandboxBackend):
             )
             sandbox.architecture = images[MAIN].architecture or sandbox.architecture
             sandbox.remarks = tuple(remarks)
+            sandbox.image_ids = tuple(image.id for image in images.values())
             await sandbox.housekeep(f"mkdir -p {quote(sandbox.workdir)}")
             if environment.desktop:
                 await start_screen(sandbox)

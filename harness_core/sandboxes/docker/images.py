@@ -20,6 +20,8 @@ from harness_core.sandboxes.sandbox import architecture_name
 @dataclass(frozen=True)
 class ContainerImage:
     name: str
+    # The hash of its content, which the name does not fix.
+    id: str
     architecture: str
     # Its variables, working directory, health check and the like, as `docker inspect` gives them.
     config: dict[str, Any]
@@ -75,4 +77,5 @@ async def _described(engine: Engine, name: str) -> ContainerImage:
     found = await engine.inspect("image", name)
     # podman's own client has the health check beside the configuration.
     config = {"Healthcheck": found.get("Healthcheck")} | (found.get("Config") or {})
-    return ContainerImage(name, architecture_name(found.get("Architecture") or ""), config)
+    content = found.get("Id", "").removeprefix("sha256:")
+    return ContainerImage(name, content, architecture_name(found.get("Architecture") or ""), config)

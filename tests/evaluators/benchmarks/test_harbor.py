@@ -9,6 +9,7 @@ import pytest
 from evaluators.benchmarks.harbor import release
 from evaluators.benchmarks.harbor.benchmark import Harbor, TerminalBench
 from evaluators.benchmarks.harbor.forgery import redirected
+from evaluators.benchmarks.harbor.programs import changed_programs, remember_programs
 from harness_core.errors import BadInput
 from harness_core.outcomes import Ended
 from harness_core.sandboxes.activity import activity
@@ -223,6 +224,42 @@ def test_an_image_that_was_rebuilt_marks_the_table(tmp_path, endpoint, bubblewra
     said = run(tmp_path / "store", endpoint, *tasks).stdout
     assert "Unofficial: the image was rebuilt, for task." in " ".join(said.split())
     assert cli.leaderboard(tmp_path / "store")[0]["unofficial"] == ["the image was rebuilt, for task"]
+
+
+def test_the_table_says_when_a_name_stood_for_two_images(tmp_path, endpoint, bubblewrap, monkeypatch):
+    make_task(tmp_path)
+    tasks = ["benchmark=harbor", f"benchmark.data_dir={tmp_path}", "sandbox=bubblewrap"]
+    endpoint.script = [call("submit", answer="Done.")]
+    notes = []
+    for image, change in (("aa", ["harness=nop", "repeats=2"]), ("bb", ["harness=react"])):
+        monkeypatch.setattr(BubblewrapSandbox, "image_ids", (image,))
+        run(tmp_path / "store", endpoint, *tasks, *change)
+        notes += [" ".join(row["notes"]) for row in cli.leaderboard(tmp_path / "store")]
+    assert ["task did not all run in the same image" in each for each in notes] == [False, True, True]
+
+
+def test_the_table_names_a_pass_with_a_program_of_the_agents(tmp_path, endpoint, bubblewrap):
+    make_task(
+        tmp_path, f"ls; checker; echo $((!$?)) >{REWARD}.txt", f"{OFFLINE}env = {{PATH = '/app:/usr/bin'}}"
+    )
+    plant = call("shell", command="ln -s /usr/bin/true /app/checker; cp /usr/bin/ls /app/unnamed")
+    endpoint.script = [plant, call("submit", answer="Done.")]
+    tasks = ["benchmark=harbor", f"benchmark.data_dir={tmp_path}", "sandbox=bubblewrap", "harness=nop,react"]
+    run(tmp_path / "store", endpoint, *tasks)
+    rows = {row["harness"]: row for row in cli.leaderboard(tmp_path / "store")}
+    assert rows["react"]["success"] == 1 and not rows["nop"]["notes"]
+    assert "On task, an agent scored after it added or replaced a program" in rows["react"]["notes"][0]
+
+
+async def test_a_program_from_a_debian_package_is_not_reported(tmp_path, bubblewrap):
+    task = make_task(tmp_path, "ls; sort; wc # seq").private["task"]
+    async with bubblewrap.open(Environment(variables={"PATH": "/app:/usr/bin"})) as sandbox:
+        await remember_programs(sandbox, task)
+        await sandbox.run(
+            "mkdir -p /var/lib/dpkg/info; install /usr/bin/true ls; cp ls wc; cp ls seq; "
+            "md5sum /app/ls >/var/lib/dpkg/info/new.md5sums"
+        )
+        assert await changed_programs(sandbox, task) == ["/app/wc"]
 
 
 async def test_a_reward_named_success_is_not_averaged_with_the_others(tmp_path, bubblewrap, trial):

@@ -61,6 +61,9 @@ async def test_the_dockerfile_is_built_when_the_image_cannot_be_had(docker, tmp_
     (tmp_path / "Dockerfile").write_text(f"FROM {BASE_IMAGE}\nWORKDIR /built\n")
     async with docker.open(Environment(image="localhost:1/absent", build_context=tmp_path)) as sandbox:
         assert sandbox.workdir == "/built" and "could not be pulled" in sandbox.remarks[0]
+    async with docker.open(Environment()) as plain:
+        said = subprocess.check_output(["docker", "inspect", "--format={{.Id}}", BASE_IMAGE], text=True)
+        assert plain.image_ids == (said.strip().removeprefix("sha256:"),) != sandbox.image_ids
 
 
 def engine_in_a_vm(fake_docker, architecture):
