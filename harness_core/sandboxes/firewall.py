@@ -6,7 +6,7 @@ They are loaded into the sandbox's own network namespace. Its processes lack the
 
 import socket
 from collections.abc import Iterable, Sequence
-from ipaddress import IPv4Network, IPv6Network, ip_network
+from ipaddress import IPv4Interface, IPv4Network, IPv6Interface, IPv6Network, ip_interface, ip_network
 
 import psutil
 
@@ -49,7 +49,23 @@ def rules(
     for hook in ("output", "forward"):
         commands.append(f"add chain inet harnessgrid {hook} {{ type filter hook {hook} priority 0; }}")
         commands.append(f"add rule inet harnessgrid {hook} jump outgoing")
-    return "\n".join(commands)
+    return "\n".join(commands + (_against_neighbours() if has_guest else []))
+
+
+def _against_neighbours() -> list[str]:
+    """Refuses connections from the host's networks, but not from the host itself.
+
+    Docker lets other containers reach a port that is published on loopback. Before version 28, it also lets
+    the other machines on the host's network do so.
+    """
+    chain, own = "inet harnessgrid incoming", _host_interfaces()
+    lines = ['meta iifkind != "veth" accept', "ct direction reply accept", "meta l4proto != tcp accept"]
+    lines += [f"{_matching('saddr', ip_network(each.ip))} accept" for each in own]
+    lines += [f"{_matching('saddr', each.network)} drop" for each in own]
+    return [
+        f"add chain {chain} {{ type filter hook prerouting priority 0; }}",
+        *(f"add rule {chain} {line}" for line in lines),
+    ]
 
 
 def allowed_networks(hosts: Iterable[str]) -> list[Network]:
@@ -75,8 +91,12 @@ def _host_addresses() -> list[Network]:
 
     Under IPv6 a home or office network has public addresses, so the host's whole /64 is closed.
     """
+    return [each.network if each.version == 6 else ip_network(each.ip) for each in _host_interfaces()]
+
+
+def _host_interfaces() -> list[IPv4Interface | IPv6Interface]:
     return [
-        ip_network(each.address.partition("%")[0] + "/64" * (each.family == socket.AF_INET6), strict=False)
+        ip_interface(f"{each.address.partition('%')[0]}/{64 if ':' in each.address else each.netmask or 32}")
         for interface, addresses in psutil.net_if_addrs().items()
         for each in addresses
         if interface != "lo" and each.family in (socket.AF_INET, socket.AF_INET6)
@@ -84,4 +104,8 @@ def _host_addresses() -> list[Network]:
 
 
 def _to(network: Network) -> str:
-    return f"{'ip' if network.version == 4 else 'ip6'} daddr {network}"
+    return _matching("daddr", network)
+
+
+def _matching(field: str, network: Network) -> str:
+    return f"{'ip' if network.version == 4 else 'ip6'} {field} {network}"

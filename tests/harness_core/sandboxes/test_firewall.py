@@ -104,6 +104,24 @@ with subprocess.Popen(["unshare", "-n", "sh", "-c", "echo; read _"], stdin=-1, s
     probe = 'for host; do timeout 20 bash -c ": </dev/tcp/$host/8000" 2>/dev/null && echo $host; done'
     subprocess.run([*inside, "bash", "-c", probe, "-", *{[INTERNET_6, *PRIVATE_6]}])
 """
+# A bare namespace stands for a VM's container. The neighbour's address is added once the rules are made.
+GUEST_TRIAL = """
+import socket, subprocess, sys
+from harness_core.sandboxes import firewall
+
+serve = "import socket; server = socket.create_server(('', 5000)); print(flush=True); input()"
+with subprocess.Popen(["unshare", "-n", sys.executable, "-c", serve], stdin=-1, stdout=-1, stderr=-3) as vm:
+    vm.stdout.readline()
+    host = f"ip link add outer up type veth peer inner netns {vm.pid}; ip address add 10.9.0.1/16 dev outer"
+    subprocess.run(["sh", "-ec", host], check=True)
+    guest = 'ip link set inner up; ip address add 10.9.0.2/16 dev inner; nft "$0"'
+    rules = firewall.rules([], has_guest=True) if sys.argv[1] == "guarded" else "list tables"
+    subprocess.run(["nsenter", "--net", f"--target={vm.pid}", "sh", "-ec", guest, rules], check=True)
+    subprocess.run(["ip", "address", "add", "10.9.0.3/16", "dev", "outer"], check=True)
+    for source in ("10.9.0.1", "10.9.0.3"):
+        connection = socket.socket(); connection.bind((source, 0)); connection.settimeout(5)
+        print(connection.connect_ex(("10.9.0.2", 5000)) == 0)
+"""
 
 
 @pytest.fixture(params=["bubblewrap", "docker"])
@@ -210,6 +228,14 @@ def test_the_rules_hold_over_ipv6_where_the_hosts_neighbours_have_public_address
         require_program(program)
     said = subprocess.check_output(["unshare", "-rn", sys.executable, "-c", TRIAL_6, allowed], text=True)
     assert said.split() == [INTERNET_6, *private]
+
+
+@pytest.mark.parametrize("rules", ["open", "guarded"])
+def test_a_vms_ports_answer_the_host_and_not_its_neighbours(rules):
+    for program in ("ip", "nft"):
+        require_program(program)
+    said = subprocess.check_output(["unshare", "-rn", sys.executable, "-c", GUEST_TRIAL, rules], text=True)
+    assert said.split() == ["True", str(rules == "open")]
 
 
 def test_without_nftables_a_task_is_not_run_offline_and_the_remedies_are_named(monkeypatch):
