@@ -14,6 +14,7 @@ from runner.config.user_modules import program_folders
 from runner.execution.interruption import outside_any_event_loop
 from runner.execution.launch import run_plan
 from runner.execution.rescore import score_again
+from runner.planning.first_checks import for_run
 from runner.planning.grid import compose_grid
 from runner.planning.plan import make_plan
 
@@ -32,8 +33,8 @@ def run(
     On a terminal it asks before a large paid sweep that has no `max_cost_usd`, and before it repeats finished
     work because a setting changed. `yes=True` skips the question. A notebook is never asked, so set a cap.
 
-    Raises `BadInput`, naming every mistake in the settings, before anything is spent. Episodes that fail
-    raise nothing: check `complete` on the result.
+    Raises `BadInput`, naming every wrong setting and missing file or key, before anything is spent. Episodes
+    that fail raise nothing: check `complete` on the result.
     """
     return outside_any_event_loop(partial(_run, _source(overrides, config_dir, values), may_ask=not yes))
 
@@ -55,7 +56,7 @@ def score(
 
 
 def _run(source: ConfigSource, may_ask: bool) -> SweepResults:
-    plan = make_plan(compose_grid(source))
+    plan = make_plan(compose_grid(source, for_run))
     return SweepResults([run_plan(plan, may_ask=may_ask)], plan.episode_ids)
 
 

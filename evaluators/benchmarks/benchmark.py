@@ -193,6 +193,11 @@ class Benchmark(Component):
     def backbones(self) -> list[Backbone]:
         return []
 
+    def check_paths(self) -> None:
+        """Raises `BadInput` if a file or folder that a setting names is missing. It must not download."""
+        if is_ours(type(self)) and (folder := getattr(self, "data_dir", None)) and not folder.is_dir():
+            raise BadInput(f"benchmark.data_dir: there is no folder {folder}.")
+
     def check_machine(self) -> None:
         """Raises `BadInput` if this machine lacks something that the tasks need. `plan` does not call it."""
 

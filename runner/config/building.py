@@ -46,10 +46,24 @@ def build(
                 if not (missing and is_due_to_missing):
                     is_of_option = data.get("name") not in (None, _MISSING) and key not in overridden
                     label = f" ({group} {data['name']})" if is_of_option else ""
-                    mistakes.add(f"{key}: {_explained(problem)}{label}")
+                    mistakes.add(f"{key}: {_explained(problem)}{label}", key)
         else:
             return None if missing else built
     return None
+
+
+def stand_in(
+    group: str, data: Data, defaults: Data, kind: type[SettingsT], mistakes: Mistakes
+) -> SettingsT | None:
+    """For data that `build` refused: the same value with a default in place of each wrong field.
+
+    It never runs. It lets later checks look at the fields that are right, such as the path of a file.
+    """
+    prefix = f"{group}." if group else ""
+    wrong = {
+        key.removeprefix(prefix).partition(".")[0] for key in mistakes.unresolved if key.startswith(prefix)
+    }
+    return build(group, data | {name: defaults[name] for name in wrong & defaults.keys()}, kind, Mistakes())
 
 
 def with_defaults(data: Data, kind: type[Settings]) -> Data:

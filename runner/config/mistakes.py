@@ -14,19 +14,24 @@ class Mistakes:
         # The keys and groups whose value is unknown because of a mistake.
         self.unresolved: set[str] = set()
 
-    def add(self, message: str) -> None:
+    def add(self, message: str, key: str | None = None) -> None:
+        """Records the message, and marks `key` as unresolved."""
         if message not in self.messages:
             self.messages.append(message)
+        if key:
+            self.unresolved.add(key)
 
     @contextmanager
     def collecting(self, key: str | None = None) -> Iterator[None]:
-        """Records a `BadInput` that the block raises, and carries on. `key` is then marked as unresolved."""
+        """Records a `BadInput` that the block raises, as `add` does, and carries on."""
         try:
             yield
         except BadInput as error:
-            self.add(str(error))
-            if key:
-                self.unresolved.add(key)
+            self.add(str(error), key)
+
+    def concern(self, group: str) -> bool:
+        """Whether the group, or any key in it, is unresolved."""
+        return any(key.partition(".")[0] == group for key in self.unresolved)
 
     def raise_all(self) -> None:
         if self.messages:

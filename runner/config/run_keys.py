@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterable
 from typing import Any
 
-from runner.config.building import build
+from runner.config.building import build, stand_in
 from runner.config.mistakes import Mistakes
 from runner.config.overrides import Axis
 from runner.config.settings import RunSettings
@@ -13,8 +13,13 @@ from runner.config.settings import RunSettings
 _NESTED_KEYS = ("limit", "repeats")
 
 
-def run_settings(all_axes: dict[str, Axis], mistakes: Mistakes) -> RunSettings | None:
-    """Takes the run's keys out of `all_axes` and validates them. Returns `None` if a value is wrong."""
+def run_settings(
+    all_axes: dict[str, Axis], defaults: Iterable[Axis], mistakes: Mistakes
+) -> RunSettings | None:
+    """Takes the run's keys out of `all_axes` and validates them.
+
+    If a value is wrong, it returns a stand-in that has the value from `defaults`, or else `None`.
+    """
     axes = {key: all_axes.pop(key) for key in RunSettings.model_fields}
     tasks = axes.pop("tasks").values
     data: dict[str, Any] = {
@@ -29,7 +34,8 @@ def run_settings(all_axes: dict[str, Axis], mistakes: Mistakes) -> RunSettings |
     ]
     valid = [each for each in built if each]
     if len(valid) < len(built):
-        return None
+        usual = {axis.key: axis.values[0] for axis in defaults if axis.key in RunSettings.model_fields}
+        return stand_in("", usual | data, usual, RunSettings, mistakes)
     return max(valid, key=lambda each: (each.limit or float("inf"), each.repeats))
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from harness_core.dotted import Data, dotted_keys
 from harness_core.errors import BadInput, nearest
 from harness_core.settings import Component, Pluggable, Settings, names_a_class
-from runner.config.building import SettingsT, build, with_defaults
+from runner.config.building import SettingsT, build, stand_in, with_defaults
 from runner.config.library import Library
 from runner.config.mistakes import Mistakes
 from runner.config.overrides import Axis
@@ -20,7 +20,8 @@ _OPEN_TABLES = ("extra_body", "mcp_servers", "variables")
 class Variants:
     """Applies the overrides to the options of each group in turn.
 
-    A variant with a mistake is left out and the work goes on, so that `raise_problems` can name them all.
+    The work goes on after a mistake, so that one message can name them all. A variant with a mistake is
+    replaced by a stand-in or left out, so the caller must raise the mistakes before it uses any variant.
     """
 
     def __init__(self, library: Library, axes: Sequence[Axis], mistakes: Mistakes) -> None:
@@ -44,21 +45,19 @@ class Variants:
                 base = option if isinstance(option, dict) else self._library.option(group, option)
                 variants += self._over(group, base, kind)
             except BadInput as error:
-                self._mistakes.add(str(error))
-                self._mistakes.unresolved.add(group)
+                self._mistakes.add(str(error), group)
                 if self._exists(group, option):
                     self._unreadable.add(group)
         return variants
 
-    def raise_problems(self, other_keys: Collection[str] = ()) -> None:
-        """Raises `BadInput` with all mistakes so far, and with each override that no option took.
+    def name_unused(self, other_keys: Collection[str] = ()) -> None:
+        """Adds a mistake for each override that no option took.
 
         `other_keys` are the valid keys outside the groups, which are suggested for a mistyped one.
         """
         for axis in self._axes:
             if axis.key not in self._applied:
                 self._explain_unused(axis, other_keys)
-        self._mistakes.raise_all()
 
     def _exists(self, group: str, option: Any) -> bool:
         if isinstance(option, dict) or names_a_class(option):
@@ -74,7 +73,10 @@ class Variants:
             self._known_keys |= {f"{group}.{key}" for key in dotted_keys(data) if "_target_" not in key}
             for axis, value in zip(axes, values, strict=True):
                 self._apply(axis, value, data)
-            variants.append(build(group, data, kind, self._mistakes, self._applied))
+            variants.append(
+                build(group, data, kind, self._mistakes, self._applied)
+                or stand_in(group, data, with_defaults(base, kind), kind, self._mistakes)
+            )
         return [variant for variant in variants if variant is not None]
 
     def _apply(self, axis: Axis, value: Any, data: Data) -> None:
@@ -110,7 +112,7 @@ class Variants:
             self._try_on_every_option(group, axis)
         elif any(key.startswith(f"{group}.") for key in self._known_keys):
             advice = nearest(axis.key, [key for key in self._known_keys if key.startswith(f"{group}.")])
-            self._mistakes.add(f"No selected {group} has the key '{axis.key}'. {advice}")
+            self._mistakes.add(f"No selected {group} has the key '{axis.key}'. {advice}", axis.key)
         elif group in ("judge", "sandbox"):
             self._mistakes.add(f"'{axis.key}' is set, but no {group} is selected. Add {group}=NAME.")
         elif group not in GROUPS:

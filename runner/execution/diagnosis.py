@@ -1,7 +1,6 @@
 """The checks of `harnessgrid doctor`: everything that a run needs, with a remedy for each problem."""
 
 import asyncio
-import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
@@ -27,7 +26,8 @@ from runner.console import printable
 from runner.execution.pool.jobs import EpisodeJob
 from runner.execution.preparation import make_jobs
 from runner.execution.rehearsal import CHECK_THE_SETTINGS, NO_TOOL_CALL, RehearsalGate, rehearse
-from runner.planning.checks import backbone_checks, distinct, machine_checks, task_checks
+from runner.planning.checks import backbone_checks, check_writable, distinct, machine_checks, task_checks
+from runner.planning.first_checks import check_inputs
 from runner.planning.forecast import outlooks
 from runner.planning.grid import Grid
 from runner.planning.plan import gather, make_plan
@@ -53,13 +53,20 @@ class Finding:
 
 def diagnose(grid: Grid) -> Iterator[Finding]:
     for name, folder in (("output_dir", grid.settings.output_dir), ("cache", cache_folder())):
-        yield _find(f"disk for {name}", partial(_check_disk, folder))
-    jobs: list[EpisodeJob] = []
-    yield _find("data and cells", partial(_check_data, grid, jobs))
+        yield _find(f"disk for {name}", partial(_check_disk, name, folder))
+    usable = []
+    for backbone in distinct([*(each for cell in grid.cells for each in cell.backbones), *grid.judges]):
+        findings = [_find(*check) for check in backbone_checks([backbone], grid.settings.max_cost_usd)]
+        yield from (finding for finding in findings if finding.status == "FAIL")
+        if findings[0].status == "ok":
+            usable.append(backbone)
     is_machine_ready = True
     for subject, check in machine_checks(grid.cells):
         yield (finding := _find(subject, check))
         is_machine_ready &= finding.status == "ok"
+    # This comes after the quick checks, since it may download the data.
+    jobs: list[EpisodeJob] = []
+    yield _find("data and cells", partial(_check_data, grid, jobs))
     for harness in {cell.harness.name: cell.harness for cell in grid.cells}.values():
         yield from (Finding("warn", f"harness {harness.name}", warning) for warning in harness.warnings())
     for harness in {id(cell.harness): cell.harness for cell in grid.cells}.values():
@@ -67,10 +74,10 @@ def diagnose(grid: Grid) -> Iterator[Finding]:
             yield Finding("FAIL", f"harness {harness.name}", fault)
             jobs = [job for job in jobs if job.cell.harness is not harness]
     jobs = [job for job in jobs if job.cell.backbones and (is_machine_ready or not job.cell.needs_sandbox)]
-    yield from _diagnose_backbones(grid, jobs)
+    yield from _diagnose_backbones(grid, usable, jobs)
 
 
-def _diagnose_backbones(grid: Grid, jobs: list[EpisodeJob]) -> Iterator[Finding]:
+def _diagnose_backbones(grid: Grid, backbones: list[Backbone], jobs: list[EpisodeJob]) -> Iterator[Finding]:
     cap = grid.settings.max_cost_usd
     gate = RehearsalGate() if cap is None else RehearsalGate(usd_left=cap)
     played = {job.cell.backbone.endpoint for job in jobs if job.cell.calls_its_backbone}
@@ -88,11 +95,8 @@ def _diagnose_backbones(grid: Grid, jobs: list[EpisodeJob]) -> Iterator[Finding]
                 return facts
             return f"{_check_round_trip(backbone, gate, connections[backbone.endpoint])}; {facts}"
 
-        for backbone in distinct([*(each for cell in grid.cells for each in cell.backbones), *grid.judges]):
-            findings = [_find(*check) for check in backbone_checks([backbone], cap)]
-            yield from (finding for finding in findings if finding.status == "FAIL")
-            if findings[0].status == "ok":
-                yield _find(findings[0].subject, partial(connect, backbone))
+        for backbone in backbones:
+            yield _find(f"backbone {backbone.name}", partial(connect, backbone))
         for job in jobs:
             if all(backbone.endpoint in connections for backbone in job.backbones):
                 yield from _rehearsal_findings(job, gate, connections)
@@ -117,11 +121,8 @@ def _find(subject: str, check: Callable[[], str | None]) -> Finding:
         return Finding("FAIL", subject, str(error))
 
 
-def _check_disk(folder: Path) -> str:
-    existing = next(path for path in (folder, *folder.parents) if path.exists())
-    if not (existing.is_dir() and os.access(existing, os.W_OK)):
-        raise BadInput(f"{existing} is not a folder that you can write to. Choose another.")
-    free_gb = shutil.disk_usage(existing).free / 1e9
+def _check_disk(name: str, folder: Path) -> str:
+    free_gb = shutil.disk_usage(check_writable(name, folder)).free / 1e9
     if free_gb < _LEAST_FREE_GB:
         raise BadInput(f"{folder} has {free_gb:.1f} GB free. Make room, or choose another folder.")
     return f"{free_gb:,.0f} GB free"
@@ -129,9 +130,9 @@ def _check_disk(folder: Path) -> str:
 
 def _check_data(grid: Grid, jobs: list[EpisodeJob]) -> str:
     """Adds to `jobs` one episode for each backbone, harness and kind of task."""
+    check_inputs(grid)
     plan = make_plan(grid)
     all_jobs = make_jobs(outlooks(plan, None), None)
-    plan.require_judges()
     gather(check for _, check in task_checks(plan.cells))
     firsts: dict[tuple[str, ...], EpisodeJob] = {}
     for job in all_jobs:

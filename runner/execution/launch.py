@@ -14,7 +14,14 @@ from runner.execution.scheduling.supervisor import Supervisor
 from runner.execution.sweep import Resources, carry_out, store_grades
 from runner.execution.withdrawing import WithdrawalWatcher
 from runner.planning import plan_text
-from runner.planning.checks import backbone_checks, distinct, machine_checks, task_checks
+from runner.planning.checks import (
+    backbone_checks,
+    called_backbones,
+    distinct,
+    machine_checks,
+    model_checks,
+    task_checks,
+)
 from runner.planning.forecast import Outlook, outlooks
 from runner.planning.plan import Plan, gather
 from runner.planning.race import without_eliminated
@@ -26,22 +33,18 @@ _LARGE_PLAN_EPISODES = 50
 
 def run_plan(plan: Plan, may_ask: bool) -> Store:
     grid, settings = plan.grid, plan.grid.settings
-    if plan.lacking_judge:  # Any missing key is named in the same message.
-        everyone = distinct([backbone for each in plan.cells for backbone in each.cell.backbones])
-        gather([plan.require_judges, *(check for _, check in backbone_checks(everyone, None))])
     _check_store_is_no_corpus(plan)
     with writing(settings.output_dir, runs_episodes=True) as writer:
         ahead = outlooks(plan, writer.store)
         cells = [each.planned.cell for each in ahead if each.new]
         judges = [grading.judge for grading in plan.gradings if grading.judge]
-        judges += [judge for cell in cells for judge in cell.benchmark.backbones]
         # With no episode to run, the judges are checked below, and only if they have work.
-        backbones = distinct([*(each for cell in cells for each in cell.backbones), *judges] if cells else [])
-        checks = [*machine_checks(cells), *task_checks([each.planned for each in ahead if each.new])]
-        gather(check for _, check in [*checks, *backbone_checks(backbones, settings.max_cost_usd)])
-
-        for cell in cells if settings.max_cost_usd is not None else ():
-            cell.retriever.require_price("max_cost_usd")
+        backbones = called_backbones(cells, judges) if cells else []
+        checks = [
+            *machine_checks(cells),
+            *model_checks(cells, judges if cells else [], settings.max_cost_usd),
+        ]
+        gather(check for _, check in [*checks, *task_checks([each.planned for each in ahead if each.new])])
 
         warnings = [each for cell in cells for each in cell.harness.faults() + cell.harness.warnings()]
         expected = without_eliminated(plan, writer.store, ahead)

@@ -41,17 +41,23 @@ def _score(store: Store, source: ConfigSource, library: Library) -> list[Grading
     for key in [key for key in given if key.partition(".")[0] not in (*_GROUPS, *_RUN_KEYS)]:
         mistakes.add(f"score takes only {', '.join((*_GROUPS, *_RUN_KEYS))} and their keys, not '{key}'.")
         del given[key]
-    axes = {axis.key: axis for axis in library.root(None).axes} | given
-    settings = run_settings(axes, mistakes)
+    defaults = library.root(None).axes
+    axes = {axis.key: axis for axis in defaults} | given
+    settings = run_settings(axes, defaults, mistakes)
     variants = Variants(library, [axis for axis in given.values() if "." in axis.key], mistakes)
     executors = variants.of("executor", axes["executor"].values, Executor)
     judge_options = given.get("judge", Axis("judge", ())).values
+
+    names_data = any(given[key].values[0] for key in _DATA_KEYS & given.keys())
 
     gradings = []
     for dataset_id, (config, last_judge) in _stored_gradings(store).items():
         if "benchmark" in given and config["name"] not in given["benchmark"].values:
             continue
         for benchmark in variants.of("benchmark", [config], Benchmark):  # type: ignore[type-abstract]
+            if names_data:
+                with mistakes.collecting():
+                    benchmark.check_paths()
             grader = benchmark.chosen_grader()
             if not grader.needs_judge:
                 gradings.append(Grading(dataset_id, benchmark, None))
@@ -63,7 +69,14 @@ def _score(store: Store, source: ConfigSource, library: Library) -> list[Grading
                 continue
             judges = variants.of("judge", judge_options or [last_judge], Backbone)
             gradings += [Grading(dataset_id, benchmark, judge) for judge in judges]
-    variants.raise_problems(_RUN_KEYS)
+    variants.name_unused(_RUN_KEYS)
+    if mistakes.messages:
+        # A judge needs its key only if it has work, which shows later. One that was just named probably has.
+        named = variants.of("judge", judge_options, Backbone)
+        for _, check in backbone_checks(named, settings.max_cost_usd if settings else None):
+            with mistakes.collecting():
+                check()
+    mistakes.raise_all()
     assert settings, "a wrong run-level key was among the mistakes"
     if not gradings:
         raise BadInput("The store has no such benchmark. 'harnessgrid leaderboard STORE' shows what it has.")
@@ -73,7 +86,6 @@ def _score(store: Store, source: ConfigSource, library: Library) -> list[Grading
         )
 
     with writing(store.folder) as writer:
-        names_data = any(given[key].values[0] for key in _DATA_KEYS & given.keys())
         correct_keys(writer, {grading.dataset_id: grading.benchmark for grading in gradings}, names_data)
         gradebook = Gradebook(store, gradings)
         jobs = store_grades(writer, gradebook.grade_stored())

@@ -8,6 +8,7 @@ from evaluators.benchmarks.benchmark import Benchmark
 from harness_core.backbones.backbone import Backbone
 from harness_core.budget import Budget
 from harness_core.corpus.retrievers.retriever import Retriever
+from harness_core.errors import BadInput
 from harness_core.harnesses.harness import Harness, Uses
 from harness_core.sandboxes.sandbox import SandboxBackend
 from harness_core.task import SANDBOX_WORLDS
@@ -21,7 +22,9 @@ class Cell:
     budget: Budget
     retriever: Retriever
     sandbox: SandboxBackend
+    # The benchmark's own budget. A score under other limits is unofficial.
     official_budget: Budget
+    # Whether the user named the sandbox, and so accepts one that gives a task less than it asks for.
     sandbox_was_chosen: bool
 
     @cached_property
@@ -55,12 +58,26 @@ class Cell:
 
     @property
     def enforced(self) -> list[str]:
+        """The limits of the budget that apply to this harness."""
         return [key for key in Budget.model_fields if key in self.uses]
 
+    def check(self) -> None:
+        """Raises `BadInput` if the cell's parts do not go together."""
+        self.harness.check(self.backbone, self.benchmark.world)
+        if self.budget.usd and "usd" in self.uses:
+            for backbone in self.backbones:
+                backbone.require_price("budget.usd")
+        if (
+            self.benchmark.world == "desktop"
+            and self.calls_its_backbone
+            and self.backbone.sees_images is False
+        ):
+            raise BadInput(
+                f"{self.benchmark.name} needs screenshots, and {self.backbone.name} cannot see images."
+            )
+
     def terms(self) -> dict[str, Any]:
-        """Everything except the task that can change an episode's result, without settings that the harness
-        ignores.
-        """
+        """The settings that can change an episode's result. Those that the harness ignores are left out."""
         terms: dict[str, Any] = {
             "harness": self.harness.identity(),
             "budget": {key: value for key, value in self.budget.identity().items() if key in self.uses},
@@ -78,9 +95,9 @@ class Cell:
         return terms
 
     def config(self) -> dict[str, Any]:
-        groups = ["backbone", "harness", "benchmark", "budget", "retriever"] + [
-            "sandbox"
-        ] * self.needs_sandbox
+        groups = ["backbone", "harness", "benchmark", "budget", "retriever"]
+        if self.needs_sandbox:
+            groups.append("sandbox")
         return {group: getattr(self, group).record() for group in groups}
 
     def budget_departures(self) -> list[str]:

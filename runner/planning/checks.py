@@ -1,7 +1,9 @@
 """The checks that must pass before anything is spent."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from pathlib import Path
 
 from harness_core.backbones.backbone import Backbone
 from harness_core.corpus.retrievers.retriever import Retriever
@@ -9,11 +11,37 @@ from harness_core.errors import BadInput
 from runner.planning.cell import Cell
 from runner.planning.plan import PlannedCell
 
+# What is checked, as `doctor` names it, and a function that raises `BadInput` if the check fails.
 Check = tuple[str, Callable[[], None]]
 
 
 def distinct(backbones: Sequence[Backbone]) -> list[Backbone]:
     return list({id(backbone): backbone for backbone in backbones}.values())
+
+
+def check_writable(name: str, folder: Path) -> Path:
+    """Returns the folder, or its nearest parent that exists."""
+    # Unlike `Path.exists`, this does not raise inside a folder that the user may not read.
+    existing = next(path for path in (folder, *folder.parents) if os.path.exists(path))  # noqa: PTH110
+    if not (existing.is_dir() and os.access(existing, os.W_OK)):
+        raise BadInput(f"{name} cannot be written: {existing} is not a folder that you can write to.")
+    return existing
+
+
+def called_backbones(cells: Sequence[Cell], judges: Sequence[Backbone]) -> list[Backbone]:
+    """Every backbone that a run of these cells calls. A benchmark may call one during its episodes."""
+    in_episodes = [backbone for cell in cells for backbone in (*cell.backbones, *cell.benchmark.backbones)]
+    return distinct([*in_episodes, *judges])
+
+
+def model_checks(
+    cells: Sequence[Cell], judges: Sequence[Backbone], max_cost_usd: float | None
+) -> Iterator[Check]:
+    """Checks that each model of these cells has its key, and a price if there is a cap."""
+    yield from backbone_checks(called_backbones(cells, judges), max_cost_usd)
+    if max_cost_usd is not None:
+        for retriever in {id(cell.retriever): cell.retriever for cell in cells}.values():
+            yield f"cost cap on {retriever.name}", partial(retriever.require_price, "max_cost_usd")
 
 
 def machine_checks(cells: Sequence[Cell]) -> list[Check]:

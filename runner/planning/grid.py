@@ -3,7 +3,7 @@
 import itertools
 import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -48,6 +48,22 @@ class Grid:
     published: list[Data]
 
 
+@dataclass(frozen=True)
+class Draft:
+    """As much of a grid as could be built, before its mistakes are raised. Some parts may be stand-ins."""
+
+    settings: RunSettings | None
+    backbones: list[Backbone]
+    benchmarks: list[Benchmark]
+    judges: list[Backbone]
+    cells: list[Cell]
+    mistakes: Mistakes
+
+
+# Gives the further checks that a command needs. Each one may raise `BadInput`.
+FirstChecks = Callable[[Draft], Iterable[Callable[[], object]]]
+
+
 @contextmanager
 def open_library(source: ConfigSource) -> Iterator[Library]:
     try:
@@ -59,12 +75,13 @@ def open_library(source: ConfigSource) -> Iterator[Library]:
         yield Library(source)
 
 
-def compose_grid(source: ConfigSource) -> Grid:
+def compose_grid(source: ConfigSource, checks: FirstChecks = lambda _: ()) -> Grid:
+    """Raises one `BadInput` that names every mistake in the settings, and all that `checks` find."""
     with open_library(source) as library:
-        return _compose(source, library)
+        return _compose(source, library, checks)
 
 
-def _compose(source: ConfigSource, library: Library) -> Grid:
+def _compose(source: ConfigSource, library: Library, checks: FirstChecks) -> Grid:
     mistakes = Mistakes()
     given = given_axes(source, mistakes)
     experiment = single_value(given.pop("experiment", Axis("experiment", (None,))), mistakes)
@@ -76,7 +93,7 @@ def _compose(source: ConfigSource, library: Library) -> Grid:
     size = math.prod(len(axis.values) for key, axis in axes.items() if not key.endswith("tasks"))
     _refuse_huge(size, mistakes)
 
-    settings = run_settings(axes, mistakes)
+    settings = run_settings(axes, root.axes, mistakes)
     chosen = {
         group: [value for value in axes.pop(group).values if value] for group in GROUPS if group in axes
     }
@@ -97,6 +114,8 @@ def _compose(source: ConfigSource, library: Library) -> Grid:
 
     if len(executors) > 1:
         mistakes.add("A run has one executor; it cannot be swept.")
+    if chosen.get("judge") and not judges:
+        mistakes.unresolved.add("judge")
     if not benchmarks or "benchmark" in mistakes.unresolved:
         # A benchmark brings its own budget and sandbox, so those are unknown too unless the user chose them.
         mistakes.unresolved |= {"budget", "sandbox"} - chosen.keys()
@@ -104,56 +123,46 @@ def _compose(source: ConfigSource, library: Library) -> Grid:
         variants.of("sandbox", chosen.get("sandbox", []), SandboxBackend)  # type: ignore[type-abstract]
 
     cells: list[Cell] = []
-    skipped = []
-    for benchmark in (each.with_judges(judges) for each in benchmarks):
+    skipped: list[str] = []
+    for benchmark in benchmarks:
         budgets = variants.of("budget", chosen.get("budget") or [benchmark.default_budget], Budget)
-        official = build("budget", library.option("budget", benchmark.default_budget), Budget, mistakes)
-        if official is None:
-            continue
         sandbox_options = chosen.get("sandbox") or [benchmark.default_sandbox or _CORPUS_SANDBOX]
         sandboxes = variants.of("sandbox", sandbox_options, SandboxBackend)  # type: ignore[type-abstract]
-        for harness in harnesses:
-            if not harness.works_in(benchmark.world):
-                reason = f"it cannot work on {benchmark.world} tasks"
-                if benchmark.world == "closed_book":
-                    reason = "it needs a corpus or a sandbox, and these questions are closed-book"
-                skipped.append(f"{harness.name} x {benchmark.name}: {reason}")
-                continue
-            for backbone, budget, retriever, sandbox in itertools.product(
-                backbones, budgets, retrievers, sandboxes
-            ):
-                cells.append(
-                    Cell(
-                        backbone,
-                        harness,
-                        benchmark,
-                        budget,
-                        retriever,
-                        sandbox,
-                        official,
-                        "sandbox" in chosen,
-                    )
+        able = [harness for harness in harnesses if harness.works_in(benchmark.world)]
+        skipped += [_why_skipped(each, benchmark) for each in harnesses if not each.works_in(benchmark.world)]
+        with mistakes.collecting():
+            official = build("budget", library.option("budget", benchmark.default_budget), Budget, mistakes)
+            judged = benchmark.with_judges(judges)
+            cells += [
+                Cell(backbone, harness, judged, budget, retriever, sandbox, official, "sandbox" in chosen)
+                for harness, backbone, budget, retriever, sandbox in itertools.product(
+                    able, backbones, budgets, retrievers, sandboxes
                 )
+                if official
+            ]
+    skipped = list(dict.fromkeys(skipped))
     with mistakes.collecting():
         parse_published(root.published)  # Otherwise a mistake in it would show only after the run.
     for executor in executors:
         with mistakes.collecting():
             executor.check_reach([*judges, *(backbone for cell in cells for backbone in cell.backbones)])
-    variants.raise_problems([*GROUPS, *RunSettings.model_fields, "experiment"])
-    assert settings, "a wrong run-level key was among the mistakes"
+    variants.name_unused([*GROUPS, *RunSettings.model_fields, "experiment"])
     _refuse_huge(len(cells), mistakes)
-    if not cells:
-        raise BadInput("\n".join(["No cell is left to run. Choose another harness.", *skipped]))
-    return Grid(
-        source,
-        settings,
-        executors[0],
-        cells,
-        judges,
-        list(dict.fromkeys(skipped)),
-        experiment,
-        root.published,
-    )
+    if not (cells or mistakes.messages):
+        mistakes.add("\n".join(["No cell is left to run. Choose another harness.", *skipped]))
+    for check in checks(Draft(settings, backbones, benchmarks, judges, cells, mistakes)):
+        with mistakes.collecting():
+            check()
+    mistakes.raise_all()
+    assert settings, "a wrong run-level key was among the mistakes"
+    return Grid(source, settings, executors[0], cells, judges, skipped, experiment, root.published)
+
+
+def _why_skipped(harness: Harness, benchmark: Benchmark) -> str:
+    reason = f"it cannot work on {benchmark.world} tasks"
+    if benchmark.world == "closed_book":
+        reason = "it needs a corpus or a sandbox, and these questions are closed-book"
+    return f"{harness.name} x {benchmark.name}: {reason}"
 
 
 def _refuse_huge(cells: int, mistakes: Mistakes) -> None:

@@ -76,7 +76,7 @@ class Plan:
     cells: list[PlannedCell]
     benchmarks: list[LoadedBenchmark]
     gradings: list[Grading]
-    # The benchmarks that need a judge and have none. `plan` mentions them, and `run` refuses to start.
+    # The benchmarks that need a judge and have none. Only `plan` allows that, and mentions them.
     lacking_judge: list[str]
 
     @property
@@ -88,12 +88,6 @@ class Plan:
         """Whether a judge grades this cell's episodes, and is not known to be free."""
         judges = [each.judge for each in self.gradings if each.dataset_id == cell.data.id and each.judge]
         return not all(judge.rates.input == judge.rates.output == 0 for judge in judges)
-
-    def require_judges(self) -> None:
-        if self.lacking_judge:
-            raise BadInput(
-                f"{self.lacking_judge[0]} is graded by a model. Add judge=NAME, with any backbone option."
-            )
 
 
 def load_benchmarks(grid: Grid) -> list[LoadedBenchmark]:
@@ -126,8 +120,6 @@ def make_plan(grid: Grid) -> Plan:
     for data in loaded:
         if not data.benchmark.chosen_grader().needs_judge:
             gradings.append(Grading(data.id, data.benchmark, None))
-        elif data.benchmark.world == "desktop" and any(judge.sees_images is False for judge in grid.judges):
-            raise BadInput(f"The judge of {data.benchmark.name} must see images. Choose one with vision.")
         elif grid.judges:
             gradings += [Grading(data.id, data.benchmark, judge) for judge in grid.judges]
         else:
@@ -182,13 +174,6 @@ def _changed_fields(value: Any, *left_out: str) -> Data:
 
 
 def _plan_cell(cell: Cell, data: LoadedBenchmark, repeats: int) -> PlannedCell:
-    cell.harness.check(cell.backbone, cell.benchmark.world)
-    for backbone in cell.backbones if cell.budget.usd and "usd" in cell.uses else ():
-        backbone.require_price("budget.usd")
-    if cell.benchmark.world == "desktop" and cell.calls_its_backbone and cell.backbone.sees_images is False:
-        raise BadInput(
-            f"{cell.benchmark.name} needs screenshots, and {cell.backbone.name} cannot see images."
-        )
     terms = cell.terms()
     terms_id = digest(terms)
     cell_id, digests = digest([terms_id, data.id]), data.task_digests

@@ -16,7 +16,6 @@ from evaluators.analysis.results import read_results
 from evaluators.analysis.sequential import SequentialTest, split_into_rounds
 from evaluators.scoring.grading import Grading
 from evaluators.store import Store
-from harness_core.errors import BadInput, nearest
 from runner.config.settings import RunSettings
 from runner.planning.forecast import Outlook
 from runner.planning.plan import Plan, PlannedCell
@@ -169,9 +168,6 @@ def _heats(plan: Plan) -> list[Heat]:
     settings = plan.grid.settings
     # Of several judges, tables show the last.
     gradings = {grading.dataset_id: grading for grading in plan.gradings}
-    metrics = {metric for grading in gradings.values() for metric in grading.grader.metrics}
-    if (wanted := settings.race_metric) and metrics and wanted not in metrics:
-        raise BadInput(f"race_metric: no benchmark has '{wanted}'. {nearest(wanted, metrics)}")
     groups = defaultdict(list)
     for planned in plan.cells:
         backbone = planned.cell.labels["backbone"] if settings.race_within == "backbone" else None

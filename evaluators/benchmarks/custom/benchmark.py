@@ -103,7 +103,7 @@ class Custom(Benchmark):
         return TextGrader() if self.grader == "text" else ChoiceGrader()
 
     def load(self) -> Dataset:
-        self._check_paths()
+        self.check_paths()
         files, checksums, gated = self._question_files()
         rows = [row for file in files for row in read_rows(file, self.columns)]
         if not (self.corpus or self.closed_book):
@@ -125,8 +125,13 @@ class Custom(Benchmark):
         answer_keys.check_decimal_marks(rows, self._grader_name)
         return Dataset(items, checksums, tuple(answer_keys.key_notes(rows, self._grader_name)), gated)
 
-    def _check_paths(self) -> None:
+    def check_paths(self) -> None:
         problems = []
+        if self.questions is None:
+            problems.append(
+                "benchmark=custom needs benchmark.questions=FILE and, unless the questions are closed-book, "
+                "benchmark.corpus=FOLDER."
+            )
         if self.keys_file and not self.keys_file.exists():
             problems.append(f"benchmark.questions: there is no file {self.keys_file}.")
         if self.corpus and not self.corpus.is_dir():
@@ -135,11 +140,7 @@ class Custom(Benchmark):
             raise BadInput("\n".join(problems))
 
     def _question_files(self) -> QuestionFiles:
-        if self.questions is None:
-            raise BadInput(
-                "benchmark=custom needs benchmark.questions=FILE and, unless the questions are closed-book, "
-                "benchmark.corpus=FOLDER."
-            )
+        assert self.questions is not None, "check_paths refuses that"
         if isinstance(self.questions, str):
             return fetch_questions(self.questions, self.revision, self.subset, self.split)
         try:

@@ -98,14 +98,16 @@ class Harbor(Benchmark):
         ]
         return Dataset(items, checksums, departures=tuple(departures))
 
+    def check_paths(self) -> None:
+        if bool(self.repository) == bool(self.data_dir):
+            raise BadInput(
+                "Set either benchmark.data_dir to a folder of tasks, or benchmark.repository to a git URL."
+            )
+        super().check_paths()
+
     def _source(self) -> Path:
-        if self.repository and not self.data_dir:
-            return checkout(self.repository, self.revision)
-        if self.data_dir and not self.repository:
-            return self.data_dir
-        raise BadInput(
-            "Set either benchmark.data_dir to a folder of tasks, or benchmark.repository to a git URL."
-        )
+        self.check_paths()
+        return self.data_dir or checkout(str(self.repository), self.revision)
 
     def _read(self, folder: Path) -> HarborTask:
         return read_task(folder).with_limits(self.cpus, self.memory_mb, self.time_factor)
@@ -274,6 +276,10 @@ class TerminalBench(Harbor):
             return dataset
         other = f"these are not the {TASKS} tasks of Terminal-Bench 2.1; benchmark=harbor runs any others"
         return replace(dataset, departures=(other, *dataset.departures))
+
+    def check_paths(self) -> None:
+        if self.data_dir or self.repository:
+            super().check_paths()
 
     def _source(self) -> Path:
         return super()._source() if self.data_dir or self.repository else release_folder()

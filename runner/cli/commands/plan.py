@@ -20,26 +20,26 @@ def main(arguments: argparse.Namespace) -> int:
     from evaluators.store import FORMAT_FILE, Store
     from runner.planning import plan_text
     from runner.planning.detection import detection
+    from runner.planning.first_checks import for_plan
     from runner.planning.forecast import outlooks
     from runner.planning.grid import compose_grid
     from runner.planning.plan import NoData, make_plan
     from runner.planning.race import without_eliminated
 
-    grid = compose_grid(ConfigSource.from_arguments(arguments))
+    source = ConfigSource.from_arguments(arguments)
     if arguments.cfg:
-        print(plan_text.resolved_config(grid), end="")
+        print(plan_text.resolved_config(compose_grid(source)), end="")
         return 0
+    grid = compose_grid(source, for_plan)
     try:
         plan = make_plan(grid)
     except NoData as lack:
         # Users can preview a published experiment before they have access to its gated data.
-        if not grid.experiment or any(override.startswith("benchmark") for override in grid.source.overrides):
+        if not grid.experiment or any(override.startswith("benchmark") for override in source.overrides):
             raise
         print(*(cell.title for cell in grid.cells), sep="\n")
-        print(
-            f"\n{len(grid.cells)} cells, repeats={grid.settings.repeats}. Counting episodes takes the data:"
-        )
-        print(lack)
+        print(f"\n{len(grid.cells)} cells, repeats={grid.settings.repeats}.")
+        print(f"Their episodes cannot be counted without the data:\n{lack}")
         return 0
     folder = grid.settings.output_dir
     store = Store(folder) if (folder / FORMAT_FILE).exists() else None

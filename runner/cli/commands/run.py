@@ -21,14 +21,16 @@ def main(arguments: argparse.Namespace) -> int:
     with lasting_imports():
         from evaluators.reports.summary import summary_text
         from runner.execution.launch import run_plan
+        from runner.planning.first_checks import for_run
         from runner.planning.grid import compose_grid
         from runner.planning.plan import make_plan
         from runner.planning.plan_text import resolved_config
 
-    grid = compose_grid(ConfigSource.from_arguments(arguments))
+    source = ConfigSource.from_arguments(arguments)
     if arguments.cfg:
-        print(resolved_config(grid), end="")
+        print(resolved_config(compose_grid(source)), end="")
         return 0
+    grid = compose_grid(source, for_run)
     plan = make_plan(grid)
     store = run_plan(plan, may_ask=not arguments.yes)
     text, is_complete = summary_text(

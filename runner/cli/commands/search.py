@@ -33,12 +33,13 @@ def main(arguments: argparse.Namespace) -> int:
     from runner.config.source import ConfigSource
     from runner.console import printable
     from runner.execution.searching import only_corpus
+    from runner.planning.first_checks import for_plan
     from runner.planning.grid import compose_grid
 
     top = DEFAULT_HITS if arguments.top is None else arguments.top
     if top < 1:
         raise BadInput("--top must be 1 or more.")
-    corpus = only_corpus(compose_grid(ConfigSource.from_arguments(arguments)))
+    corpus = only_corpus(compose_grid(ConfigSource.from_arguments(arguments), for_plan))
     try:
         hits = corpus.search(arguments.query, arguments.document, top)
     except (Refused, Ended) as refusal:

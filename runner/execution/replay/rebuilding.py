@@ -69,7 +69,8 @@ def _cell(episode: FoundEpisode, source: ConfigSource) -> Cell:
             stored = restored(config[group]) if group in config else "docker"
             options[group] = variants.of(group, given[group].values if group in given else [stored], kind)
         try:
-            variants.raise_problems()
+            variants.name_unused()
+            mistakes.raise_all()
         except BadInput as error:
             advice = "If the run had a --config-dir, pass it here too. --set changes a stored setting."
             raise BadInput(f"{error}\n{advice}") from None
