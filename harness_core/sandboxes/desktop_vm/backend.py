@@ -4,12 +4,10 @@ import asyncio
 import math
 import os
 import shutil
-import uuid
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 from pydantic import PositiveFloat, PositiveInt, field_validator
 
@@ -19,11 +17,12 @@ from harness_core.sandboxes import firewall
 from harness_core.sandboxes.desktop_vm.client import VmClient
 from harness_core.sandboxes.desktop_vm.mounts import copy_in
 from harness_core.sandboxes.desktop_vm.sandbox import VmDesktop, VmSandbox
-from harness_core.sandboxes.docker.engine import Engine
+from harness_core.sandboxes.docker.engine import Engine, new_name
 from harness_core.sandboxes.docker.network import Firewall, joining
 from harness_core.sandboxes.docker.options import mount_option
 from harness_core.sandboxes.sandbox import ROOT, STEP_SECONDS, Environment, Machine, Mount, SandboxBackend
 from harness_core.sandboxes.shell import deadline
+from harness_core.urls import split_http_url
 
 KVM = Path("/dev/kvm")
 _GUEST_PORTS = {"control": 5000, "chromium": 9222, "vnc": 8006, "vlc": 8080}
@@ -57,9 +56,9 @@ class DesktopVm(SandboxBackend):
     def _plain_url(cls, url: str | None) -> str | None:
         if url is None:
             return None
-        parts = urlsplit(url)
-        if not (parts.hostname and parts.port) or url.rstrip("/") != f"http://{parts.hostname}:{parts.port}":
-            raise ValueError("must look like http://127.0.0.1:5000")
+        parts = split_http_url(url, example := "http://127.0.0.1:5000")
+        if url.rstrip("/") != f"http://{parts.hostname}:{parts.port}":
+            raise ValueError(f"must look like {example}")
         return url.rstrip("/")
 
     def identity(self) -> dict[str, Any]:
@@ -113,9 +112,8 @@ class DesktopVm(SandboxBackend):
             async with VmClient(self.url) as client:
                 yield client, _GUEST_PORTS | {"chromium": self.chromium_port, "vlc": self.vlc_port}
             return
-        docker, name = self._docker, f"harnessgrid-vm-{uuid.uuid4().hex[:12]}"
-        start = docker.line("run", "--detach", "--name", name, *self._options(environment), "--", self.image)
-        async with docker.guarded(start, docker.line("rm", "--force", "--volumes", name)):
+        docker, name = self._docker, new_name()
+        async with docker.container(name, [*self._options(environment), "--", self.image]):
             ports = {
                 use: int((await docker.call(["port", name, f"{port}/tcp"])).rpartition(b":")[2])
                 for use, port in _GUEST_PORTS.items()
@@ -137,7 +135,7 @@ class DesktopVm(SandboxBackend):
     def _options(self, environment: Environment) -> list[str]:
         try:
             self.check_disk(machine := environment.machine)
-        except BadInput as error:  # On another node of a cluster.
+        except BadInput as error:  # The disk was checked before the run, but a cluster's node may lack it.
             raise Ended(Outcome.SANDBOX_ERROR, str(error)) from None
         assert machine and machine.disk
         cpus, memory_mb = environment.expected_use
@@ -147,19 +145,18 @@ class DesktopVm(SandboxBackend):
             "CPU_CORES": math.ceil(cpus),
         }
         return [
-            *("--label=harnessgrid", "--pull=never", "--cap-add=NET_ADMIN"),
+            "--cap-add=NET_ADMIN",
             f"--device={KVM}" if self.kvm else "--env=KVM=N",
             mount_option(str(machine.disk.resolve()), "/System.qcow2", writable=False),
             *(f"--env={key}={value}" for key, value in variables.items()),
-            # None of the guest's servers asks for a password.
+            # None of the guest's servers asks for a password, so they are published on loopback only.
             *(f"--publish=127.0.0.1::{port}" for port in _GUEST_PORTS.values()),
         ]
 
     async def _wait_for_screen(self, client: VmClient, name: str) -> None:
         async with deadline("starting the VM", self.boot_seconds):
             while not await client.is_ready():
-                running = await self._docker.call(["inspect", "--format", "{{.State.Running}}", name])
-                if running.strip() != b"true":
+                if not await self._docker.is_running(name):
                     said = await self._docker.log_tail(name)
                     raise Ended(Outcome.SANDBOX_ERROR, f"the VM stopped while starting: {said}")
                 await asyncio.sleep(1)
@@ -189,7 +186,7 @@ class DesktopVm(SandboxBackend):
             engine = "Docker: no engine answers. Install or start one, until `docker ps` works for you."
             return [*problems, engine, pull, f"Disk space: each VM needs {FREE_GB} GB in Docker's storage."]
         try:
-            await self._docker.call(["image", "inspect", "--", self.image], 60)
+            await self._docker.inspect("image", self.image)
         except Ended:
             problems.append(pull)
         with suppress(OSError):  # The storage may lie in the engine's own VM.

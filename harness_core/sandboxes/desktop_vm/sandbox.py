@@ -34,7 +34,7 @@ _JOB, _END_TREE, _INPUT = (
 )
 _HOME = "/home/user"
 JOBS = "/tmp/.harnessgrid"
-# Well within the server's own limit on one request.
+# How long one request waits for a command to end. It is well within the server's own limit on a request.
 WAIT_SECONDS = 30.0
 # The server runs out of memory on much larger uploads.
 PIECE_BYTES = 128 * 2**20
@@ -127,7 +127,7 @@ class VmSandbox(Sandbox):
         return output.strip()
 
     async def _wait(self, job: str, start: str, seconds: float) -> Completed:
-        spent = [self._spent.pop() for _ in range(len(self._spent))]
+        spent, self._spent[:] = list(self._spent), []  # An auditor's view shares this list.
         settings = f"job={job} start={quote(start)} wait={seconds:.3f} half={OUTPUT_BYTES // 2}"
         code, reply = await self.client.execute(f"rm -rf {join(spent)}\n{settings}\n{_JOB}")
         status, _, encoded = reply.partition("\n")
@@ -142,6 +142,7 @@ class VmSandbox(Sandbox):
     async def _stop(self, job: str) -> None:
         script = f"leader=$(cat {job}/pid) mark={posixpath.basename(job)}\n{_END_TREE}"
         stop = self._as("root", join(["bash", "-c", script]))
+        # Marking the job as started keeps a request that is still on its way from starting it.
         await self.client.execute(f"mkdir {job}/started; {stop}")
 
     def _as(self, user: str | None, command: str) -> str:

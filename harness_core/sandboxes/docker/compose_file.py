@@ -23,13 +23,14 @@ from pydantic import (
     ValidationInfo,
     model_validator,
 )
+from pydantic_core import ErrorDetails
 
 from harness_core.errors import BadInput
 from harness_core.sandboxes.variables import substituted
 
 MAIN = "main"
 _SECONDS = {"us": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
-# These reach nothing outside the container.
+# A service may add these capabilities freely, since they reach nothing outside its container.
 _HARMLESS_CAPABILITIES = """
     AUDIT_WRITE CHOWN DAC_OVERRIDE FOWNER FSETID IPC_LOCK KILL NET_BIND_SERVICE SETFCAP SETGID SETPCAP SETUID
     SYS_CHROOT SYS_PTRACE
@@ -50,12 +51,14 @@ def _listed(value: Any) -> Any:
 
 
 def _pairs(value: Any) -> Any:
+    """Turns a list of `NAME=value` into a mapping, in which a bare `NAME` has the value `None`."""
     if not isinstance(value, list):
         return value or {}
     return {name: text if sign else None for name, sign, text in (str(each).partition("=") for each in value)}
 
 
 def _by_name(value: Any) -> Any:
+    """Turns a list of names, or a mapping with empty entries, into a mapping from names to settings."""
     if isinstance(value, list):
         return {str(name): {} for name in value}
     return {name: each or {} for name, each in value.items()} if isinstance(value, dict) else value or {}
@@ -105,6 +108,7 @@ class _Part(BaseModel):
 
     @classmethod
     def long_form(cls, text: str) -> Any:
+        """The mapping that a string stands for, where Compose allows a string in its place."""
         return text
 
 
@@ -182,14 +186,15 @@ class Attachment(_Part):
     ipv4_address: str | None = None
 
 
-class Limits(_Part):
+class _Limits(_Part):
     cpus: str = ""
     memory: str = ""
 
 
 class _Resources(_Part):
-    limits: Limits = Limits()
-    reservations: Limits = Limits()
+    limits: _Limits = _Limits()
+    # These change nothing. They are read so that a request for devices, such as GPUs, is refused.
+    reservations: _Limits = _Limits()
 
 
 class _Deploy(_Part):
@@ -313,7 +318,9 @@ def read_compose(path: Path, variables: Mapping[str, str], unset: set[str] | Non
     """The file can refer only to `variables` and its `.env`. Any other names are added to `unset`."""
     folder = path.parent.resolve()
     try:
-        known = _env_file(folder / ".env") | dict(variables)
+        # A link could lead to one of the host's files.
+        has_dotenv = (dotenv := folder / ".env").is_file() and not dotenv.is_symlink()
+        known = (_env_file(dotenv) if has_dotenv else {}) | dict(variables)
         data = _interpolated(
             yaml.load(path.read_bytes(), _Loader) or {}, known, set() if unset is None else unset
         )
@@ -322,35 +329,30 @@ def read_compose(path: Path, variables: Mapping[str, str], unset: set[str] | Non
         file = ComposeFile.model_validate(data, context={"folder": folder})
         services = {name: _with_variables(service, known) for name, service in file.services.items()}
     except ValidationError as error:
-        problems = (
-            f"{'.'.join(map(str, each['loc']))}: "
-            + (
-                "not supported"
-                if each["type"] == "extra_forbidden"
-                else each["msg"].removeprefix("Value error, ")
-            )
-            for each in error.errors()
-        )
-        raise BadInput(f"{path}: {'; '.join(problem.removeprefix(': ') for problem in problems)}.") from None
+        raise BadInput(f"{path}: {'; '.join(map(_described, error.errors()))}.") from None
     except (yaml.YAMLError, OSError, UnicodeError, RecursionError) as error:
         raise BadInput(f"{path} cannot be read: {' '.join(str(error).split())}") from None
     return file.model_copy(update={"services": services})
+
+
+def _described(problem: ErrorDetails) -> str:
+    key, message = ".".join(map(str, problem["loc"])), problem["msg"].removeprefix("Value error, ")
+    message = "not supported" if problem["type"] == "extra_forbidden" else message
+    return f"{key}: {message}" if key else message
 
 
 def _with_variables(service: Service, known: Mapping[str, str]) -> Service:
     """A variable that is named without a value takes the known one, or else stays unset."""
     environment: dict[str, str] = {}
     for path in service.env_file:
-        environment |= _env_file(path, must_exist=True)
+        environment |= _env_file(path)
     for name, value in service.environment.items():
         if value is not None or name in known:
             environment[name] = known[name] if value is None else value
     return service.model_copy(update={"environment": environment})
 
 
-def _env_file(path: Path, *, must_exist: bool = False) -> dict[str, str]:
-    if not must_exist and (path.is_symlink() or not path.is_file()):
-        return {}
+def _env_file(path: Path) -> dict[str, str]:
     # python-dotenv's own interpolation would read the host's variables.
     with path.open(encoding="utf-8-sig") as stream:
         return {name: value or "" for name, value in dotenv_values(stream=stream, interpolate=False).items()}

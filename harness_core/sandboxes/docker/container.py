@@ -53,7 +53,7 @@ class Container(ShellSandbox):
 
     async def is_running(self) -> bool:
         with suppress(Ended):
-            return bool((await self._engine.inspect("container", self._name))["State"]["Running"])
+            return await self._engine.is_running(self._name)
         return False
 
     @asynccontextmanager

@@ -125,6 +125,9 @@ class Engine:
         found: dict[str, Any] = orjson.loads(await self.call([kind, "inspect", "--", name]))[0]
         return found
 
+    async def is_running(self, container: str) -> bool:
+        return bool((await self.inspect("container", container))["State"]["Running"])
+
     async def log_tail(self, container: str) -> str:
         logs = self.client(["logs", "--tail=10", container], stdin=DEVNULL, stdout=PIPE)
         async with deadline(), logs as process:

@@ -1,7 +1,7 @@
 """Forwards a port from a sandbox to the host, or from the host to a sandbox.
 
 The bytes travel through `Sandbox.attach`, so this needs no network and no shared folder. It works the same
-in a local container, behind Docker Desktop's virtual machine and in a desktop's.
+in a local container, behind Docker Desktop's virtual machine and in a desktop benchmark's.
 """
 
 import asyncio
@@ -25,7 +25,7 @@ _PERL, _PYTHON = (Path(__file__).with_name(name).read_text("utf-8") for name in 
 
 @dataclass(frozen=True)
 class Tunnel:
-    # On the sandbox's own loopback.
+    # The port to connect to, on the sandbox's own loopback.
     port: int
     _relaying: asyncio.Task[None]
 
@@ -35,18 +35,23 @@ class Tunnel:
         return not self._relaying.done()
 
 
+def python_command(source: str, python: str = "python3") -> str:
+    """Passes the source in a variable, so that a model's `pkill -f WORD` does not match a word of it."""
+    return f"RELAY={quote(source)} exec {python} -ISc 'import os; exec(os.environ[\"RELAY\"])'"
+
+
 @asynccontextmanager
 async def tunnel_to_host(sandbox: Sandbox, port: int, pythons: Sequence[str] = ()) -> AsyncIterator[Tunnel]:
     """Lets the sandbox reach this port of the host's loopback, and nothing else.
 
     The relay inside runs on the image's Perl or Python, or else on one of `pythons`.
     """
-    # Some images have a Perl without its socket module, so each interpreter is tried first. The source is in
-    # a variable, so that a model's `pkill -f WORD` does not match a word of it.
+    # Some images have a Perl without its socket module, so each interpreter is tried first. As in
+    # `python_command`, the source is passed in a variable.
     script = f"perl -MIO::Socket::INET -e1 && RELAY={quote(_PERL)} exec perl -e 'eval $ENV{{RELAY}}'\n"
     script += f"""for python in python3 {join(pythons)}; do
         "$python" -ISc 'import socket' || continue
-        RELAY={quote(_PYTHON)} exec "$python" -ISc 'import os; exec(os.environ["RELAY"])'
+        {python_command(_PYTHON, '"$python"')}
     done"""
     async with sandbox.attach(f"cd /; export LC_ALL=C\n{script}") as streams:
         first_line = b""

@@ -11,6 +11,8 @@ $SIG{PIPE} = 'IGNORE';
 $| = 1;
 print $listener->sockport, "\n";
 
+# For each connection's number: its socket, the bytes that it has yet to be sent, and whether the host closed it.
+# %number leads from a socket back to its number. $received holds the host's bytes until a piece is whole.
 my (%client, %number, %unsent, %closing);
 my ($count, $received) = (0, '');
 
@@ -44,7 +46,7 @@ while (1) {
             sysread $source, $piece, 65536;
             to_host($n, $piece);
             hang_up($n) unless length $piece;
-        } else {
+        } else {    # The host has sent something.
             sysread STDIN, $received, 65536, length $received or exit;
             while (length $received >= 8) {
                 my ($to, $size) = unpack 'NN', $received;

@@ -9,11 +9,11 @@ import uuid
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
-from shlex import quote
 
 import orjson
 
 from harness_core.sandboxes.sandbox import STEP_SECONDS, Sandbox
+from harness_core.sandboxes.tunnel.ports import python_command
 
 _RELAY = Path(__file__).with_name("socket_relay.py").read_text("utf-8")
 # These take commands for the machine itself, so through them the copy could change the original.
@@ -22,7 +22,7 @@ _CONTROLS = re.compile(
     re.IGNORECASE,
 )
 _MOST_SOCKETS = 20
-# Where to listen, where to connect, and the mode of the file to listen on if it is one.
+# The address to listen on, the address to connect to, and the mode to give the first if it is a file.
 Route = tuple[str, str, int | None]
 
 
@@ -39,11 +39,10 @@ async def relayed_sockets(original: Sandbox, copy: Sandbox, paths: Sequence[str]
 
 
 async def _relay(stack: AsyncExitStack, sandbox: Sandbox, routes: Sequence[Route]) -> dict[str, int]:
-    """The addresses on which it listens, each with the mode of the service's socket."""
+    """Starts a relay, and returns the addresses that it listens on, each with the service's socket's mode."""
     if not routes:
         return {}
-    command = f"cd /; RELAY={quote(_RELAY)} exec python3 -ISc 'import os; exec(os.environ[\"RELAY\"])'"
-    reader, writer = await stack.enter_async_context(sandbox.attach(command))
+    reader, writer = await stack.enter_async_context(sandbox.attach(f"cd /; {python_command(_RELAY)}"))
     writer.write(orjson.dumps(routes) + b"\n")
     with suppress(OSError, ValueError):
         modes = orjson.loads(await asyncio.wait_for(reader.readline(), STEP_SECONDS))

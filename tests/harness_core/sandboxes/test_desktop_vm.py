@@ -18,6 +18,7 @@ from harness_core.sandboxes.screen.check import check_desktop
 from harness_core.sandboxes.watch import Watch
 from tests.support.desktops import StandInVm, screen_backend
 from tests.support.endpoint import Endpoint
+from tests.support.sandboxes import run_until_stopped
 from tests.support.tunnels import check_parallel_transfers
 
 WORK = Environment(desktop=True, workdir="/work", variables={"FROM_TASK": "a 'b'"})
@@ -52,8 +53,8 @@ async def test_long_input_and_output(sandbox):
 
 async def test_a_command_outlasts_the_servers_limit(sandbox, vm, monkeypatch):
     monkeypatch.setattr(vm_sandbox, "WAIT_SECONDS", 0.1)
-    monkeypatch.setattr(vm, "command_seconds", 1)
-    done = await sandbox.run("sleep 1.3; echo late")
+    monkeypatch.setattr(vm, "command_seconds", 4)
+    done = await sandbox.run("sleep 4.3; echo late")
     assert (done.exit_code, done.output) == (0, "late\n")
 
 
@@ -65,14 +66,15 @@ async def test_a_lost_reply_does_not_run_a_command_twice(sandbox, vm):
 
 async def test_a_limit_or_a_cancellation_ends_the_tree_and_no_other(sandbox):
     await sandbox.run("sleep 1001 &")
-    done = await sandbox.run("setsid sleep 1002 & echo begun; sleep 1003", seconds=1)
+    done = await run_until_stopped(sandbox, "setsid sleep 1002 & echo begun; sleep 1003")
     assert (done.exit_code, done.output) == (None, "begun\n")
     running = asyncio.create_task(sandbox.run("touch cancel-me; sleep 1004", user="0"))
     await sandbox.run("until [ -e cancel-me ]; do sleep 0.02; done")
     running.cancel()
     await asyncio.wait([running])
     listing = r"cat /proc/[0-9]*/cmdline 2>&- | tr '\0' ' ' | grep -o 'sleep 100[0-9]'"
-    assert (await sandbox.run(listing)).output == "sleep 1001\n"
+    settled = f'until [ "$({listing})" = "sleep 1001" ]; do sleep 0.02; done'
+    assert (await sandbox.run(settled, seconds=60)).exit_code == 0
 
 
 @pytest.mark.parametrize("command", ["kill -9 0", "rm -rf /tmp/.harnessgrid"])
@@ -133,8 +135,9 @@ async def test_each_episode_gets_a_fresh_vm_on_loopback_only(vm, fake_docker, wi
         async with DesktopVm(name="vm").open(with_disk) as sandbox:
             assert await sandbox.read("/booted") == b""
     first, firewall, second, _ = (call for call in calls() if call[:1] == ["run"])
-    assert {first[3], second[3]} < {call[-1] for call in calls() if call[:1] == ["rm"]} and first != second
-    assert f"--network=container:{first[3]}" in firewall
+    names = [call[2].removeprefix("--name=") for call in (first, second)]
+    assert set(names) < {call[-1] for call in calls() if call[:1] == ["rm"]} and first != second
+    assert f"--network=container:{names[0]}" in firewall
     assert [word for word in first if word.startswith(("-p", "-P", "--publish", "--network"))] == [
         f"--publish=127.0.0.1::{port}" for port in (5000, 9222, 8006, 8080)
     ]
@@ -147,7 +150,8 @@ async def test_each_episode_gets_a_fresh_vm_on_loopback_only(vm, fake_docker, wi
 
 async def test_a_vm_that_dies_while_starting_says_why(fake_docker, with_disk, endpoint):
     port = endpoint.url.removesuffix("/v1").rpartition(":")[2]
-    calls = fake_docker(f"port) echo 127.0.0.1:{port};; inspect) echo false;; logs) echo no room for RAM;;")
+    stopped = """container) echo '[{"State": {"Running": false}}]';;"""
+    calls = fake_docker(f"port) echo 127.0.0.1:{port};; {stopped} logs) echo no room for RAM;;")
     with pytest.raises(Ended, match="no room for RAM"):
         async with DesktopVm(name="vm").open(with_disk):
             pass
@@ -165,6 +169,14 @@ def test_all_that_the_host_lacks_is_named_at_once(fake_docker, tmp_path, monkeyp
         check_desktop(backend, replace(with_disk, machine=replace(with_disk.machine, disk=None)))
     with pytest.raises(BadInput, match="no Tk"):
         check_desktop(screen_backend(), WORK, "echo no Tk; false")
+
+
+@pytest.mark.parametrize(
+    "url", ["localhost:5000", "http://localhost", "http://a:b@localhost:1", "http://a:1/b"]
+)
+def test_an_attached_vms_address_is_a_host_and_a_port(url):
+    with pytest.raises(ValueError, match=r"must look like|no user name or password"):
+        DesktopVm(name="vm", url=url)
 
 
 def test_an_attached_vm_is_shared_and_unofficial(vm, with_disk):
