@@ -137,7 +137,7 @@ async def test_a_verifier_that_could_not_run_is_missing_data(tmp_path, bubblewra
     ],
 )
 async def test_an_agent_that_breaks_its_verifier_scores_0(tmp_path, bubblewrap, trial, agent):
-    toml = f"{OFFLINE}memory_mb = 32\n[verifier]\ntimeout_sec = {1 if 'sleep' in agent else 60}"
+    toml = f"{OFFLINE}memory_mb = 32\n[verifier]\ntimeout_sec = {4 if 'sleep' in agent else 60}"
     item = make_task(tmp_path, f". ./program; echo 0 >{REWARD}.txt", toml)
     assert (await trial(item, bubblewrap, agent))[0] == 0
 

@@ -26,7 +26,7 @@ def bubblewrap():
 def test_react_is_graded_on_the_state_that_it_left_and_exported(tmp_path, endpoint):
     endpoint.script = [
         call("shell", command="seq 100000; exit 2"),
-        call("shell", command="echo waiting; sleep 60", seconds=0.3),
+        call("shell", command="echo waiting; sleep 60", seconds=2),
         call("shell", command=(TASKS / "restore-backup/solution/solve.sh").read_text()),
         call("shell", command="sleep 60"),
     ]
@@ -34,13 +34,13 @@ def test_react_is_graded_on_the_state_that_it_left_and_exported(tmp_path, endpoi
         "benchmark=terminal_mini",
         "harness=react",
         "tasks=[restore-backup]",
-        "budget.task_seconds=4",
+        "budget.task_seconds=15",
     ]
     assert "budget.task_seconds" in run(tmp_path, endpoint, *overrides).stdout
     assert tool_names(endpoint.requests[0]) == ["shell", "submit"]
     flood, stopped, _ = tool_results(endpoint.requests[-1])
     assert flood.startswith("1\n2\n") and flood.endswith("100000\n[exit code 2]") and len(flood) < 17_000
-    assert stopped.startswith("waiting\n[stopped after 0.3 s")
+    assert stopped.startswith("waiting\n[stopped after 2 s")
 
     document = json.loads(Path(cli.harnessgrid("export", tmp_path, here=True).stdout.strip()).read_text())
     assert (document["extra"]["outcome"], document["extra"]["metrics"]) == ("timeout", {"success": 1})

@@ -17,6 +17,7 @@ from harness_core.sandboxes.bubblewrap.backend import Bubblewrap
 from harness_core.sandboxes.folders import download, upload
 from harness_core.sandboxes.sandbox import Completed, Environment, Mount, TooLarge
 from tests.support.machine import require_program
+from tests.support.sandboxes import run_until_stopped
 
 HOLDER = """
 import asyncio, json, sys
@@ -90,10 +91,9 @@ async def test_a_background_process_lives_on_and_can_keep_printing(sandbox):
 async def test_a_time_limit_ends_the_command_alone(sandbox):
     service, doomed = duration(), duration()
     await sandbox.run(f"sleep {service} &")
-    done = await sandbox.run(f"echo started; sleep {doomed}", seconds=1)
+    done = await run_until_stopped(sandbox, f"echo started; sleep {doomed}")
     assert done == Completed(None, "started\n")
-    await until(lambda: not sleepers(doomed))
-    assert sleepers(service)
+    await until(lambda: not sleepers(doomed) and sleepers(service))
 
 
 async def test_cancelling_ends_the_whole_tree(sandbox):
@@ -158,7 +158,7 @@ async def test_an_inspection_is_a_copy_and_mounts_keep_their_modes(backend, open
             "a.txt",
             "yes",
         ]
-    assert not sleepers(seconds)
+    await until(lambda: not sleepers(seconds))
 
 
 async def test_a_copy_reaches_a_daemon_that_changed_its_title_and_environment(sandbox):

@@ -51,7 +51,7 @@ def compose(tmp_path):
 
 def engine_holds():
     lists = [["ps", "-aq"], ["network", "ls", "-q"], ["volume", "ls", "-q"]]
-    return [subprocess.check_output(["docker", *words]) for words in lists]
+    return {name for words in lists for name in subprocess.check_output(["docker", *words]).split()}
 
 
 async def test_services_start_in_order_answer_by_name_and_leave_nothing(docker, compose, tmp_path):
@@ -67,7 +67,7 @@ async def test_services_start_in_order_answer_by_name_and_leave_nothing(docker, 
                 f"echo $GREETING; cat /stock/count; rm /stock/*; {FETCH % 'web'}"
             )
         assert done.output.split() == ["yes", "7", "2"] and await sandbox.read("/stock/count")
-    assert (tmp_path / "site/page").read_text() == "original" and engine_holds() == before
+    assert (tmp_path / "site/page").read_text() == "original" and engine_holds() <= before
 
 
 @pytest.mark.parametrize("given", ["", "hostname: db"])

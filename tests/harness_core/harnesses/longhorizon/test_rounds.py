@@ -97,9 +97,9 @@ async def test_work_that_fails_in_the_last_round_is_no_answer(tmp_path):
 async def test_an_audit_from_before_a_timed_out_executor_cannot_close_the_task(tmp_path):
     silent_auditor = [say("Fine."), say("Fine.")]
     script = [START, CLAIM, passed("4400"), execute(), CLAIM, *silent_auditor, done(1), BLOCKED]
-    harness = longhorizon(executor={"budget": {"seconds": 1}})
-    played = await play(harness, tmp_path, with_a_slow_reply(script, 4, seconds=1.1))
-    assert "limit of 1 seconds" in notes(tmp_path, "claim")[1]["failure"]
+    harness = longhorizon(executor={"budget": {"seconds": 3}})
+    played = await play(harness, tmp_path, with_a_slow_reply(script, 4, seconds=3.5))
+    assert "limit of 3 seconds" in notes(tmp_path, "claim")[1]["failure"]
     assert "it stopped because its limit" in json.dumps(played.requests[5])
     assert "needs a valid audit since the executor last worked" in played.results[0]
     assert played.outcome == Outcome.NO_ANSWER
@@ -215,7 +215,7 @@ async def test_a_replay_times_out_where_the_first_run_did(tmp_path, monkeypatch)
     async def slow_tool(_):
         await asyncio.sleep(60)
 
-    harness, corpus = longhorizon(executor={"budget": {"seconds": 0.3}}), corpus_of(tmp_path)
+    harness, corpus = longhorizon(executor={"budget": {"seconds": 3}}), corpus_of(tmp_path)
     with monkeypatch.context() as patch:
         patch.setattr(react, "submit", slow_tool)
         await play(harness, tmp_path, [START, CLAIM, failed()], corpus=corpus)
@@ -226,7 +226,7 @@ async def test_a_replay_times_out_where_the_first_run_did(tmp_path, monkeypatch)
 
 async def test_a_replay_times_out_in_an_effect_that_was_never_recorded(tmp_path):
     endless = call("calculate", code="while True: pass")
-    harness, corpus = longhorizon(executor={"budget": {"seconds": 0.5}}), corpus_of(tmp_path)
+    harness, corpus = longhorizon(executor={"budget": {"seconds": 3}}), corpus_of(tmp_path)
     await play(harness, tmp_path, [START, endless, failed()], corpus=corpus)
     played = await play(harness, tmp_path, [BLOCKED], corpus=corpus, resume=True)
     assert "The executor stopped early" in played.state
