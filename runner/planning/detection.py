@@ -53,7 +53,7 @@ def _lacking(outlook: Outlook, repeats: int) -> int:
 def _basis(spread: Spread) -> str:
     if not spread.pilot_tasks:
         return (
-            "There is no pilot, so this treats every episode as a coin flip. "
+            "There is no pilot of a useful size, so this treats every episode as a coin flip. "
             "Run limit=20 repeats=2 on two cells or more, and plan again."
         )
     pilot = f"From the {counted(spread.pilot_tasks, 'task')} in the store"

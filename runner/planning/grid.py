@@ -161,7 +161,7 @@ def _compose(source: ConfigSource, library: Library, checks: FirstChecks) -> Gri
 def _why_skipped(harness: Harness, benchmark: Benchmark) -> str:
     reason = f"it cannot work on {benchmark.world} tasks"
     if benchmark.world == "closed_book":
-        reason = "it needs a corpus or a sandbox, and these questions are closed-book"
+        reason = "it cannot work on closed-book questions, which have no documents"
     return f"{harness.name} x {benchmark.name}: {reason}"
 
 

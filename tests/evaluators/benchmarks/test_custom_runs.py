@@ -40,7 +40,7 @@ def test_without_a_corpus_the_questions_are_closed_book(run, cli, endpoint, tmp_
     question = {"problem": "What is 30 times 40?", "answer": 1200}
     settings = ["benchmark.columns.question=problem", "retriever=bm25,bm25_plain"]
     done = run([question], *settings)
-    assert "Skipped longharness x custom: it needs a corpus" in done.err
+    assert "Skipped longharness x custom: it cannot work on closed-book" in done.err
     assert scores(cli, tmp_path, "exact_match") == {"direct": 1, "react": 1}
     assert sorted(map(tool_names, endpoint.requests)) == [[], *[["calculate", "submit"]] * 2]
     assert not any(word in json.dumps(endpoint.requests).lower() for word in ("document", "search", "corpus"))
