@@ -202,6 +202,6 @@ def _against_baselines(
 def _published_for(cell: StoredCell, published: Sequence[Published]) -> dict[str, list[Published]]:
     found = defaultdict(list)
     for figure in dict.fromkeys(published):
-        if all(getattr(figure, label) == cell.value(label) for label in LABELS):
+        if figure.belongs_to(cell):
             found[figure.metric].append(figure)
     return dict(found)

@@ -6,6 +6,7 @@ from typing import Any
 
 import orjson
 
+from evaluators.analysis.cells import LABELS, StoredCell
 from evaluators.store import Store
 from harness_core.errors import BadInput
 
@@ -20,6 +21,17 @@ class Published:
     value: float
     sd: float | None = None
     source: str = ""
+    # The id of the cell that ran under the paper's settings. `run` fills it in, but store format 1 has none.
+    cell: str | None = None
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return {label: getattr(self, label) for label in LABELS}
+
+    def belongs_to(self, cell: StoredCell) -> bool:
+        if self.cell:
+            return self.cell == cell.cell_id
+        return not cell.unofficial and self.labels == {label: cell.value(label) for label in LABELS}
 
     def __str__(self) -> str:
         digits = 1 if round(self.value, 1) == self.value and self.sd is None else 2

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 from evaluators.analysis.agreement import agreements
 from evaluators.analysis.cells import read_cells
@@ -11,7 +10,7 @@ from evaluators.reports.agreement import agreement_notes, agreement_tables
 from evaluators.reports.board import make_board
 from evaluators.reports.leaderboard import cell_tables
 from evaluators.reports.notes import board_notes
-from evaluators.reports.published import parse_published
+from evaluators.reports.published import read_published
 from evaluators.reports.tables import as_text
 from evaluators.scoring.grading import Grading
 from evaluators.store import Store
@@ -22,7 +21,6 @@ def summary_text(
     gradings: Sequence[Grading],
     *,
     episodes: Mapping[str, Collection[str]] | None = None,
-    published: Sequence[Mapping[str, Any]] = (),
 ) -> tuple[str, bool]:
     """Returns the tables as text, and whether every cell is complete under each of the `gradings`.
 
@@ -30,7 +28,7 @@ def summary_text(
     tables to these cells, by id, and to these episodes of each.
     """
     cells = [cell for cell in read_cells(store) if episodes is None or cell.cell_id in episodes]
-    results, figures = read_results([store], cells, episodes=episodes), parse_published(published)
+    results, figures = read_results([store], cells, episodes=episodes), read_published([store])
     board = make_board(results, published=figures)
     shown = {(each.cell.dataset_id, each.grading.grader_id) for each in results}
     others = {(each.dataset_id, each.grader_id): each.label for each in gradings}

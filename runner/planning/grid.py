@@ -10,11 +10,10 @@ from dataclasses import dataclass
 from dotenv import load_dotenv
 
 from evaluators.benchmarks.benchmark import Benchmark
-from evaluators.reports.published import parse_published
+from evaluators.reports.published import Published, parse_published
 from harness_core.backbones.backbone import Backbone
 from harness_core.budget import Budget
 from harness_core.corpus.retrievers.retriever import Retriever
-from harness_core.dotted import Data
 from harness_core.errors import BadInput
 from harness_core.harnesses.harness import Harness
 from harness_core.sandboxes.sandbox import SandboxBackend
@@ -45,7 +44,9 @@ class Grid:
     # Pairs of harness and benchmark that do not go together, each with the reason.
     skipped: list[str]
     experiment: str | None
-    published: list[Data]
+    published: list[Published]
+    # The keys that the user set, and those that the experiment sweeps.
+    varied_keys: set[str]
 
 
 @dataclass(frozen=True)
@@ -142,7 +143,7 @@ def _compose(source: ConfigSource, library: Library, checks: FirstChecks) -> Gri
             ]
     skipped = list(dict.fromkeys(skipped))
     with mistakes.collecting():
-        parse_published(root.published)  # Otherwise a mistake in it would show only after the run.
+        published = parse_published(root.published)
     for executor in executors:
         with mistakes.collecting():
             executor.check_reach([*judges, *(backbone for cell in cells for backbone in cell.backbones)])
@@ -155,7 +156,8 @@ def _compose(source: ConfigSource, library: Library, checks: FirstChecks) -> Gri
             check()
     mistakes.raise_all()
     assert settings, "a wrong run-level key was among the mistakes"
-    return Grid(source, settings, executors[0], cells, judges, skipped, experiment, root.published)
+    varied_keys = {*given, *(axis.key for axis in root.axes if len(axis.values) > 1)}
+    return Grid(source, settings, executors[0], cells, judges, skipped, experiment, published, varied_keys)
 
 
 def _why_skipped(harness: Harness, benchmark: Benchmark) -> str:

@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from evaluators.analysis.cells import read_cells
 from evaluators.benchmarks.benchmark import Item
 from evaluators.duplicates import rule_for
+from evaluators.reports.published import Published, parse_published
 from evaluators.scoring.grader import Key, encode_key
 from evaluators.scoring.grading import Grading
 from evaluators.store import ARTIFACTS, DISPLACED, FORMAT_FILE, Store
@@ -27,6 +28,7 @@ from harness_core.trace.schemas import SCHEMAS
 from runner.bundling.recording import SourceKeeper, versions
 from runner.config.stored import stored
 from runner.console import say
+from runner.planning.comparable import comparable_figures
 from runner.planning.plan import LoadedBenchmark, Plan, PlannedCell
 from runner.storage.files import DRAFTS, new_part, replace_files, replacing, write_rows
 from runner.storage.indexing_costs import indexing_spend
@@ -85,11 +87,17 @@ class StoreWriter:
             self._rewrite("planned", self.store.table("planned").to_pylist() + new)
         elif new:
             write_rows(folder, "planned", new_part(), new)
-        if plan.grid.published:
-            self._write_json(f"published/{plan.grid.experiment}.json", plan.grid.published)
+        if figures := comparable_figures(plan):
+            self._record_published(f"published/{plan.grid.experiment}.json", figures)
         self._write_json(
             f"runs/{datetime.now(UTC):%Y%m%dT%H%M%S.%f}.json", _run_record(plan) | self._sources.of_plan(plan)
         )
+
+    def _record_published(self, name: str, figures: list[Published]) -> None:
+        """Keeps the figures of the experiment's other cells, which earlier runs covered."""
+        path, renewed = self.store.folder / name, {figure.cell for figure in figures}
+        earlier = parse_published(orjson.loads(path.read_bytes())) if path.exists() else []
+        self._write_json(name, [each for each in earlier if each.cell and each.cell not in renewed] + figures)
 
     def record_tasks(self, dataset_id: str, rows: list[dict[str, Any]]) -> None:
         loaded_at = self._next_time("tasks", "loaded_at")

@@ -30,11 +30,8 @@ def main(arguments: argparse.Namespace) -> int:
     if arguments.cfg:
         print(resolved_config(compose_grid(source)), end="")
         return 0
-    grid = compose_grid(source, for_run)
-    plan = make_plan(grid)
+    plan = make_plan(compose_grid(source, for_run))
     store = run_plan(plan, may_ask=not arguments.yes)
-    text, is_complete = summary_text(
-        store, plan.gradings, episodes=plan.episode_ids, published=grid.published
-    )
+    text, is_complete = summary_text(store, plan.gradings, episodes=plan.episode_ids)
     print(text)
     return 0 if is_complete else 1
