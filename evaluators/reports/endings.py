@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from evaluators.analysis.results import Results
-from evaluators.reports.figures import counted
+from evaluators.reports.figures import counted, percent
 from harness_core.outcomes import Outcome
 
 
@@ -16,7 +16,8 @@ def ending_fields(results: Results) -> dict[str, Any]:
         "endings": results.tally("outcome"),
         "remedies": results.tally("remedy"),
         "answers_without_a_call": answers_without_a_call(results),
-        "cut_replies": _cut_replies(results),
+        "cut_replies": int(np.nansum(results.column("cut_replies"))),
+        "resampled_episodes": resampled_episodes(results),
     }
 
 
@@ -29,11 +30,12 @@ def ending_notes(results: Results) -> Iterator[str]:
         yield f"{endings.total():,} of {counted(started, 'episode')} with no answer ({listed})."
     for remedy, count in results.tally("remedy").items():
         yield f"{counted(count, 'episode')} that the set-up ended, not the model. {remedy}"
-    if count := _cut_replies(results):
+    if count := resampled_episodes(results):
+        points = percent(_resampled_share(results))
         yield (
-            f"{counted(count, 'model call')} cut off by a reply limit that was lowered to fit max_cost_usd "
-            "or the context window. Such a call is repeated, which favours short replies. To avoid this, "
-            "leave more room under the cap."
+            f"{counted(count, 'episode')} in which a long reply was cut off and requested again. That "
+            f"favours short replies, and can have moved the score by up to {points} points. To avoid it, set "
+            "backbone.max_output_tokens to a limit that fits the context window and backbone.call_seconds."
         )
     if count := answers_without_a_call(results):
         yield (
@@ -49,5 +51,16 @@ def answers_without_a_call(results: Results) -> int:
     return int((results.column("outcome")[results.column("turns") == 0] == Outcome.ANSWERED.value).sum())
 
 
-def _cut_replies(results: Results) -> int:
-    return int(np.nansum(results.column("cut_replies")))
+def resampled_episodes(results: Results) -> int:
+    """Counts the scored episodes in which a reply was discarded for its length."""
+    return int((results.column("cut_replies")[results.column("scored")] > 0).sum())
+
+
+def _resampled_share(results: Results) -> float:
+    """The largest weight that resampled episodes have in any score. All others ran as they would have."""
+    is_resampled = results.column("cut_replies") > 0
+    weights = (
+        results.averaged_by_task(np.where(np.isnan(results.scores(metric)), np.nan, is_resampled)).means
+        for metric in results.ranking_metrics
+    )
+    return max((float(each.mean()) for each in weights if len(each)), default=0.0)

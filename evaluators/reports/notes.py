@@ -9,16 +9,24 @@ from evaluators.analysis.results import SUPERSEDED
 from evaluators.reports import figures
 from evaluators.reports.board import Board, Row
 from evaluators.reports.corrections import copy_notes, correction_notes
-from evaluators.reports.endings import answers_without_a_call, ending_notes
+from evaluators.reports.endings import answers_without_a_call, ending_notes, resampled_episodes
 from evaluators.reports.versions import version_changes
 
-MARKS = {"incomplete": "†", "eliminated": "¶", "subset": "‡", "unofficial": "§", "unmetered": "‖"}
+MARKS = {
+    "incomplete": "†",
+    "eliminated": "¶",
+    "subset": "‡",
+    "unofficial": "§",
+    "unmetered": "‖",
+    "resampled": "◊",
+}
 
 
 def flags(row: Row) -> list[str]:
     holds = {"incomplete": row.standing.incomplete, "eliminated": row.standing.eliminated}
     holds |= {"subset": row.subset, "unofficial": bool(row.cell.unofficial)}
     holds |= {"unmetered": answers_without_a_call(row.standing.results) > 0}
+    holds |= {"resampled": resampled_episodes(row.standing.results) > 0}
     return [flag for flag in MARKS if holds[flag]]
 
 
@@ -57,6 +65,9 @@ def row_notes(board: Board, rows: Sequence[Row], unmarked: Collection[str] = ())
     notes += gathered("unofficial", lambda row: row.cell.unofficial)
     notes += gathered(
         "unmetered", lambda row: ["some answers came with no model call"] * ("unmetered" in flags(row))
+    )
+    notes += gathered(
+        "resampled", lambda row: ["some replies were requested again"] * ("resampled" in flags(row))
     )
     notes += gathered(
         "", lambda row: [*_unevenness(row), *version_changes(row.standing.results), *row.cell.notes]

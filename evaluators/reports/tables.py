@@ -23,7 +23,7 @@ _LATEX = str.maketrans(
     | {"[": "{[}", "]": "{]}", "*": "{*}", "`": r"\textasciigrave{}"}
     # In text mode these may come from a bitmap font, which publishers refuse.
     | {"$": r"$\$$", "±": r"$\pm$", "†": r"$^\dagger$", "‡": r"$^\ddagger$", "§": r"$^{\S}$"}
-    | {"¶": r"$^{\P}$", "‖": r"$^{\|}$"}
+    | {"¶": r"$^{\P}$", "‖": r"$^{\|}$", "◊": r"$^\diamond$"}
 )
 
 

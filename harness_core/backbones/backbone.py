@@ -57,7 +57,7 @@ class Backbone(Component):
     # The probability mass for nucleus sampling. `null` leaves it to the provider.
     top_p: float | None = Field(None, gt=0, le=1)
     # The most tokens in one reply; `null` leaves it to the provider. A request may carry a lower limit to fit
-    # the cost cap or the context window.
+    # the context window. With `null`, it may also carry one to fit the cost cap.
     max_output_tokens: PositiveInt | None = None
     # How much the model reasons, in the provider's words, such as `low` or `high`. `null` leaves it to the
     # provider.

@@ -100,7 +100,7 @@ class ModelClient:
             self._journal.append(opening)
             report = CallReport(permit.ticket, Result.STOPPED, opening.charged_usd)
             started = time.monotonic()
-            current_reception.set(reception := Reception(permit.reserved_reply_tokens or math.inf))
+            current_reception.set(reception := Reception(permit.closing_tokens or math.inf))
             try:
                 event, failure = await self._complete(request, sent, permit, limit)
             except asyncio.CancelledError:
@@ -137,13 +137,13 @@ class ModelClient:
         """Makes one try. `sent` is `request` with this try's limit on the reply."""
         backbone = sent.backbone
         connection = self._connections[backbone.endpoint]
-        started, has_begun = time.monotonic(), False
+        started, has_begun, ran_out_of_time = time.monotonic(), False, False
         try:
             async with asyncio.timeout(backbone.call_seconds):
                 completion = await backbone.complete(request.messages, request.tools, connection)
         except TimeoutError:
             reason = f"no reply within {backbone.call_seconds:g} seconds (call_seconds)"
-            failure = Failure(Result.LOST, reason, may_go_on=True)
+            failure, ran_out_of_time = Failure(Result.LOST, reason, may_go_on=True), True
         except ProviderError as error:
             error.has_begun |= (error.status or 0) >= 500 and time.monotonic() - started > _SECONDS_TO_REFUSE
             failure = classify(error, connection.get("api_key"), has_answered=permit.replies > 0)
@@ -171,6 +171,8 @@ class ModelClient:
             by_time = _TOKENS_AT_ONCE + UNTIMED_TOKENS_PER_SECOND * (time.monotonic() - started)
             most_output = math.inf if failure.may_go_on else max(by_time, received_bytes)
             event = sent.unanswered(Kind.FAILURE, sent.highest_cost(most_output))
+        if received_bytes and (ran_out_of_time or failure.result == Result.ADJUSTED):
+            event.data["resampled"] = True
         return replace(event, name=failure.result, text=failure.reason), failure
 
     def _examine_refusal(self, request: Request, failure: Failure, limit: ReplyLimit) -> Failure:
@@ -205,6 +207,8 @@ class ModelClient:
             return event, None
         data = {name: value for name, value in event.data.items() if name in _COST_DETAILS}
         data["reply"] = event.text
+        if failure.result == Result.ADJUSTED:
+            data["resampled"] = True
         if failure.result == Result.OVERFLOW:
             return _as_ending(replace(event, data=data), request, failure, limit), failure
         return replace(
@@ -239,7 +243,7 @@ def _request_event(request: Request, permit: Permit) -> Event:
 
 
 def _overrun_event(request: Request, received_bytes: int) -> Event:
-    """The charge for a stream that was closed because the server ignored the limit on the reply."""
+    """The charge for a stream that was closed because it ran past what the cap can pay for."""
     usage = Usage(request.likely_input_tokens, output_tokens=received_bytes // BYTES_PER_TOKEN)
     event = Event(Kind.FAILURE, request.role, data={"estimated": True}, output_tokens=usage.output_tokens)
     return replace(event, cost_usd=request.backbone.rates.cost(usage))

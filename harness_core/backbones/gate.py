@@ -72,8 +72,8 @@ class Permit:
     most_tokens_per_second: float = UNTIMED_TOKENS_PER_SECOND
     # Whether the endpoint is being sent only one call at a time.
     is_alone: bool = True
-    # Under a cap, the reply tokens that are reserved. A stream that runs far past them is closed.
-    reserved_reply_tokens: int | None = None
+    # Under a cap, a stream is closed once it has clearly passed this many tokens.
+    closing_tokens: int | None = None
 
 
 @dataclass(frozen=True, slots=True)

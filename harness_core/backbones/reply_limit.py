@@ -39,10 +39,12 @@ class ReplyLimit:
 
     @property
     def least(self) -> int:
-        """The lowest limit that the cap may impose. It must leave room for any thinking budget."""
+        """The lowest limit that the cap may impose. It keeps the user's own, and any thinking budget."""
         backbone = self.backbone
         if backbone.reasons_beyond_limit:
             return backbone.most_output_tokens
+        if backbone.given_reply_limit:
+            return self.most
         thinking = backbone.extra_body.get("thinking")
         budget = thinking.get("budget_tokens", 0) if isinstance(thinking, dict) else 0
         if backbone.reasoning_effort and "claude" in backbone.model:

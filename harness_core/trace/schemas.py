@@ -51,7 +51,7 @@ EPISODES = _schema(
     tool_calls=_COUNT,
     # Tool calls that an outside agent's own permission checks refused.
     denied_calls=_COUNT,
-    # Replies that were asked for again, because a limit lowered for the cap or the window had cut them off.
+    # Replies that were asked for again, because the cap, the window or `call_seconds` had cut them off.
     cut_replies=_COUNT,
     # The number of searches.
     searches=_COUNT,

@@ -65,7 +65,8 @@ def episode_row(events: list[Event]) -> dict[str, Any]:
         "turns": len(replies),
         "tool_calls": sum(len(reply.data.get("tool_calls", ())) for reply in replies),
         "denied_calls": sum(note.data["count"] for note in attempt if _is_denial(note)),
-        "cut_replies": sum(map(_is_cut_reply, attempt)),
+        # Earlier attempts count too, since an episode in a sandbox starts afresh after the cap stops it.
+        "cut_replies": sum("resampled" in call.data for call in calls),
         "searches": sum(effect.name == "search" for effect in effects),
         "read_tokens": sum(effect.data.get("tokens", 0) for effect in effects if effect.name == "read"),
         **spend(calls),
@@ -124,10 +125,6 @@ def _calls(events: list[Event]) -> list[Event]:
 
 def _is_denial(event: Event) -> bool:
     return event.kind == Kind.NOTE and event.name == "denied_calls" and "count" in event.data
-
-
-def _is_cut_reply(event: Event) -> bool:
-    return event.kind == Kind.FAILURE and event.name == "adjusted" and "reply" in event.data
 
 
 def _is_turn(event: Event) -> bool:

@@ -92,7 +92,7 @@ async def _read(
                 reception.received_bytes = stream.size
         # A complete reply has been paid for, so it is kept however long it is.
         if stream.size > most_tokens and stream.fewest_tokens > most_tokens and not stream.is_complete:
-            reason = f"the server ignored the limit of {most_tokens:,} tokens on the reply"
+            reason = f"the reply ran past the {most_tokens:,} tokens that max_cost_usd left room for"
             raise ProviderError(reason, result=Result.ADJUSTED, has_begun=True)
         if content.is_eof():
             limit.reschedule(None)

@@ -47,6 +47,8 @@ class RepliesSeen:
 
     longest: int = 0
     has_tool_calls: bool = False
+    # Whether a limit that we lowered has cut a reply off.
+    has_cut_a_reply: bool = False
     # Whether it has billed more tokens than a request allowed, in which case lowering the limit saves
     # nothing.
     ignores_limits: bool = False
@@ -64,6 +66,7 @@ class RepliesSeen:
     def add(self, report: CallReport, limit: int) -> None:
         self.longest = max(self.longest, report.output_tokens)
         self.has_tool_calls |= report.has_tool_calls
+        self.has_cut_a_reply |= report.result == Result.ADJUSTED and report.output_tokens > 0
         self.ignores_limits |= report.output_tokens > limit * 1.05 > 0
         # The time of a short reply is mostly the wait for its first token.
         if report.output_tokens >= LEAST_REPLY_TOKENS and report.seconds:
@@ -77,7 +80,6 @@ class Endpoint:
         self.backbones = backbones
         self.backbone = backbones[0]
         self.limit = AdaptiveLimit(min(concurrency, self.backbone.most_calls_in_flight or concurrency))
-        self.given_reply_limit = max(backbone.given_reply_limit or 0 for backbone in backbones)
         self.in_flight = 0
         self.replies = 0
         self.replies_seen = RepliesSeen()

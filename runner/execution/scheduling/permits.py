@@ -12,15 +12,9 @@ from runner.execution.pool.protocol import PermitRequest, Refusal
 from runner.execution.scheduling.concurrency import Sent
 from runner.execution.scheduling.endpoint import Endpoint
 from runner.execution.scheduling.ledger import Ledger
+from runner.execution.scheduling.reply_room import ReplyRoom
 
 CAP_REACHED = "the next call could pass max_cost_usd"
-# Before each call, the most that it can cost is reserved. If the cap cannot cover the longest possible reply
-# for every running job, the request gets a lower `max_tokens`: within this range, and at least twice the
-# longest reply so far. It drops below the range only when no other call will release money. A reply that such
-# a limit cuts off is paid for and requested again with twice the limit.
-_USUAL_REPLY_TOKENS, _AMPLE_REPLY_TOKENS = 8192, 32_768
-# Limits above the usual one are granted only while all running jobs' calls fit in this share of what is left.
-_SHARE_FOR_LONG_REPLIES = 0.1
 
 
 @dataclass(slots=True, eq=False)
@@ -87,10 +81,10 @@ class Permits:
         for link, ticket in [key for key in self._calls if key[0] is lost]:
             self.withdraw(link, ticket, may_have_been_sent=True)
 
-    def grant(self, now: float, awaited: Container[str], callers: int) -> None:
+    def grant(self, now: float, awaited: Container[str], running_jobs: int) -> None:
         """Sends a permit or a refusal to each waiting request that can have one now.
 
-        `awaited` are the endpoints with jobs that have yet to start. `callers` is the number of running jobs.
+        `awaited` are the endpoints with jobs that have yet to start.
         """
         # The endpoint with the fewest calls goes first, so that models on one server share `concurrency`
         # fairly.
@@ -103,25 +97,16 @@ class Permits:
             while (
                 waiting and endpoint.has_room(now) and self._in_flight_by_server[server] < self._concurrency
             ):
-                call = waiting[0]
-                if endpoint.is_down:  # The best probe is a request that has not failed yet.
-                    call = min(waiting, key=lambda each: each.job_id in endpoint.suspects)
-                elif not self._ledger.covers(self._usual_cost(call) * len(waiting)):
-                    # Money is short, so it goes to the oldest jobs, which are nearest to finishing.
-                    call = min(waiting, key=lambda each: each.seniority)
-                # No job is left to start, so those with the fewest calls go first and all end at about the
-                # same time.
-                elif key not in awaited:
-                    call = min(waiting, key=lambda each: each.earlier_calls)
-                call.reply_tokens = self._reply_tokens(call, callers)
+                call = self._next_call(key, awaited)
+                usd_left = self._ledger.left(call.is_a_verdict)
+                call.reply_tokens = self._room(call.reserve).granted(usd_left, running_jobs)
                 if self._ledger.covers(call.cost_usd, call.is_a_verdict):
                     self._send(call, endpoint, now)
                 elif self._ledger.awaits_settlement:
                     break
                 else:
-                    self._ledger.refused = call.cost_usd + self._ledger.kept_for_verdicts * (
-                        not call.is_a_verdict
-                    )
+                    kept = 0.0 if call.is_a_verdict else self._ledger.kept_for_verdicts
+                    self._ledger.refused = call.cost_usd + kept
                     self._refuse(call, Outcome.INTERRUPTED, CAP_REACHED)
                 waiting.remove(call)
 
@@ -140,50 +125,40 @@ class Permits:
 
     def least_cost(self, reserve: Reserve) -> float:
         """The least money that must be left under the cap for this request to be sent."""
-        return reserve.cost_with(self._least_tokens(reserve))
+        return reserve.cost_with(self._room(reserve).least)
 
-    def _least_tokens(self, reserve: Reserve, wanted: int = 0) -> int:
-        seen = self.endpoints[reserve.endpoint].replies_seen
-        if seen.ignores_limits:
-            return max(reserve.most_reply_tokens, reserve.unlimited_reply_tokens, 2 * seen.longest)
-        return min(max(reserve.least_reply_tokens, 2 * seen.longest, wanted), reserve.most_reply_tokens)
+    def _room(self, reserve: Reserve) -> ReplyRoom:
+        return ReplyRoom(reserve, self.endpoints[reserve.endpoint].replies_seen, self._ledger)
 
-    def _usual_cost(self, call: _Call) -> float:
-        return call.reserve.cost_with(self._least_tokens(call.reserve, self._usual_tokens(call)))
-
-    def _usual_tokens(self, call: _Call) -> int:
-        """A call waits until the user's own limit on a reply can be reserved in full.
-
-        Under a lower limit, a reply that loops would be cut off by us and get a second try.
-        """
-        return max(self.endpoints[call.reserve.endpoint].given_reply_limit, _USUAL_REPLY_TOKENS)
-
-    def _reply_tokens(self, call: _Call, callers: int) -> int:
-        """The limit on this call's reply: what the cap can cover while leaving room for other jobs' calls."""
-        reserve, left = call.reserve, self._ledger.left(call.is_a_verdict)
-        share = left * _SHARE_FOR_LONG_REPLIES / max(callers, 1)
-        if reserve.cost_usd <= share or not reserve.usd_per_reply_token:
-            return self._least_tokens(reserve, reserve.most_reply_tokens)
-
-        def paid_by(usd: float) -> int:
-            # One token less, so that rounding cannot pass the cap.
-            return int((usd - reserve.cost_with(0)) / reserve.usd_per_reply_token) - 1
-
-        wanted = max(self._usual_tokens(call), min(paid_by(share), _AMPLE_REPLY_TOKENS))
-        if not self._ledger.awaits_settlement:
-            wanted = min(wanted, paid_by(left))
-        return self._least_tokens(reserve, wanted)
+    def _next_call(self, key: str, awaited: Container[str]) -> _Call:
+        waiting, endpoint = self._waiting[key], self.endpoints[key]
+        if endpoint.is_down:  # The best probe is a request that has not failed yet.
+            return min(waiting, key=lambda call: call.job_id in endpoint.suspects)
+        if self._ledger.cap is not None:
+            reserve = waiting[0].reserve
+            if not self._ledger.covers(reserve.cost_with(self._room(reserve).usual) * len(waiting)):
+                # Money is short, so it goes to the oldest jobs, which are nearest to finishing.
+                return min(waiting, key=lambda call: call.seniority)
+        if key not in awaited:
+            # No job is left to start. Those with the fewest calls go first, so that all end together.
+            return min(waiting, key=lambda call: call.earlier_calls)
+        return waiting[0]
 
     def _send(self, call: _Call, endpoint: Endpoint, now: float) -> None:
         call.sent_at = now
         call.sent = endpoint.send(call.reserve.tokens, now)
         self._in_flight_by_server[endpoint.backbone.server] += 1
         self._ledger.reserve(call.cost_usd)
-        lowered = call.reply_tokens if call.reply_tokens < call.reserve.most_reply_tokens else None
-        pace, is_alone = endpoint.replies_seen.most_tokens_per_second, endpoint.limit.value == 1
-        is_capped = self._ledger.cap is not None and call.reserve.usd_per_reply_token
-        reserved = call.reply_tokens if is_capped else None
-        permit = Permit(call.ticket, endpoint.is_down, endpoint.replies, lowered, pace, is_alone, reserved)
+        usd_left = self._ledger.left(call.is_a_verdict)
+        permit = Permit(
+            call.ticket,
+            is_probe=endpoint.is_down,
+            replies=endpoint.replies,
+            reply_tokens=call.reply_tokens if call.reply_tokens < call.reserve.most_reply_tokens else None,
+            most_tokens_per_second=endpoint.replies_seen.most_tokens_per_second,
+            is_alone=endpoint.limit.value == 1,
+            closing_tokens=self._room(call.reserve).closing_point(call.reply_tokens, usd_left),
+        )
         call.link.order(permit)
 
     def _release(self, call: _Call, cost: float, tokens: int) -> None:

@@ -33,9 +33,13 @@ def test_records_say_both(command, store):
     assert "100.0‖" in command("leaderboard", store).replace(" [51.0, 100.0]", "")
 
 
-def test_replies_that_the_cap_cut_off_are_counted(command, tmp_path):
-    builder = StoreBuilder(tmp_path).benchmark("quiz", 2).cell("react", [1, 0], episode={"cut_replies": 2})
-    assert "4 model calls cut off by a reply limit" in command("leaderboard", builder.write().folder)
+@pytest.mark.parametrize(("form", "mark"), [("table", "◊"), ("md", "◊"), ("latex", "diamond"), ("html", "◊")])
+def test_a_score_with_resampled_replies_is_marked(command, tmp_path, form, mark):
+    builder = StoreBuilder(tmp_path).benchmark("quiz", 3)
+    store = builder.cell("react", [1, 0, "interrupted"], episode={"cut_replies": 2}).write().folder
+    text = " ".join(command("leaderboard", store, "--format", form).split())
+    assert mark in text
+    assert "2 episodes in which a long reply was cut off" in text
 
 
 def test_a_comparison_says_both(command, store):

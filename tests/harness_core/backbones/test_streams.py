@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 from harness_core.backbones.backbone import Backbone, OpenAICompatible
 from harness_core.backbones.gate import Permit
-from harness_core.backbones.reception import Reception
+from harness_core.backbones.reception import Reception, current_reception
 from harness_core.backbones.transport.exchange import _EventReader
 from harness_core.backbones.transport.pool import connection_pool
 from harness_core.backbones.transport.streams import ChatStream
@@ -404,7 +404,7 @@ async def test_under_a_cap_a_stream_that_ignores_its_limit_is_closed_and_charged
     async def one_permit(gate, reserve):
         if gate.reports:
             raise Ended(Outcome.PROVIDER_ERROR, f"about {gate.reports[0].output_tokens} tokens")
-        return Permit(0, reply_tokens=300, reserved_reply_tokens=300)
+        return Permit(0, reply_tokens=300, closing_tokens=300)
 
     async def past_the_limit(_, writer):
         writer.write(HEAD + line(chunk(content="word " * 600)))
@@ -414,6 +414,22 @@ async def test_under_a_cap_a_stream_that_ignores_its_limit_is_closed_and_charged
     async with raw_server(past_the_limit) as address:
         assert await failure(tmp_path, at(address)) == "about 1000 tokens"
     assert episode_row(journal_events(tmp_path))["charged_usd"] == pytest.approx(1000 / 1e6, rel=0.1)
+
+
+@pytest.mark.parametrize(("output", "cut_replies"), [("Let me think.", 1), ("", 0)])
+async def test_a_reply_that_the_deadline_cuts_off_counts_as_resampled(
+    tmp_path, monkeypatch, output, cut_replies
+):
+    async def too_slow(backbone, *_):
+        current_reception.get().received_bytes = len(output)
+        await asyncio.Event().wait()
+
+    monkeypatch.setattr(OpenAICompatible, "complete", too_slow)
+    backbone = OpenAICompatible(
+        name="b", model="m", base_url="http://127.0.0.1/v1", call_seconds=0.01, tries=1
+    )
+    assert "call_seconds" in await failure(tmp_path, backbone)
+    assert episode_row(journal_events(tmp_path))["cut_replies"] == cut_replies
 
 
 async def test_a_fast_stream_that_is_cut_short_is_charged_for_all_that_arrived(tmp_path, monkeypatch):

@@ -76,6 +76,32 @@ def test_a_reply_that_the_cap_cut_off_is_an_interruption(sweep, store, endpoint)
     assert leaderboard(store)[0]["cost_usd"] == pytest.approx(billed(endpoint))
 
 
+def test_after_one_cut_no_call_is_shortened_and_the_score_is_marked(sweep, store, tmp_path, endpoint):
+    endpoint.script = writing_at_length(lambda body: 40_000 if len(endpoint.requests) in (1, 4) else 100)
+    settings = ["harness=direct", "concurrency=1", "max_cost_usd=4", *write_benchmark(tmp_path, 5)]
+    table = " ".join(sweep(*PRICED, *settings).out.split())
+    assert ["max_tokens" in body for body in endpoint.requests] == [True] + [False] * 5
+    assert "60.0◊" in table
+    assert "moved the score by up to 20.0 points" in table
+    assert leaderboard(store)[0]["resampled_episodes"] == 1
+
+
+def test_the_users_own_limit_is_never_lowered_for_the_cap(sweep, endpoint):
+    endpoint.script = writing_at_length(lambda body: 3000)
+    sweep(*PRICED, "harness=direct", "backbone.max_output_tokens=10000", "max_cost_usd=0.2", status=1)
+    assert [body["max_tokens"] for body in endpoint.requests] == [10_000] * 2
+
+
+def test_the_last_cents_of_a_cap_are_not_spent_on_a_reply_that_would_be_cut(sweep, store, endpoint):
+    huge_prompt = {"usage": {"prompt_tokens": 980_000, "completion_tokens": 10}}
+    capped = [*PRICED, "harness=direct", "max_cost_usd=3"]
+    endpoint.script = lambda body: solver(body) | huge_prompt
+    sweep(*capped, "limit=1")
+    endpoint.script = writing_at_length(lambda body: 8000)
+    assert "Raise max_cost_usd" in sweep(*capped, status=1).err
+    assert len(endpoint.requests) == 1
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_the_cap_is_never_passed(sweep, store, tmp_path, endpoint, seed):
     chance = random.Random(seed)
@@ -89,10 +115,11 @@ def test_the_cap_is_never_passed(sweep, store, tmp_path, endpoint, seed):
 
 def test_a_server_that_ignores_max_tokens_does_not_pass_the_cap(sweep, store, endpoint):
     async def sixty_thousand_tokens(body):
-        for _ in range(5):
-            endpoint.output_tokens += 12_000
-            yield f"data: {json.dumps(chunk(content='word ' * 12_000))}\n\n".encode()
-            await asyncio.sleep(5 if "max_tokens" in body else 0)  # Time for us to close the stream.
+        for tokens in range(2000, 60_001, 2000):
+            endpoint.output_tokens += 2000
+            yield f"data: {json.dumps(chunk(content='word ' * 2000))}\n\n".encode()
+            if "max_tokens" in body and tokens > body["max_tokens"] * 1.2:
+                await asyncio.Event().wait()  # Until we close the stream.
         usage = {"prompt_tokens": len(str(body)) // 4, "completion_tokens": 60_000}
         yield f"data: {json.dumps(chunk('stop') | {'usage': usage})}\n\n".encode()
 
@@ -101,9 +128,23 @@ def test_a_server_that_ignores_max_tokens_does_not_pass_the_cap(sweep, store, en
     assert "Raise max_cost_usd" in sweep(*one, "max_cost_usd=0.5", status=1).err
     assert len(endpoint.requests) == 1
     assert billed(endpoint) <= spend(store) <= 0.5
-    sweep(*one, "max_cost_usd=3")
+    sweep(*one, "max_cost_usd=4")
     assert [row["outcome"] for row in rows(store)] == ["answered"]
-    assert billed(endpoint) <= spend(store) <= 3
+    assert billed(endpoint) <= spend(store) <= 4
+
+
+@pytest.mark.parametrize("limit", ["null", 6000])
+def test_a_lone_stream_that_ignores_max_tokens_is_closed_within_the_cap(sweep, store, endpoint, limit):
+    async def never_ends(body):
+        # Prose of this length is not clearly past the limit, although one more like it would pass the cap.
+        yield f"data: {json.dumps(chunk(content='word ' * 4000))}\n\n".encode()
+        await asyncio.Event().wait()
+
+    endpoint.script = lambda body: web.Response(body=never_ends(body))
+    one = [*PRICED, "harness=direct", "tasks=[q1]", f"backbone.max_output_tokens={limit}"]
+    sweep(*one, "backbone.silence_seconds=30", "max_cost_usd=0.103", status=1)
+    assert [(row["outcome"], row["cut_replies"]) for row in rows(store)] == [("interrupted", 1)]
+    assert spend(store) <= 0.103
 
 
 def test_after_one_reply_past_its_limit_the_longest_possible_reply_is_reserved(sweep, endpoint):
