@@ -29,6 +29,7 @@ def join_results(
     wanted = [name for name in dict.fromkeys([*_EPISODE_COLUMNS, *columns]) if name != GRADE_REASON]
     rows = left_join(rows, store.table("episodes", wanted), "episode_id")
     names = {"grade_id": "grade_id", "metrics": "metrics", "cost_usd": "judge_cost_usd"}
+    names |= {"cut_replies": "judge_cut_replies"}
     names |= {"reason": GRADE_REASON} if GRADE_REASON in columns else {}
     rows = left_join(rows, store.table("grades", [*_GRADE_KEY, *names]).rename_columns(names), *_GRADE_KEY)
 
@@ -40,11 +41,12 @@ def join_results(
         "scored": scored,
         "missing": pc.if_else(scored, None, why.fill_null(NOT_STARTED)),
         "judge_cost_usd": pc.if_else(has_grade, rows["judge_cost_usd"], 0.0),
+        "cut_replies": pc.add(rows["cut_replies"].fill_null(0), rows["judge_cut_replies"].fill_null(0)),
     }
     for name in metrics:
         derived[f"metric:{name}"] = pc.if_else(scored, pc.map_lookup(rows["metrics"], name, "first"), None)
     return with_columns(rows, derived).drop_columns(
-        ["dataset_id", "grader_id", "key_id", "grade_id", "metrics"]
+        ["dataset_id", "grader_id", "key_id", "grade_id", "metrics", "judge_cut_replies"]
     )
 
 

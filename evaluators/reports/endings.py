@@ -35,7 +35,8 @@ def ending_notes(results: Results) -> Iterator[str]:
         yield (
             f"{counted(count, 'episode')} in which a long reply was cut off and requested again. That "
             f"favours short replies, and can have moved the score by up to {points} points. To avoid it, set "
-            "backbone.max_output_tokens to a limit that fits the context window and backbone.call_seconds."
+            "max_output_tokens, for the backbone and any judge, to a limit that fits within the context "
+            "window and call_seconds."
         )
     if count := answers_without_a_call(results):
         yield (

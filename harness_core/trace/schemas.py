@@ -156,6 +156,8 @@ GRADES = _schema(
     reason=_TEXT,
     **_SPEND,
     charged_usd=_NUMBER,
+    # Replies of the judge that were cut off and asked for again, as in `episodes/`.
+    cut_replies=_COUNT,
     # The result that was graded, as in `episodes/`. The grade holds for no other.
     result_id=_TEXT,
     journal_id=_TEXT,

@@ -35,6 +35,11 @@ def journal_id_of(events: list[Event]) -> str:
     return events[0].data.get("attempt_id") or digest(_microseconds(events[0].time))[:12]
 
 
+def cut_replies(events: list[Event]) -> int:
+    """Earlier attempts count too, since an episode in a sandbox starts afresh after the cap stops it."""
+    return sum(event.kind == Kind.FAILURE and "resampled" in event.data for event in events)
+
+
 def episode_row(events: list[Event]) -> dict[str, Any]:
     attempt, calls = last_attempt(events), _calls(events)
     end = attempt[-1]
@@ -65,8 +70,7 @@ def episode_row(events: list[Event]) -> dict[str, Any]:
         "turns": len(replies),
         "tool_calls": sum(len(reply.data.get("tool_calls", ())) for reply in replies),
         "denied_calls": sum(note.data["count"] for note in attempt if _is_denial(note)),
-        # Earlier attempts count too, since an episode in a sandbox starts afresh after the cap stops it.
-        "cut_replies": sum("resampled" in call.data for call in calls),
+        "cut_replies": cut_replies(calls),
         "searches": sum(effect.name == "search" for effect in effects),
         "read_tokens": sum(effect.data.get("tokens", 0) for effect in effects if effect.name == "read"),
         **spend(calls),

@@ -18,7 +18,7 @@ from harness_core.outcomes import FINAL_OUTCOMES
 from harness_core.trace.events import Event, Kind
 from harness_core.trace.journal import Journal
 from harness_core.trace.lost_calls import settlements
-from harness_core.trace.summary import charged_usd, episode_row, event_rows, journal_id_of, spend
+from harness_core.trace.summary import charged_usd, cut_replies, episode_row, event_rows, journal_id_of, spend
 from runner.storage.files import new_part, replace_files, replacing, write_rows
 
 _UNFINISHED = "unfinished"
@@ -217,4 +217,5 @@ def _grade_row(events: list[Event]) -> Row:
     ending: Row = events[-1].data if events[-1].kind == Kind.END else {"reason": "the run was stopped"}
     metrics = list(ending["metrics"].items()) if "metrics" in ending else None
     verdict = {"metrics": metrics, "reason": ending.get("reason"), "charged_usd": charged_usd(events)}
+    verdict["cut_replies"] = cut_replies(events)
     return {**events[0].data, **verdict, **spend(events), "journal_id": journal_id_of(events)}

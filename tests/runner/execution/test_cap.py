@@ -86,6 +86,14 @@ def test_after_one_cut_no_call_is_shortened_and_the_score_is_marked(sweep, store
     assert leaderboard(store)[0]["resampled_episodes"] == 1
 
 
+def test_a_verdict_that_the_cap_cut_off_marks_the_score_too(sweep, endpoint):
+    cut = say("First,", finish_reason="length", usage={"prompt_tokens": 200, "completion_tokens": 32_768})
+    endpoint.script = [say("101"), cut, say('{"verdict": "CORRECT"}')]
+    judge = [each.replace("backbone", "judge") for each in (*endpoint.overrides, *PRICED)]
+    one = ["harness=direct", "tasks=[q1]", "benchmark.grader=judge", "max_cost_usd=4"]
+    assert "100.0◊" in sweep(*PRICED, *judge, *one).out
+
+
 def test_the_users_own_limit_is_never_lowered_for_the_cap(sweep, endpoint):
     endpoint.script = writing_at_length(lambda body: 3000)
     sweep(*PRICED, "harness=direct", "backbone.max_output_tokens=10000", "max_cost_usd=0.2", status=1)
