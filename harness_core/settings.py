@@ -26,7 +26,7 @@ from harness_core.digests import digest
 from harness_core.errors import BadInput
 from harness_core.fingerprint import Fingerprint, fingerprint
 from harness_core.named_inputs import named_inputs
-from harness_core.source_code import OUR_PACKAGES, hidden_namesakes, is_ours, package_of
+from harness_core.source_code import OUR_PACKAGES, hidden_namesakes, is_ours, package_of, remember_imports
 
 # Workers run in other directories, so a path is made absolute as soon as it is read.
 UserPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
@@ -91,6 +91,12 @@ class Pluggable(Settings):
     hashed_modules: ClassVar[tuple[str, ...]] = ()
     # Methods that cannot change a result.
     incidental_methods: ClassVar[frozenset[str]] = frozenset()
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        # The user's module is being imported, so its file still holds the code that runs.
+        if not is_ours(cls):
+            remember_imports()
 
     @model_validator(mode="wrap")
     @classmethod

@@ -7,16 +7,20 @@ import itertools
 import linecache
 import sys
 import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
 
 from harness_core.errors import BadInput
 
 OUR_PACKAGES = ("evaluators", "harness_core", "harnessgrid", "runner")
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+_NOT_THE_USERS = {*OUR_PACKAGES, *sys.stdlib_module_names} - {"__main__"}
+# By file, a module's loader and its text when it was first seen. Each import or reload makes a new loader.
+_imported: dict[str, tuple[object, str]] = {}
 
 
 def package_of(module: str | None) -> str:
@@ -71,10 +75,9 @@ def definitions_of(function: FunctionType) -> list[Function]:
     is_imported = type(loader) is importlib.machinery.SourceFileLoader
     is_users = package_of(function.__module__) not in OUR_PACKAGES
     if text and is_imported and is_users and _behaviour(code) not in _compiled(text):
-        raise BadInput(
-            f"{code.co_filename} was edited after Python imported it, so the old code would run. "
-            "Reload the module, or restart the notebook's kernel."
-        )
+        raise _stale(code.co_filename)
+    if is_imported and is_users and "__file__" in function.__globals__:
+        imported_text(function.__globals__)  # This notices an edit outside the functions too.
     return list(_functions_at(parsed(text), code.co_firstlineno))
 
 
@@ -126,6 +129,45 @@ def read(tree: ast.AST, with_signatures: bool) -> FlatTree:
 def text_of(file: str) -> str:
     linecache.checkcache(file)
     return "".join(linecache.getlines(file))
+
+
+def remember_imports() -> None:
+    """Keeps the text of each of the user's modules, so that `imported_text` notices later edits."""
+    for module in list(sys.modules.values()):
+        # Any other kind of module may run code when it is asked for its variables.
+        if type(module) is ModuleType and package_of(vars(module).get("__name__")) not in _NOT_THE_USERS:
+            file = vars(module).get("__file__")
+            if isinstance(file, str) and file.endswith(".py") and "-packages/" not in file:
+                _first_seen(vars(module))
+
+
+def imported_text(namespace: Mapping[str, Any]) -> str:
+    """The text from which a module's values were built. Raises `BadInput` if its code was edited since.
+
+    A running script cannot be reloaded, so its file may change.
+    """
+    file = namespace["__file__"]
+    then, now = _first_seen(namespace), text_of(file)
+    is_edited = then != now and read(parsed(then), True).tokens != read(parsed(now), True).tokens
+    if is_edited and namespace.get("__name__") != "__main__":
+        raise _stale(file)
+    return then
+
+
+def _first_seen(namespace: Mapping[str, Any]) -> str:
+    file, loader = namespace["__file__"], namespace.get("__loader__")
+    if type(loader) is not importlib.machinery.SourceFileLoader:
+        return text_of(file)
+    if file not in _imported or _imported[file][0] is not loader:
+        _imported[file] = loader, text_of(file)
+    return _imported[file][1]
+
+
+def _stale(file: str) -> BadInput:
+    return BadInput(
+        f"{file} was edited after Python imported it, so the old code would run. "
+        "Reload the module and import its names again, or restart the notebook's kernel."
+    )
 
 
 @lru_cache(maxsize=4096)  # A notebook has a text for each cell that it ever ran.

@@ -10,7 +10,7 @@ import traceback
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from harness_core.source_code import parsed, text_of
+from harness_core.source_code import imported_text, parsed
 
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 # Other calls, such as `table.head()` in a notebook, are taken only to look at an object.
@@ -21,7 +21,7 @@ def sources_of(namespace: Mapping[str, Any]) -> list[str]:
     """A module's file, or the cells that a notebook has run, which IPython keeps in `_ih`."""
     if "_ih" in namespace:
         return list(namespace["_ih"])
-    return [text_of(file)] if (file := namespace.get("__file__")) else []
+    return [imported_text(namespace)] if namespace.get("__file__") else []
 
 
 def module_body(namespace: Mapping[str, Any]) -> list[ast.stmt]:

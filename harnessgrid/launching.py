@@ -31,7 +31,8 @@ def run(
     `config_dir` is a folder with options of your own.
 
     On a terminal it asks before a large paid sweep that has no `max_cost_usd`, and before it repeats finished
-    work because a setting changed. `yes=True` skips the question. A notebook is never asked, so set a cap.
+    work because a setting changed. Without a terminal, as in a notebook, it refuses such a large sweep.
+    `yes=True` runs it, and skips both questions.
 
     Raises `BadInput`, naming every wrong setting and missing file or key, before anything is spent. Episodes
     that fail raise nothing: check `complete` on the result.
@@ -57,22 +58,23 @@ def score(
 
 def _run(source: ConfigSource, may_ask: bool) -> SweepResults:
     plan = make_plan(compose_grid(source, for_run))
-    return SweepResults([run_plan(plan, may_ask=may_ask)], plan.episode_ids)
+    return SweepResults([run_plan(plan, may_ask=may_ask, needs_consent=may_ask)], plan.episode_ids)
 
 
 def _source(
     overrides: tuple[Any, ...], config_dir: str | os.PathLike[str] | None, values: dict[str, Any]
 ) -> ConfigSource:
     """Sorts the arguments by their form. `--config-dir` is accepted so that a command line can be pasted."""
-    texts, objects, given = [], [], iter(overrides)
+    settings: list[str | tuple[str, Any]] = []
+    objects, given = [], iter(overrides)
     for override in given:
         if isinstance(override, Mapping):
-            values = {**override, **values}
+            settings += override.items()
         elif not isinstance(override, str):
             objects.append(override)
         elif override.partition("=")[0] == "--config-dir":
             config_dir = override.partition("=")[2] or next(given, None)
         else:
-            texts.append(override)
-    source = ConfigSource.of(texts, Path(config_dir) if config_dir else None)
-    return replace(source, values=values, objects=tuple(objects), module_folders=tuple(program_folders()))
+            settings.append(override)
+    source = ConfigSource.of([*settings, *values.items()], Path(config_dir) if config_dir else None)
+    return replace(source, objects=tuple(objects), module_folders=tuple(program_folders()))

@@ -17,6 +17,7 @@ from runner.config.interpolation import verbatim
 from runner.config.mistakes import Mistakes
 from runner.config.overrides import Axis, parse_override
 from runner.config.source import GROUPS, ConfigSource
+from runner.console import say
 
 _GROUPS_BY_CLASS = {
     Backbone: "backbone",
@@ -31,19 +32,21 @@ _GROUPS_BY_CLASS = {
 def given_axes(source: ConfigSource, mistakes: Mistakes) -> dict[str, Axis]:
     """What the user set, by key. An override that cannot be read is left out and added to `mistakes`."""
     axes = []
-    for text in source.overrides:
-        with mistakes.collecting(text.partition("=")[0].lstrip("+")):
-            axes.append(parse_override(text, source))
+    for key, override in zip(source.keys, source.overrides, strict=True):
+        with mistakes.collecting(key):
+            axes.append(
+                parse_override(override, source) if isinstance(override, str) else _axis(*override, source)
+            )
     objects: dict[str, list[object]] = {}
     for option in source.objects:
         with mistakes.collecting():
             objects.setdefault(_group_of(option), []).append(option)
-    for group in sorted(objects.keys() & {*source.values, *(axis.key for axis in axes)}):
+    for group in sorted(objects.keys() & set(source.keys)):
         mistakes.add(f"The {group} is given twice. To sweep, give one list, as in harness=['react', Mine].")
-    for key, value in {**source.values, **objects}.items():
-        with mistakes.collecting(key):
-            axes.append(_axis(key, value, source))
-    return {axis.key: axis for axis in axes}
+    last = {axis.key: axis for axis in axes}
+    for key in dict.fromkeys(axis.key for axis in axes if axis != last[axis.key]):
+        say(f"'{key}' is given more than once, so its last value is used. To sweep it, write {key}=A,B.")
+    return last | {group: _axis(group, options, source) for group, options in objects.items()}
 
 
 def _group_of(option: object) -> str:

@@ -82,8 +82,7 @@ def parse_override(text: str, source: ConfigSource) -> Axis:
 def _can_run(option: Path, group: str, source: ConfigSource) -> bool:
     """A glob skips an option such as `command` unless the user has set every value that it needs."""
     needed = re.findall(r"^(\w+): \?\?\?$", option.read_text("utf-8-sig", "replace"), re.MULTILINE)
-    given = {*source.values, *(text.partition("=")[0].lstrip("+") for text in source.overrides)}
-    return all(f"{group}.{name}" in given for name in needed)
+    return all(f"{group}.{name}" in source.keys for name in needed)
 
 
 def _parse(key: str, raw: str) -> Override:

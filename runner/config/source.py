@@ -1,8 +1,8 @@
 """Where configuration comes from: the command line, our folder of options and the user's."""
 
 import argparse
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
@@ -28,17 +28,16 @@ GROUPS = {
 class ConfigSource:
     """All that the user gave to one command or call, before any of it is read."""
 
-    overrides: tuple[str, ...] = ()
+    # In the order given. From Python, an override can also be a pair of a key and its value.
+    overrides: tuple[str | tuple[str, Any], ...] = ()
     config_dir: Path | None = None
-    # The remaining fields are set only from Python. This one holds the values by group or dotted key.
-    values: Mapping[str, Any] = field(default_factory=dict)
-    # Classes and instances given without a key. Each one's class tells which group it belongs to.
+    # Classes and instances that Python gave without a key. Each one's class tells which group it belongs to.
     objects: tuple[object, ...] = ()
     # The folders from which the calling program imports its own modules.
     module_folders: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, overrides: Iterable[str], config_dir: Path | None) -> Self:
+    def of(cls, overrides: Iterable[str | tuple[str, Any]], config_dir: Path | None) -> Self:
         folder = config_dir and config_dir.expanduser().absolute()
         if folder and not folder.is_dir():
             raise BadInput(f"--config-dir {config_dir} is not a folder.")
@@ -47,6 +46,12 @@ class ConfigSource:
     @classmethod
     def from_arguments(cls, arguments: argparse.Namespace) -> Self:
         return cls.of(getattr(arguments, "overrides", ()), arguments.config_dir)
+
+    @property
+    def keys(self) -> list[str]:
+        """The key that each override names, even if the rest of it cannot be read."""
+        texts = (each if isinstance(each, str) else str(each[0]) for each in self.overrides)
+        return [text.partition("=")[0].lstrip("+~") for text in texts]
 
     @property
     def import_paths(self) -> tuple[str, ...]:

@@ -31,7 +31,8 @@ from runner.storage.writer import writing
 _LARGE_PLAN_EPISODES = 50
 
 
-def run_plan(plan: Plan, may_ask: bool) -> Store:
+def run_plan(plan: Plan, may_ask: bool, needs_consent: bool = False) -> Store:
+    """With `needs_consent`, a large paid sweep with no cap is refused if there is no terminal to ask on."""
     grid, settings = plan.grid, plan.grid.settings
     _check_store_is_no_corpus(plan)
     with writing(settings.output_dir, runs_episodes=True) as writer:
@@ -51,6 +52,11 @@ def run_plan(plan: Plan, may_ask: bool) -> Store:
         say("\n".join([*dict.fromkeys(warnings), *plan_text.summary(plan, expected)]))
         if may_ask and sys.stdin.isatty() and sys.stderr.isatty():
             _confirm(plan, expected)
+        elif needs_consent and (paid := _uncapped_episodes(plan, expected)):
+            raise BadInput(
+                f"This sweep has {paid:,} episodes that may cost money, and no cap. Nothing was run. "
+                "Set max_cost_usd, or pass yes=True to run it without one."
+            )
         usd_left = (
             None if settings.max_cost_usd is None else settings.max_cost_usd - writer.total_spend(backbones)
         )
@@ -95,14 +101,22 @@ def _check_store_is_no_corpus(plan: Plan) -> None:
         raise BadInput(f"{folder} holds documents of the corpus. Choose another output_dir.")
 
 
-def _confirm(plan: Plan, ahead: Sequence[Outlook]) -> None:
+def _uncapped_episodes(plan: Plan, ahead: Sequence[Outlook]) -> int:
+    """The number of new episodes that are not known to be free, or 0 if they are few or there is a cap."""
     paid = sum(len(each.new) for each in ahead if each.highest_cost() != 0 or plan.pays_a_judge(each.planned))
+    return paid if paid > _LARGE_PLAN_EPISODES and plan.grid.settings.max_cost_usd is None else 0
+
+
+def _confirm(plan: Plan, ahead: Sequence[Outlook]) -> None:
+    sentences = []
     if any(each.changes for each in ahead):
-        question = "A setting has changed, so finished episodes cannot be reused. Run them again?"
-    elif paid > _LARGE_PLAN_EPISODES and plan.grid.settings.max_cost_usd is None:
-        question = f"Run {paid:,} paid episodes with no max_cost_usd?"
+        sentences.append("A setting has changed, so finished episodes cannot be reused.")
+    if paid := _uncapped_episodes(plan, ahead):
+        sentences.append(f"Run {paid:,} paid episodes with no max_cost_usd?")
+    elif sentences:
+        sentences.append("Run them again?")
     else:
         return
-    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+    print(*sentences, "[y/N] ", end="", file=sys.stderr, flush=True)
     if sys.stdin.readline().strip().lower() not in ("y", "yes"):
         raise BadInput("Nothing was run.")

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from evaluators.reports.figures import counted
 from evaluators.scoring.grading import Gradebook, Graded
@@ -18,6 +18,7 @@ from runner.execution.pool.jobs import EpisodeJob, Job, JudgeJob
 from runner.execution.pool.pool import InProcessPool, Pool
 from runner.execution.pool.protocol import Finished, Setup
 from runner.execution.pool.ray_pool import can_start_ray, ray_pool
+from runner.execution.pool.same_code import code_digests
 from runner.execution.scheduling.backlog import Backlog, SandboxRoom
 from runner.execution.scheduling.health import Health
 from runner.execution.scheduling.ledger import Ledger
@@ -82,7 +83,8 @@ def carry_out(
         if executor.kind == "local" or prefers_local:
             pool = InProcessPool(setup)
         else:
-            pool = stack.enter_context(ray_pool(setup, executor))
+            digests = code_digests({job.cell for job in jobs if isinstance(job, EpisodeJob)})
+            pool = stack.enter_context(ray_pool(replace(setup, code_digests=digests), executor))
         permits = Permits(backbones, resources.concurrency, ledger)
         room = SandboxRoom(pool.cores, pool.memory_mb, executor.sandboxes)
         spent_before = {job_id: row["charged_usd"] for job_id, row in writer.episodes.unfinished.items()}

@@ -35,7 +35,7 @@ def main(arguments: argparse.Namespace) -> int:
         plan = make_plan(grid)
     except NoData as lack:
         # Users can preview a published experiment before they have access to its gated data.
-        if not grid.experiment or any(override.startswith("benchmark") for override in source.overrides):
+        if not grid.experiment or any(key.startswith("benchmark") for key in source.keys):
             raise
         print(*(cell.title for cell in grid.cells), sep="\n")
         print(f"\n{len(grid.cells)} cells, repeats={grid.settings.repeats}.")

@@ -1,7 +1,7 @@
 """What the driver and a worker tell each other, in batches."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness_core.backbones.backbone import Connection
@@ -17,6 +17,8 @@ class Setup:
     import_paths: tuple[str, ...]
     # Files that the driver has just written, which every worker must be able to see.
     shared_files: tuple[Path, ...] = ()
+    # The hash of each of the user's classes, which a worker must get too when it imports the class.
+    code_digests: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)

@@ -20,6 +20,7 @@ from harness_core.garbage import collect_seldom
 from runner.config.settings import Executor
 from runner.execution.pool.pool import Link, Pool, WorkerLost, this_machine
 from runner.execution.pool.protocol import News, Order, Setup
+from runner.execution.pool.same_code import other_code
 from runner.execution.pool.worker import Worker
 
 _MOST_WORKERS_PER_MACHINE = 8
@@ -64,12 +65,17 @@ class _Actor:
     which can send a class that was defined in a notebook.
     """
 
-    async def start(self, setup: Setup) -> list[str]:
-        """Returns the shared files that this node cannot see."""
+    async def start(self, setup: Setup) -> str | None:
+        """Returns the reason why this worker cannot take part, if there is one."""
         sys.breakpointhook = _refuse_breakpoint
         self._worker = Worker(setup)
         collect_seldom()
-        return [str(path) for path in setup.shared_files if not path.exists()]
+        if unseen := [path for path in setup.shared_files if not path.exists()]:
+            return (
+                f"A node of the cluster cannot see {unseen[0]}. Put output_dir and HARNESSGRID_CACHE on a "
+                "file system that all nodes share."
+            )
+        return other_code(setup.code_digests)
 
     async def exchange(self, orders: bytes) -> bytes:
         return pickle.dumps(await self._worker.exchange(pickle.loads(orders)))
@@ -125,14 +131,11 @@ class RayPool(Pool):
     async def add_worker(self) -> Link:
         actor = self._actor_class.remote()
         try:
-            unseen = await actor.start.remote(self._setup)
+            problem = await actor.start.remote(self._setup)
         except self._ray.exceptions.RayError as error:
             raise WorkerLost(str(error).splitlines()[-1]) from None
-        if unseen:
-            raise BadInput(
-                f"A node of the cluster cannot see {unseen[0]}. Put output_dir and HARNESSGRID_CACHE on a "
-                "file system that all nodes share."
-            )
+        if problem:
+            raise BadInput(problem)
         return _RayLink(self._ray, actor)
 
 

@@ -129,7 +129,7 @@ def test_a_wrong_value_that_could_be_a_key_is_not_repeated():
 
 def test_the_largest_limit_and_repeats_cover_the_others():
     def settings(*overrides, **values):
-        return compose_grid(ConfigSource(overrides, values=values)).settings
+        return compose_grid(ConfigSource((*overrides, *values.items()))).settings
 
     assert (settings("limit=2,5").limit, settings("limit=2,null").limit) == (5, None)
     assert settings("limit=5,2", "repeats=1,3,2").repeats == 3
