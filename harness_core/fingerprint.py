@@ -10,6 +10,7 @@ import ast
 import dataclasses
 import importlib
 import inspect
+import itertools
 import logging
 import re
 import string
@@ -28,14 +29,17 @@ from typing import Any, get_args, get_origin
 from pydantic import BaseModel
 
 from harness_core.digests import digest
+from harness_core.errors import BadInput
 from harness_core.prompts import Prompt
 from harness_core.secrets import redact
 from harness_core.source_code import OUR_PACKAGES, definitions_of, is_local, is_ours, package_of, read
-from harness_core.statements import building, class_body, imports_of, module_body
+from harness_core.statements import building, class_body, functions_that_build, imports_of, module_body
 
 _PLAIN = str | bytes | int | float | range | date | timedelta | Decimal | None
 _CODE = (type, FunctionType, property, cached_property, classmethod, staticmethod)
 _CHANGING_METHODS = {"add", "append", "clear", "discard", "extend", "insert", "pop", "setdefault", "update"}
+# The objects of these packages, such as locks and the constraints of fields, hold no prompt.
+_PLUMBING = {*sys.stdlib_module_names, *OUR_PACKAGES, "annotated_types", "pydantic", "pydantic_core"}
 _BOOKKEEPING = re.compile(r"_\w+_|_abc_impl|_is_\w*protocol|model_config|model_post_init")
 
 
@@ -51,6 +55,16 @@ class Fingerprint:
     literals: frozenset[str]
     # The settings, such as backbones, that the user's own code keeps in variables.
     settings: tuple[BaseModel, ...]
+    # The types of the libraries' objects that it uses and cannot cover, since a function or a loop made them.
+    uncovered: tuple[str, ...]
+
+    def require_whole(self, kind: type) -> None:
+        if self.uncovered:
+            raise BadInput(
+                f"{kind.__name__} uses a library's object ({', '.join(self.uncovered)}) that comes from a "
+                "function or a loop outside the class. Ids cannot tell when it changes, so old results would "
+                "be reused. Build it in a method, from the class's fields, or at the top level of the module."
+            )
 
 
 def fingerprint(kind: type, our_modules: tuple[str, ...] = (), skipped: Collection[str] = ()) -> Fingerprint:
@@ -69,6 +83,7 @@ def fingerprint(kind: type, our_modules: tuple[str, ...] = (), skipped: Collecti
         frozenset(walk.own_names),
         frozenset(walk.literals),
         tuple(walk.settings.values()),
+        walk.uncovered(),
     )
 
 
@@ -100,6 +115,15 @@ class _Walk:
         self._unread = 0
         self._unreadable_ids: set[int] = set()
         self._statements_read: set[tuple[str, ...]] = set()
+        # The types of the libraries' objects for which no variable's statements have been found yet.
+        self._unexplained: list[str] = []
+        # Such types, each with a function that builds the object. The name is empty if nothing visible does.
+        self._built_in: list[tuple[str, str]] = []
+
+    def uncovered(self) -> tuple[str, ...]:
+        visited = {each.__name__ for _, each in self._seen.values() if isinstance(each, FunctionType)}
+        out_of_reach = (kind for kind, function in self._built_in if function not in visited)
+        return tuple(dict.fromkeys([*self._unexplained, *out_of_reach]))
 
     def visit(self, value: Any) -> None:
         if isinstance(value, Enum):
@@ -166,6 +190,8 @@ class _Walk:
             self._unread += not hasattr(value, "__dict__")
         elif not isinstance(value, logging.Logger):
             self._unread += 1
+            if package_of(type(value).__module__) not in _PLUMBING:
+                self._unexplained.append(type(value).__name__)
 
     def _visit_class(self, kind: type) -> None:
         self._visit_all(base for base in kind.__bases__ if self._follows(base.__module__))
@@ -175,10 +201,18 @@ class _Walk:
         namespace = getattr(sys.modules.get(kind.__module__), "__dict__", {})
         for name, member in _members_of(kind):
             if name not in self._skipped:
-                unread = self._unread
+                unread, unexplained = self._unread, len(self._unexplained)
                 self._visit_members({name: member})
-                if self._unread > unread and not isinstance(member, _CODE) and self._is_users_own(namespace):
-                    self._read_statements(building(class_body(namespace, kind.__name__), name), namespace)
+                has_objects = len(self._unexplained) > unexplained
+                is_data = not isinstance(member, _CODE)
+                if (has_objects or (is_data and self._unread > unread)) and self._is_users_own(namespace):
+                    statements = building(class_body(namespace, kind.__name__), name)
+                    # The statements of a class in a function may use that function's variables.
+                    if statements and "<locals>" not in kind.__qualname__:
+                        del self._unexplained[unexplained:]
+                    if has_objects:  # The module may have set it later, as in `Mine.agent = Agent()`.
+                        statements += building(module_body(namespace), kind.__name__)
+                    self._read_statements(statements, namespace)
                     self._unread = unread
 
     def _visit_members(self, members: Mapping[str, Any]) -> None:
@@ -257,21 +291,31 @@ class _Walk:
             self.literals.add(str(value))
         if isinstance(value, str) and (file := namespace.get("__file__")):
             value = value.removeprefix(str(Path(file).parent))  # A project may move to another folder.
-        unread = self._unread
+        unread, unexplained = self._unread, len(self._unexplained)
         if _variable_key(namespace, name) in self.state:
             self._unread += 1
         else:
             self.visit(value)
         if self._unread > unread and name not in namespace.get("__closure__", ()):
+            kinds, self._unexplained = self._unexplained[unexplained:], self._unexplained[:unexplained]
             if self._is_users_own(namespace):
-                self._visit_origin(namespace, name, attributes)
+                self._visit_origin(namespace, name, attributes, kinds)
             self._unread = unread
 
-    def _visit_origin(self, namespace: dict[str, Any], name: str, attributes: list[str]) -> None:
-        """The statements that build a module's variable, there or in the module that it was imported from."""
+    def _visit_origin(
+        self, namespace: dict[str, Any], name: str, attributes: list[str], kinds: list[str]
+    ) -> None:
+        """Visits the statements that build a module's variable, there or in the module that it came from.
+
+        `kinds` are the types of the libraries' objects in the variable.
+        """
         body = module_body(namespace)
-        self._read_statements(building(body, name), namespace)
-        self._visit_imports(imports_of(body, name), namespace.get("__package__"), attributes)
+        statements, imports = building(body, name), imports_of(body, name)
+        if kinds:
+            builders = functions_that_build(body, name) if statements or imports else [""]
+            self._built_in += itertools.product(kinds, builders)
+        self._read_statements(statements, namespace)
+        self._visit_imports(imports, namespace.get("__package__"), attributes)
 
     def _read_statements(self, statements: Iterable[ast.stmt], namespace: dict[str, Any]) -> None:
         for statement in statements:

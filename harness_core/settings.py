@@ -134,14 +134,15 @@ class Pluggable(Settings):
         return fingerprint(type(self), self.hashed_modules, self.incidental_methods)
 
     def identity(self) -> dict[str, Any]:
-        return super().identity() | self._code_identity
+        return super().identity() | self.code_identity
 
     @cached_property
-    def _code_identity(self) -> dict[str, Any]:
+    def code_identity(self) -> dict[str, Any]:
         kind = type(self)
         if is_ours(kind):
             return {"behaviour": self.own_code.digest[:8]} if self.hashed_modules else {}
         code = self.own_code
+        code.require_whole(kind)
         # Reports take `behaviour` for the version of the code. Inputs that a field names are kept out of it,
         # since sweeping that field does not make another version.
         fixed = named_inputs(code, code.literals)

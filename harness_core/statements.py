@@ -7,12 +7,13 @@ import re
 import sys
 import threading
 import traceback
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Set
 from typing import Any
 
 from harness_core.source_code import imported_text, parsed
 
-_Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+_Function = ast.FunctionDef | ast.AsyncFunctionDef
+_Definition = _Function | ast.ClassDef
 # Other calls, such as `table.head()` in a notebook, are taken only to look at an object.
 _BUILDING_METHOD = re.compile(r"add|append|bind|extend|fit|insert|load|register|set|update")
 
@@ -40,6 +41,12 @@ def _line_reached() -> float:
     return math.inf
 
 
+def _is_running(loop: ast.For) -> bool:
+    """Whether the script or the notebook's cell is in this loop now."""
+    source = next(reversed(sources_of(vars(sys.modules["__main__"]))), "")
+    return loop.lineno <= _line_reached() <= (loop.end_lineno or 0) and loop in ast.walk(parsed(source))
+
+
 def class_body(namespace: Mapping[str, Any], name: str) -> list[ast.stmt]:
     """The body of the module's last class with this name."""
     for statement in reversed(module_body(namespace)):
@@ -52,11 +59,45 @@ def class_body(namespace: Mapping[str, Any], name: str) -> list[ast.stmt]:
 def building(body: Iterable[ast.stmt], name: str) -> list[ast.stmt]:
     """The last statement that is sure to have given the name a new value, and those that built on it."""
     found: list[ast.stmt] = []
+    functions: set[str] = set()
     for statement in body:
         if _replaces(statement, name):
             found.clear()
-        found += [each for each in _in_blocks(statement) if _builds(each, name)]
+        loops = (each for each in _in_blocks(statement) if isinstance(each, ast.For))
+        if any(_names(loop.target, name) and _is_running(loop) for loop in loops):
+            return []  # No statement shows which item the loop has reached.
+        found += _built_by(statement, name, functions)
+        if isinstance(statement, _Function):
+            functions.add(statement.name)
     return found
+
+
+def _built_by(node: ast.AST, name: str, functions: Set[str]) -> list[ast.stmt]:
+    """The building statements in a statement and its blocks. `functions` are those defined so far."""
+    found = [node] if isinstance(node, ast.stmt) and _builds(node, name, functions) else []
+    if not isinstance(node, _Definition | ast.expr):
+        found += [each for child in ast.iter_child_nodes(node) for each in _built_by(child, name, functions)]
+    if isinstance(node, ast.For) and not _is_running(node):
+        # The loop's variable shows only the last item, although each item may have added to the object.
+        has_added = found and not any(_replaces(each, name) for each in found)
+        found += [ast.Expr(node.iter)] if has_added or _names(node.target, name) else []
+    if isinstance(node, ast.withitem) and node.optional_vars and _names(node.optional_vars, name):
+        found.append(ast.Expr(node.context_expr))
+    return found
+
+
+def functions_that_build(body: Iterable[ast.stmt], name: str) -> list[str]:
+    """The module's functions that set or add to this variable of the module."""
+
+    def builds(function: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
+        nodes = list(ast.walk(function))
+        is_global = any(isinstance(node, ast.Global) and name in node.names for node in nodes)
+        local = {node.arg for node in nodes if isinstance(node, ast.arg)}
+        local |= {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
+        return (is_global or name not in local) and bool(building(function.body, name))
+
+    functions = {each.name: each for top in body for each in _in_blocks(top) if isinstance(each, _Function)}
+    return [own_name for own_name, function in functions.items() if builds(function)]
 
 
 def imports_of(body: Iterable[ast.stmt], name: str) -> list[ast.ImportFrom]:
@@ -86,7 +127,7 @@ def _replaces(statement: ast.stmt, name: str) -> bool:
     return isinstance(statement, ast.Assign | ast.AnnAssign) and set(map(type, uses)) == {ast.Store}
 
 
-def _builds(statement: ast.stmt, name: str) -> bool:
+def _builds(statement: ast.stmt, name: str, functions: Set[str]) -> bool:
     match statement:
         case ast.Assign(targets=targets):
             return any(_names(target, name) for target in targets)
@@ -94,6 +135,9 @@ def _builds(statement: ast.stmt, name: str) -> bool:
             return _names(target, name)
         case ast.Expr(value=ast.Call(func=ast.Attribute(value=target, attr=method))):
             return _names(target, name) and bool(_BUILDING_METHOD.match(method))
+        case ast.Expr(value=ast.Call(func=ast.Name(id=function), args=arguments, keywords=keywords)):
+            given = [*arguments, *(keyword.value for keyword in keywords)]
+            return function in functions and any(_names(each, name) for each in given)
         case ast.FunctionDef() | ast.AsyncFunctionDef():
             # A decorator may turn the function into an object, or add it to one, as `@agent.tool` does.
             called = (each.func if isinstance(each, ast.Call) else each for each in statement.decorator_list)

@@ -195,17 +195,23 @@ class Mine(hg.Harness):
 """
 
 
-def test_a_librarys_object_counts_in_a_notebook_as_in_a_file(monkeypatch, tmp_path):
-    def identity_after(*cells):
+@pytest.fixture
+def identity_after(monkeypatch):
+    def run(*cells):
         notebook = ModuleType("__main__")
-        notebook._ih = cells
+        notebook._ih = []
         monkeypatch.setitem(sys.modules, "__main__", notebook)
         for number, cell in enumerate(cells):
+            notebook._ih.append(cell)
             name = f"<cell {number}>"
             monkeypatch.setitem(linecache.cache, name, (len(cell), None, cell.splitlines(True), name))
             exec(compile(cell, name, "exec"), vars(notebook))
         return notebook.Mine().identity()
 
+    return run
+
+
+def test_a_librarys_object_counts_in_a_notebook_as_in_a_file(identity_after, monkeypatch, tmp_path):
     edited, first = CELL.replace("brief", "long"), identity_after(CELL)
     assert identity_after(CELL, edited) != first
     assert identity_after(CELL, edited, CELL, "PROMPT.render()") == first
@@ -214,6 +220,54 @@ def test_a_librarys_object_counts_in_a_notebook_as_in_a_file(monkeypatch, tmp_pa
     (tmp_path / "saved.py").write_text(CELL)
     monkeypatch.syspath_prepend(tmp_path)
     assert importlib.import_module("saved").Mine().identity() == first
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "for name in ['first', 'last']:\n PROMPT.globals.update({name: 1})",
+        "for PROMPT in [jinja2.Template('first')]:\n pass",
+        "def configure(prompt):\n prompt.name = 'first'\nconfigure(PROMPT)",
+        "import contextlib\nwith contextlib.nullcontext(jinja2.Template('first')) as PROMPT:\n pass",
+        "class Mine(Mine):\n async def run(self, episode, own=jinja2.Template('first')): pass",
+        "class Mine(Mine):\n version = 1\nMine.version = jinja2.Template('first')",
+    ],
+)
+def test_loops_blocks_and_helpers_that_build_a_librarys_object_count(identity_after, cell):
+    assert identity_after(CELL, cell) != identity_after(CELL, cell.replace("first", "other"))
+
+
+def test_a_loop_over_prompts_gives_each_its_own_lasting_id(identity_after):
+    def identities(*lists):
+        loop = "ids = []\nfor text in {}:\n PROMPT = jinja2.Template(text)\n ids.append(Mine().identity())"
+        identity_after(CELL, *map(loop.format, lists))
+        return sys.modules["__main__"].ids
+
+    first, second = identities(["a", "b"])
+    assert first != second
+    assert identities(["a", "b"], ["b", "c", "a"])[::2] == [second, first]
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "for PROMPT in [jinja2.Template('a')]:\n Mine().identity()",
+        "def choose(text):\n global PROMPT\n PROMPT = jinja2.Template(text)\nchoose('a')",
+        "def rename(text):\n PROMPT.name = text\nrename('a')",
+        "def make(own):\n class Made(Mine):\n  async def run(self, episode): own\n return Made\n"
+        "Mine = make(PROMPT.environment)",
+    ],
+)
+def test_a_librarys_object_whose_origin_cannot_be_seen_is_refused(identity_after, cell):
+    with pytest.raises(BadInput, match="comes from a function or a loop"):
+        identity_after(CELL, cell)
+
+
+def test_an_object_that_the_harness_builds_when_first_needed_keeps_its_id(identity_after):
+    lazy = CELL.replace("PROMPT.render()", "prompt().render()") + (
+        "def prompt():\n global PROMPT\n PROMPT = PROMPT or jinja2.Template('a')\n return PROMPT"
+    )
+    assert identity_after(lazy) == identity_after(lazy, "prompt()")
 
 
 def test_a_graders_code_counts_for_the_grader_alone(load):
@@ -262,7 +316,7 @@ class Reader(hg.Harness):
         ("episode.library.remember('my_cache.json')", "my_cache.json", False),
         ("print(episode.task, file=open('prompt_log.txt', 'a'))", "prompt_log.txt", False),
     ],
-    ids=range(16),
+    ids=lambda value: ascii(value)[:60],
 )
 def test_a_file_that_a_harness_reads_as_it_runs_counts(tmp_path_factory, monkeypatch, line, file, counts):
     folder = tmp_path_factory.mktemp("code")
