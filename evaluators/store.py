@@ -5,8 +5,10 @@ from contextlib import suppress
 from datetime import datetime
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -56,6 +58,11 @@ class Store:
     def files(self, name: str) -> list[Path]:
         """Lists a data set's files, each original before its copies. Hidden files are skipped."""
         return sorted((self.folder / name).glob("[!.]*.parquet"), key=lambda path: path.stem)
+
+    def runs(self) -> Iterator[dict[str, Any]]:
+        """Yields the record of each run, the oldest first. Its `name` is its file's."""
+        for path in sorted((self.folder / "runs").glob("[!.]*.json")):
+            yield orjson.loads(path.read_bytes()) | {"name": path.stem}
 
     def table(
         self, name: str, columns: Sequence[str] | None = None, episode_ids: Sequence[str] | None = None

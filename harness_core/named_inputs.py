@@ -1,7 +1,7 @@
 """Finds the text files and environment variables that a user's code may read while it runs.
 
 An episode's id is needed before the code runs, so they are found by their names in the source and the
-settings.
+settings. `file_watch` notices the files that this leaves out, but only those that an episode itself opens.
 """
 
 import os

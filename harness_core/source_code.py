@@ -17,6 +17,8 @@ from typing import Any
 from harness_core.errors import BadInput
 
 OUR_PACKAGES = ("evaluators", "harness_core", "harnessgrid", "runner")
+# These are the same on any machine, or are meant inside a sandbox.
+SYSTEM_FOLDERS = ("/bin/", "/dev/", "/etc/", "/lib/", "/proc/", "/sbin/", "/sys/", "/usr/", "/var/log/")
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 _NOT_THE_USERS = {*OUR_PACKAGES, *sys.stdlib_module_names} - {"__main__"}
 # By file, a module's loader and its text when it was first seen. Each import or reload makes a new loader.

@@ -12,6 +12,7 @@ import orjson
 from evaluators.store import Store
 from harness_core.dotted import dotted_keys
 from harness_core.errors import BadInput, nearest
+from harness_core.files_read import edited_files
 
 LABELS = ("benchmark", "backbone", "harness")
 # The value of a setting that cannot change a cell's result, such as the turns of a single call.
@@ -88,7 +89,22 @@ def read_cells(*stores: Store) -> list[StoredCell]:
                 unofficial=list(dict.fromkeys(first.unofficial + row["unofficial"])),
                 notes=list(dict.fromkeys(first.notes + row["notes"])),
             )
+    for cell_id, name in _read_in_several_versions(stores):
+        if cell_id in cells:
+            cells[cell_id].notes.append(f"Its episodes are not alike: they read different versions of {name}")
     return list(cells.values())
+
+
+def _read_in_several_versions(stores: Sequence[Store]) -> list[tuple[str, str]]:
+    """The ids of the cells whose code read a file before and after an edit, each with the file's name.
+
+    That happens if the file is edited during a run, or between runs into two stores.
+    """
+    if not (edited := edited_files([store.folder for store in stores])):
+        return []
+    origins = (pair for store in stores for run in store.runs() for pair in run.get("origins", {}).items())
+    readers = {(cell_id, reader) for cell_id, origin in origins for reader in origin.get("readers", ())}
+    return sorted({(cell_id, name) for cell_id, reader in readers for name in edited.get(reader, ())})
 
 
 def shown(value: Any) -> str:

@@ -15,6 +15,7 @@ from pydantic import ValidatorFunctionWrapHandler, field_validator
 from evaluators.scoring.grader import Grader, Key
 from harness_core.digests import digest
 from harness_core.errors import BadInput
+from harness_core.file_watch import Reader
 from harness_core.fingerprint import fingerprint
 from harness_core.harnesses.harness import Uses
 from harness_core.sandboxes.sandbox import Environment, Mount, Sandbox, SandboxBackend
@@ -148,8 +149,13 @@ class Benchmark(Component):
         if all({"open_sandbox", "prepare", "collect"}.isdisjoint(vars(kind)) for kind in owners):
             return ""
         code = fingerprint(type(self), skipped={"load", "make_grader"})
+        code.require_whole(type(self))
         used = {name: value for name, value in self.identity().items() if name in code.attributes}
         return digest([code.digest, used])
+
+    def reader(self, item: Item) -> Reader:
+        """The user's code that runs before and after the harness on this task."""
+        return Reader.of_classes([type(self)] if self.episode_code else [], [self.episode_code, item.content])
 
     def checked_dataset(self) -> Dataset:
         """Calls `load` and checks the result, so that mistakes are reported before anything is spent."""

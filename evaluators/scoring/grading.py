@@ -12,6 +12,7 @@ from evaluators.scoring.grader import Grade, Grader, Key, Submission, Ungraded, 
 from evaluators.store import Store, missing_tasks
 from harness_core.backbones.backbone import Backbone
 from harness_core.digests import digest
+from harness_core.file_watch import Reader
 from harness_core.outcomes import FINAL_OUTCOMES, Outcome
 from harness_core.settings import Settings
 from harness_core.source_code import describe_crash, is_ours
@@ -35,6 +36,10 @@ class Grading:
     def grader_id(self) -> str:
         judge = self.judge and self.judge.identity()
         return digest([self.grader.name_in_ids, self.grader.version, self.grader.identity(), judge])[:12]
+
+    @cached_property
+    def reader(self) -> Reader:
+        return Reader.of(self.grader)
 
     @property
     def label(self) -> str:
@@ -149,7 +154,8 @@ class Gradebook:
                     self._store.artifacts(row),
                 )
                 try:
-                    grade = _checked(due.grading.grader, due.grading.grader.grade(submission))
+                    with due.grading.reader.watching(self._store.folder):
+                        grade = _checked(due.grading.grader, due.grading.grader.grade(submission))
                 except Exception as error:  # A user's grader can raise anything.
                     reason = str(error) if isinstance(error, Ungraded) else describe_crash(error)
                     graded.failures.append(reason)

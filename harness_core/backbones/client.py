@@ -26,6 +26,7 @@ from harness_core.backbones.reply_limit import ReplyLimit
 from harness_core.backbones.request import BYTES_PER_TOKEN, Request
 from harness_core.backbones.setup_faults import Examiner
 from harness_core.backbones.wire import MOST_BYTES_PER_TOKEN, Json
+from harness_core.file_watch import unwatched
 from harness_core.messages import Usage
 from harness_core.outcomes import Ended, Outcome
 from harness_core.trace.events import Event, Kind
@@ -140,7 +141,8 @@ class ModelClient:
         started, has_begun, ran_out_of_time = time.monotonic(), False, False
         try:
             async with asyncio.timeout(backbone.call_seconds):
-                completion = await backbone.complete(request.messages, request.tools, connection)
+                with unwatched():  # A call reads keys and certificates, which may be renewed.
+                    completion = await backbone.complete(request.messages, request.tools, connection)
         except TimeoutError:
             reason = f"no reply within {backbone.call_seconds:g} seconds (call_seconds)"
             failure, ran_out_of_time = Failure(Result.LOST, reason, may_go_on=True), True

@@ -1,6 +1,7 @@
 """Writes a config folder from which anyone can run a store's sweep again."""
 
 import re
+import textwrap
 from collections.abc import Sequence
 from dataclasses import asdict
 from importlib.metadata import version
@@ -15,6 +16,7 @@ from evaluators.reports.published import read_published
 from evaluators.store import Store
 from harness_core.dotted import Data
 from harness_core.errors import BadInput
+from harness_core.files_read import files_read
 from harness_core.prompts import Prompt
 from harness_core.secrets import REDACTED
 from harness_core.source_code import OUR_PACKAGES, package_of
@@ -29,6 +31,7 @@ from runner.storage.migration import last_gradings
 _README = Prompt(__file__, "readme.md")
 # A shorter question, such as "What year?", could appear in any file by chance.
 _SHORTEST_TELLING_QUESTION = 30
+_LONGEST_LIST = 500
 
 
 def write_bundle(store: Store, cells: Sequence[StoredCell], folder: Path) -> list[str]:
@@ -84,6 +87,7 @@ class _Bundle:
         for name, sweep in experiments.items():
             self._add_experiment(name, sweep)
         self._add_sources()
+        self._note_files_read()
         self._add_manifest(experiments)
         pins = self._add_requirements()
         self.caveats = list(dict.fromkeys(self.caveats))
@@ -191,6 +195,15 @@ class _Bundle:
                 ) from None
             text = self._scrubbed(content.decode(errors="surrogateescape"), name)
             self.files.setdefault(name, text.encode(errors="surrogateescape"))
+
+    def _note_files_read(self) -> None:
+        """They are only named, since they may hold keys or answers."""
+        readers = {reader for origin in self._origins for reader in origin.get("readers", ())}
+        read = (each for reader in readers for each in files_read(self._store.folder, reader))
+        names = {Path(each.name).name if each.is_outside else each.name for each in read}
+        held = {str(part) for name in self.files for part in (name, *PurePosixPath(name).parents)}
+        if lacking := textwrap.shorten(", ".join(sorted(names - held)), _LONGEST_LIST):
+            self.caveats.append(f"The code also read these files, which are not bundled: {lacking}.")
 
     def _add_requirements(self) -> dict[str, str]:
         pins = {name: each for run in self._runs.values() for name, each in run["versions"].items()}

@@ -18,7 +18,7 @@ from harness_core.digests import digest
 from harness_core.harnesses.harness import Harness
 from harness_core.secrets import REDACTED, redact
 from harness_core.settings import Pluggable, Settings
-from harness_core.source_code import OUR_PACKAGES, is_local, is_ours, package_of
+from harness_core.source_code import OUR_PACKAGES, SYSTEM_FOLDERS, is_local, is_ours, package_of
 from runner.bundling.definitions import MODULE, main_module_text
 
 # A file that the user's code or a setting names is bundled if it has one of these suffixes.
@@ -28,8 +28,6 @@ _TEXTS = {".json", ".toml", ".txt", ".yaml", ".yml"}
 _PROMPT_FOLDER = re.compile(r"\w*(prompt|template)\w*/?")
 _MOST_BYTES = 4 << 20
 ABSOLUTE_PATH = re.compile(r"(?<![\w.:/~$}-])(?:/[\w.@+-]+){2,}")
-# These are the same on any machine, or are meant inside a sandbox.
-_SYSTEM_FOLDERS = ("/bin/", "/dev/", "/etc/", "/lib/", "/proc/", "/sbin/", "/sys/", "/usr/", "/var/log/")
 _KEY = re.compile(r"\b(?:sk-|hf_|gsk_|xai-|ghp_|github_pat_|AIza|AKIA)(?=[\w-]*\d)[\w-]{16,}")
 _OUR_ROOT = Path(__file__).parents[2]
 
@@ -175,7 +173,7 @@ class _Finder:
     def _note_paths(self, text: str) -> None:
         for path in ABSOLUTE_PATH.findall(text):
             is_own = path.startswith(f"{Path.home()}/") or os.path.exists(path)  # noqa: PTH110
-            if is_own and not path.startswith(_SYSTEM_FOLDERS):
+            if is_own and not path.startswith(SYSTEM_FOLDERS):
                 self.origin.paths.setdefault(path, None)
 
 

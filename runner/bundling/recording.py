@@ -27,11 +27,11 @@ class SourceKeeper:
 
     def of_plan(self, plan: Plan) -> dict[str, Any]:
         """The entries to add to the run's record in `runs/`."""
-        cells = {planned.id: planned.cell for planned in plan.cells}
         return {
             "origins": {
-                cell_id: self._record(getattr(cell, group) for group in cell.config())
-                for cell_id, cell in cells.items()
+                each.id: self._record(getattr(each.cell, group) for group in each.cell.config())
+                | {"readers": [reader.id for reader in each.readers]}
+                for each in plan.cells
             },
             "official_budgets": {each.data.id: each.cell.official_budget.record() for each in plan.cells},
             "corpora": {
@@ -42,7 +42,8 @@ class SourceKeeper:
 
     def of_grading(self, grading: Grading) -> dict[str, Any]:
         """The entries to add to the grader's settings, since `score` can use code that no run has."""
-        return {"origin": self._record([grading.benchmark, grading.judge])}
+        origin = self._record([grading.benchmark, grading.judge])
+        return {"origin": origin | {"readers": [grading.reader.id] if grading.reader else []}}
 
     def _record(self, components: Iterable[Settings | None]) -> dict[str, Any]:
         """The components' origins as JSON data, with a hash in place of each file's content."""

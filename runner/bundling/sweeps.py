@@ -88,8 +88,7 @@ def _sweeps_of_runs(store: Store, cells: Sequence[StoredCell]) -> Iterator[Sweep
     gradings, task_ids = last_gradings(store), defaultdict(set)
     for task in store.table("tasks", ["dataset_id", "task_id"]).to_pylist():
         task_ids[task["dataset_id"]].add(task["task_id"])
-    for path in sorted((store.folder / "runs").glob("[!.]*.json")):
-        run = current_config(orjson.loads(path.read_bytes())) | {"name": path.stem}
+    for run in map(current_config, store.runs()):
         by_dataset = defaultdict(list)
         for cell in cells:
             if cell.cell_id in run["cells"]:

@@ -85,6 +85,9 @@ def _score(store: Store, source: ConfigSource, library: Library) -> list[Grading
             "No benchmark here is graded by a judge. For your own questions, add benchmark.grader=judge."
         )
 
+    for grading in gradings:
+        grading.reader.check(store.folder)
+
     with writing(store.folder) as writer:
         correct_keys(writer, {grading.dataset_id: grading.benchmark for grading in gradings}, names_data)
         gradebook = Gradebook(store, gradings)

@@ -51,7 +51,14 @@ def store_grades(writer: StoreWriter, graded: Graded) -> list[Job]:
     for reason in dict.fromkeys(graded.failures):
         say(f"{counted(graded.failures.count(reason), 'episode')} could not be graded: {reason}")
     return [
-        JudgeJob(due.labels["grade_id"], due.labels, due.grading.grader, due.grading.judge, submission)
+        JudgeJob(
+            due.labels["grade_id"],
+            due.labels,
+            due.grading.grader,
+            due.grading.judge,
+            submission,
+            due.grading.reader,
+        )
         for due, submission in graded.for_the_judge
         if due.grading.judge
     ]

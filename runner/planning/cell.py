@@ -9,6 +9,7 @@ from harness_core.backbones.backbone import Backbone
 from harness_core.budget import Budget
 from harness_core.corpus.retrievers.retriever import Retriever
 from harness_core.errors import BadInput
+from harness_core.file_watch import Reader
 from harness_core.harnesses.harness import Harness, Uses
 from harness_core.sandboxes.sandbox import SandboxBackend
 from harness_core.task import SANDBOX_WORLDS
@@ -38,6 +39,11 @@ class Cell:
     @cached_property
     def backbones(self) -> list[Backbone]:
         return self.harness.backbones(self.backbone)
+
+    @cached_property
+    def reader(self) -> Reader:
+        """The user's code that runs as part of the harness."""
+        return Reader.of(self.harness, *[self.retriever] * ("retriever" in self.uses))
 
     @property
     def calls_its_backbone(self) -> bool:

@@ -13,6 +13,7 @@ from evaluators.store import Store
 from harness_core.digests import digest
 from harness_core.dotted import Data, flatten
 from harness_core.errors import BadInput
+from harness_core.file_watch import Reader
 from runner.config.mistakes import Mistakes
 from runner.config.settings import RunSettings
 from runner.planning.cell import Cell
@@ -63,6 +64,13 @@ class PlannedCell:
     settings: Data
     episodes: list[PlannedEpisode]
     unofficial: list[str]
+
+    @cached_property
+    def readers(self) -> list[Reader]:
+        """The user's code that runs during its episodes."""
+        items = self.data.selected if self.cell.benchmark.episode_code else []
+        readers = [self.cell.reader, *map(self.cell.benchmark.reader, items)]
+        return list({each.id: each for each in readers if each}.values())
 
     @property
     def notes(self) -> list[str]:
@@ -124,6 +132,9 @@ def make_plan(grid: Grid) -> Plan:
             gradings += [Grading(data.id, data.benchmark, judge) for judge in grid.judges]
         else:
             lacking_judge.append(data.benchmark.name)
+    readers = [reader for cell in cells.values() for reader in cell.readers]
+    for reader in {each.id: each for each in [*readers, *(each.reader for each in gradings)]}.values():
+        reader.check(grid.settings.output_dir)
     return Plan(grid, _with_redos(list(cells.values()), grid.settings), loaded, gradings, lacking_judge)
 
 

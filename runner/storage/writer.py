@@ -52,8 +52,7 @@ class StoreWriter:
         A call that was made before its price was known counts at the latest price that its backbone was
         given, in an earlier run or among `backbones`.
         """
-        runs = sorted((self.store.folder / "runs").glob("[!.]*.json"))
-        recorded = (pair for run in runs for pair in orjson.loads(run.read_bytes())["prices"].items())
+        recorded = (pair for run in self.store.runs() for pair in run["prices"].items())
         given = [(name, Price.model_validate(record)) for name, record in recorded]
         given += [(backbone.name, backbone.rates) for backbone in backbones]
         prices = {name: price for name, price in given if price.is_known}

@@ -22,6 +22,7 @@ from harness_core.branches import ungrouped
 from harness_core.budget import Budget
 from harness_core.corpus.retrievers.retriever import IndexedCorpus
 from harness_core.episode import Attempt, Episode
+from harness_core.file_watch import Reader
 from harness_core.harnesses.harness import play
 from harness_core.outcomes import Ended, Outcome
 from harness_core.sandboxes.sandbox import Environment, attributed
@@ -122,6 +123,7 @@ class EpisodeJob(Job):
     # Without its answer key, which a worker must never see.
     item: Item
     index: IndexedCorpus | None
+    benchmark_reader: Reader
 
     @classmethod
     def for_task(
@@ -129,7 +131,8 @@ class EpisodeJob(Job):
     ) -> Self:
         """Leaves out the item's answer key, and its list of documents, for which the index stands."""
         labels = {"episode_id": episode_id, **cell.labels, "task_id": item.task.id, "repeat": repeat}
-        return cls(episode_id, labels, cell, replace(item, key=Key(), corpus=None), index)
+        item = replace(item, key=Key(), corpus=None)
+        return cls(episode_id, labels, cell, item, index, cell.benchmark.reader(item))
 
     @property
     def backbones(self) -> list[Backbone]:
@@ -158,6 +161,7 @@ class EpisodeJob(Job):
         # Each attempt has a folder of its own, so that copying one store into another overwrites none.
         artifacts = store / ARTIFACTS / f"{self.id}-{secrets.token_hex(4)}"
         async with AsyncExitStack() as stack:
+            stack.enter_context(self.benchmark_reader.watching(store))
             if cell.needs_sandbox:
                 # The first episode of an agent CLI writes the whole corpus out as files.
                 mounts = await asyncio.to_thread(cell.harness.mounts, episode)
@@ -167,7 +171,8 @@ class EpisodeJob(Job):
             while collected.has_next_phase:
                 await cell.benchmark.prepare(item, episode, phase)
                 started = attempt.clock.seconds
-                end = await self._run_harness(episode, seconds_used)
+                with cell.reader.watching(store):
+                    end = await self._run_harness(episode, seconds_used)
                 seconds_used += attempt.clock.seconds - started
                 collected = await cell.benchmark.collect(item, episode, phase, collected.data, artifacts)
                 phase += 1
@@ -202,6 +207,7 @@ class JudgeJob(Job):
     grader: Grader
     judge: Backbone
     submission: Submission
+    reader: Reader
 
     @property
     def backbones(self) -> list[Backbone]:
@@ -214,9 +220,10 @@ class JudgeJob(Job):
     async def _attempt(self, attempt: Attempt, store: Path) -> Event:
         task = Task(self.submission.episode_id, self.submission.question)
         try:
-            grade = await self.grader.judge(
-                self.submission, Episode(task, self.judge, Budget(), attempt, role="judge")
-            )
+            with self.reader.watching(store):
+                grade = await self.grader.judge(
+                    self.submission, Episode(task, self.judge, Budget(), attempt, role="judge")
+                )
         except (Ungraded, Ended) as error:
             if isinstance(error, Ended) and not error.outcome.is_final:
                 raise
