@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Any
@@ -19,6 +19,8 @@ LABELS = ("benchmark", "backbone", "harness")
 NOT_APPLICABLE = "n/a"
 # The hash of a harness's code and prompts.
 _VERSION_SETTING = "harness.behaviour"
+# The group of settings that holds the checksum of each of an outside agent's own files, by its name.
+_OWN_FILES = "harness.files"
 _WINDOW_SETTING = "backbone.context_window"
 _KEY = r"[A-Za-z_][\w.]*"
 
@@ -124,7 +126,8 @@ def _split(terms: Iterable[str]) -> Iterator[tuple[str, str, str]]:
 
 
 def named_keys(selector: str) -> set[str]:
-    return {_VERSION_SETTING if key == "version" else key for key, _, _ in _split([selector])}
+    keys = {key for key, _, _ in _split([selector])}
+    return (keys - {"version"}) | {_VERSION_SETTING, _OWN_FILES} if "version" in keys else keys
 
 
 def select(cells: Sequence[StoredCell], terms: Iterable[str]) -> list[StoredCell]:
@@ -158,12 +161,24 @@ def select(cells: Sequence[StoredCell], terms: Iterable[str]) -> list[StoredCell
 
 def _versions(cells: Sequence[StoredCell]) -> dict[StoredCell, str]:
     """Labels each cell `latest` or `older`. A harness's latest version is the one added to the store last."""
-    versions = dict.fromkeys((cell.harness, cell.settings.get(_VERSION_SETTING)) for cell in cells)
-    latest = dict(list(versions))
+    versions = {cell: _version_parts(cell) for cell in cells}
+    latest = dict(list(dict.fromkeys(part for parts in versions.values() for part in parts)))
     return {
-        cell: "latest" if cell.settings.get(_VERSION_SETTING) == latest[cell.harness] else "older"
-        for cell in cells
+        cell: "latest" if all(latest[subject] == version for subject, version in parts) else "older"
+        for cell, parts in versions.items()
     }
+
+
+def _version_parts(cell: StoredCell) -> list[tuple[Hashable, Hashable]]:
+    """The harness's code and its own files, each with its version.
+
+    Files of other names are not an edit, since `harness.files` may have been swept.
+    """
+    files = sorted(key for key in cell.settings if key.startswith(f"{_OWN_FILES}."))
+    return [
+        (cell.harness, cell.settings.get(_VERSION_SETTING)),
+        ((cell.harness, *files), tuple(cell.settings[key] for key in files)),
+    ]
 
 
 def _check_key(key: str, cells: Sequence[StoredCell]) -> None:

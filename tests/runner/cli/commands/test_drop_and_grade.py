@@ -160,3 +160,14 @@ def test_selectors_leave_cells_out_and_keep_the_latest_version(tmp_path):
         ("harness=*,harness!=re*,version=latest", [1]),
     ):
         assert [row["exact_match"] for row in leaderboard(store, "--where", selector)] == scores
+
+
+def test_editing_an_outside_agents_file_makes_a_new_version(tmp_path):
+    builder = StoreBuilder(tmp_path).benchmark("quiz", 1)
+    for file, checksum, score in (("asker.py", "b", 0), ("asker.py", "a", 1), ("other.py", "c", 0.5)):
+        builder.cell("asker", [score], settings={f"harness.files.{file}": checksum})
+    store = builder.cell("react", [0.25]).write().folder
+    for selector, scores in (("version=latest", [1, 0.5, 0.25]), ("version=older", [0])):
+        assert [row["exact_match"] for row in leaderboard(store, "--where", selector)] == scores
+    compared = leaderboard(store, "--where", "harness=asker", "--baseline", "version=older")
+    assert compared[1]["exact_match_difference"] == 1
