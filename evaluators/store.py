@@ -5,7 +5,7 @@ from contextlib import suppress
 from datetime import datetime
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import orjson
@@ -44,6 +44,11 @@ class Store:
             raise BadInput(f"{folder} is not a store. {_advice(folder)}") from None
         if version > FORMAT_VERSION:
             raise BadInput(f"{folder} has store format {version}. Upgrade harnessgrid to open it.")
+
+    @classmethod
+    def if_present(cls, folder: Path) -> Self | None:
+        """The store in this folder, or `None` if no run has made one there yet."""
+        return cls(folder) if (folder / FORMAT_FILE).exists() else None
 
     @property
     def images(self) -> Path:

@@ -27,7 +27,14 @@ from harness_core.digests import digest
 from harness_core.errors import BadInput
 from harness_core.files_read import FILES_READ, WRITTEN, FileRead, checksum_of, files_read
 from harness_core.settings import Pluggable, Settings
-from harness_core.source_code import OUR_PACKAGES, SYSTEM_FOLDERS, is_installed, is_ours, package_of
+from harness_core.source_code import (
+    OUR_PACKAGES,
+    SYSTEM_FOLDERS,
+    import_folder,
+    is_installed,
+    is_ours,
+    package_of,
+)
 
 _WORKING_FOLDER = "."
 _EVENTS = frozenset({"open", "os.listdir", "os.scandir", "os.rename", "os.remove"})
@@ -54,7 +61,7 @@ class Reader:
     def of_classes(cls, classes: Sequence[type], version: object) -> Self:
         if not classes:
             return cls("", (), {})
-        folders = {kind.__module__: _import_folder(kind.__module__) for kind in classes}
+        folders = {kind.__module__: import_folder(kind.__module__) for kind in classes}
         names = tuple(dict.fromkeys(kind.__name__ for kind in classes))
         return cls(digest(version), names, folders | {_WORKING_FOLDER: Path.cwd()})
 
@@ -209,13 +216,6 @@ def _other_places() -> list[str]:
         f"{temporary}/tmp",
         f"{temporary}/harnessgrid-",
     ]
-
-
-def _import_folder(module: str) -> Path:
-    """The folder from which a module's package was imported. For a notebook it is the working directory."""
-    if not (file := getattr(sys.modules.get(module), "__file__", None)):
-        return Path.cwd()
-    return _absolute(file).parents[module.count(".") + (Path(file).stem == "__init__")]
 
 
 def _absolute(path: str | bytes | Path) -> Path:

@@ -5,6 +5,7 @@ import importlib.machinery
 import importlib.util
 import itertools
 import linecache
+import os
 import sys
 import traceback
 from collections.abc import Iterable, Iterator, Mapping
@@ -48,6 +49,14 @@ def is_local(package: str) -> bool:
 
 def is_installed(path: str) -> bool:
     return not {"site-packages", "dist-packages"}.isdisjoint(Path(path).parts)
+
+
+def import_folder(module: str) -> Path:
+    """The folder from which a module's package was imported. For a notebook it is the working directory."""
+    if not (file := getattr(sys.modules.get(module), "__file__", None)):
+        return Path.cwd()
+    path = Path(os.path.normpath(Path(file).absolute()))
+    return path.parents[module.count(".") + (path.stem == "__init__")]
 
 
 def describe_crash(error: BaseException) -> str:

@@ -13,7 +13,7 @@ from typing import Any
 from harness_core.source_code import imported_text, parsed
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
-_Definition = _Function | ast.ClassDef
+Definition = _Function | ast.ClassDef
 # Other calls, such as `table.head()` in a notebook, are taken only to look at an object.
 _BUILDING_METHOD = re.compile(r"add|append|bind|extend|fit|insert|load|register|set|update")
 
@@ -75,7 +75,7 @@ def building(body: Iterable[ast.stmt], name: str) -> list[ast.stmt]:
 def _built_by(node: ast.AST, name: str, functions: Set[str]) -> list[ast.stmt]:
     """The building statements in a statement and its blocks. `functions` are those defined so far."""
     found = [node] if isinstance(node, ast.stmt) and _builds(node, name, functions) else []
-    if not isinstance(node, _Definition | ast.expr):
+    if not isinstance(node, Definition | ast.expr):
         found += [each for child in ast.iter_child_nodes(node) for each in _built_by(child, name, functions)]
     if isinstance(node, ast.For) and not _is_running(node):
         # The loop's variable shows only the last item, although each item may have added to the object.
@@ -115,13 +115,13 @@ def _in_blocks(node: ast.AST) -> Iterator[ast.stmt]:
     """The statement, and those in its `if`, `for`, `with` and `try` blocks."""
     if isinstance(node, ast.stmt):
         yield node
-    if not isinstance(node, _Definition | ast.expr):
+    if not isinstance(node, Definition | ast.expr):
         for child in ast.iter_child_nodes(node):
             yield from _in_blocks(child)
 
 
 def _replaces(statement: ast.stmt, name: str) -> bool:
-    if isinstance(statement, _Definition):
+    if isinstance(statement, Definition):
         return statement.name == name
     uses = (node.ctx for node in ast.walk(statement) if isinstance(node, ast.Name) and node.id == name)
     return isinstance(statement, ast.Assign | ast.AnnAssign) and set(map(type, uses)) == {ast.Store}

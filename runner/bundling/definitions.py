@@ -10,10 +10,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
-from harness_core.statements import sources_of
+from harness_core.statements import Definition, sources_of
 
 MODULE = "own_definitions"
-_Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
 
 @dataclass(frozen=True)
@@ -53,7 +52,7 @@ def needed_statements(cells: Iterable[str], names: Iterable[str]) -> str:
 def _statements(cell: str) -> Iterator[_Statement]:
     with suppress(SyntaxError):  # Such a cell never ran.
         for node in ast.parse(cell).body:
-            if isinstance(node, _Definition):
+            if isinstance(node, Definition):
                 first = min(each.lineno for each in (node, *node.decorator_list))
                 text = "\n".join(cell.split("\n")[first - 1 : node.end_lineno])
                 yield _described(node, text)

@@ -18,7 +18,14 @@ from harness_core.digests import digest
 from harness_core.harnesses.harness import Harness
 from harness_core.secrets import REDACTED, redact
 from harness_core.settings import Pluggable, Settings
-from harness_core.source_code import OUR_PACKAGES, SYSTEM_FOLDERS, is_local, is_ours, package_of
+from harness_core.source_code import (
+    OUR_PACKAGES,
+    SYSTEM_FOLDERS,
+    import_folder,
+    is_local,
+    is_ours,
+    package_of,
+)
 from runner.bundling.definitions import MODULE, main_module_text
 
 # A file that the user's code or a setting names is bundled if it has one of these suffixes.
@@ -81,9 +88,7 @@ class _Finder:
         elif kind.__module__ != "__main__":
             self._add_module(kind.__module__)
         elif text := main_module_text([kind.__qualname__.partition(".")[0]]):
-            script = getattr(sys.modules["__main__"], "__file__", None)
-            folder = Path(script).absolute().parent if script else Path.cwd()
-            self._add_source(f"{module_for(kind.__qualname__)}.py", text.encode(), folder)
+            self._add_source(f"{module_for(kind.__qualname__)}.py", text.encode(), import_folder("__main__"))
         else:
             self.origin.caveats.append(f"The code of {kind.__name__} was not found. Move it into a file.")
 

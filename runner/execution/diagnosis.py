@@ -26,7 +26,8 @@ from runner.console import printable
 from runner.execution.pool.jobs import EpisodeJob
 from runner.execution.preparation import make_jobs
 from runner.execution.rehearsal import CHECK_THE_SETTINGS, NO_TOOL_CALL, RehearsalGate, rehearse
-from runner.planning.checks import backbone_checks, check_writable, distinct, machine_checks, task_checks
+from runner.planning.cell import distinct
+from runner.planning.checks import backbone_checks, check_writable, machine_checks, task_checks
 from runner.planning.first_checks import check_inputs
 from runner.planning.forecast import outlooks
 from runner.planning.grid import Grid
@@ -69,7 +70,7 @@ def diagnose(grid: Grid) -> Iterator[Finding]:
     yield _find("data and cells", partial(_check_data, grid, jobs))
     for harness in {cell.harness.name: cell.harness for cell in grid.cells}.values():
         yield from (Finding("warn", f"harness {harness.name}", warning) for warning in harness.warnings())
-    for harness in {id(cell.harness): cell.harness for cell in grid.cells}.values():
+    for harness in distinct(cell.harness for cell in grid.cells):
         for fault in dict.fromkeys(harness.faults()):
             yield Finding("FAIL", f"harness {harness.name}", fault)
             jobs = [job for job in jobs if job.cell.harness is not harness]
@@ -154,7 +155,7 @@ def _check_round_trip(backbone: Backbone, gate: RehearsalGate, connection: Conne
             asyncio.run(_round_trip(backbone.model_copy(update=_PROBE), gate, connection, Path(folder)))
         except Ended as ended:
             raise BadInput(f"{ended.reason}\n{CHECK_THE_SETTINGS}") from None
-    return "a tool call went there and back"
+    return "tool calling works"
 
 
 async def _round_trip(backbone: Backbone, gate: RehearsalGate, connection: Connection, folder: Path) -> None:

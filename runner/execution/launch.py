@@ -14,10 +14,10 @@ from runner.execution.scheduling.supervisor import Supervisor
 from runner.execution.sweep import Resources, carry_out, store_grades
 from runner.execution.withdrawing import WithdrawalWatcher
 from runner.planning import plan_text
+from runner.planning.cell import distinct
 from runner.planning.checks import (
     backbone_checks,
     called_backbones,
-    distinct,
     machine_checks,
     model_checks,
     task_checks,
@@ -88,12 +88,10 @@ def run_plan(plan: Plan, may_ask: bool, needs_consent: bool = False) -> Store:
 def _check_store_is_no_corpus(plan: Plan) -> None:
     """A corpus skips any store inside it, so making a store of a folder would hide its documents."""
     folder = plan.grid.settings.output_dir.resolve()
-    corpora = {
-        id(item.corpus): item.corpus for data in plan.benchmarks for item in data.selected if item.corpus
-    }
+    corpora = distinct(item.corpus for data in plan.benchmarks for item in data.selected if item.corpus)
     holders = {
         holder
-        for corpus in corpora.values()
+        for corpus in corpora
         for name, path in corpus.files
         for holder in path.parents[: name.count("/") + 1]
     }

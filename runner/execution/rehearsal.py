@@ -100,7 +100,7 @@ def _summary(replies: Sequence[Event], events: list[Event]) -> str:
     cached = sum(reply.cached_tokens for reply in later)
     parts = [figures.counted(len(replies), "turn")]
     if any(before.data.get("tool_calls") for before, _ in _follow_ups(replies)):
-        parts.append("a tool call went there and back")
+        parts.append("tool calling works")
     parts.append(
         f"reasoning came back in {reasoned} of {len(replies)}" if reasoned else "no reasoning came back"
     )

@@ -18,7 +18,8 @@ from runner.config.stored import restored
 from runner.config.variants import Variants
 from runner.execution.corrected_keys import correct_keys
 from runner.execution.sweep import Resources, carry_out, store_grades
-from runner.planning.checks import backbone_checks, distinct
+from runner.planning.cell import distinct
+from runner.planning.checks import backbone_checks
 from runner.planning.grid import open_library
 from runner.planning.plan import gather
 from runner.storage.migration import last_gradings

@@ -1,8 +1,9 @@
 """A cell: one backbone x harness x budget x benchmark, fully resolved."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 from evaluators.benchmarks.benchmark import Benchmark
 from harness_core.backbones.backbone import Backbone
@@ -13,6 +14,13 @@ from harness_core.file_watch import Reader
 from harness_core.harnesses.harness import Harness, Uses
 from harness_core.sandboxes.sandbox import SandboxBackend
 from harness_core.task import SANDBOX_WORLDS
+
+PartT = TypeVar("PartT")
+
+
+def distinct(parts: Iterable[PartT]) -> list[PartT]:
+    """Each object once, in order. The cells of a grid share their parts, which need not be hashable."""
+    return list({id(part): part for part in parts}.values())
 
 
 @dataclass(frozen=True, eq=False)

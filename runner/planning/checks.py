@@ -8,15 +8,11 @@ from pathlib import Path
 from harness_core.backbones.backbone import Backbone
 from harness_core.corpus.retrievers.retriever import Retriever
 from harness_core.errors import BadInput
-from runner.planning.cell import Cell
+from runner.planning.cell import Cell, distinct
 from runner.planning.plan import PlannedCell
 
 # What is checked, as `doctor` names it, and a function that raises `BadInput` if the check fails.
 Check = tuple[str, Callable[[], None]]
-
-
-def distinct(backbones: Sequence[Backbone]) -> list[Backbone]:
-    return list({id(backbone): backbone for backbone in backbones}.values())
 
 
 def check_writable(name: str, folder: Path) -> Path:
@@ -40,7 +36,7 @@ def model_checks(
     """Checks that each model of these cells has its key, and a price if there is a cap."""
     yield from backbone_checks(called_backbones(cells, judges), max_cost_usd)
     if max_cost_usd is not None:
-        for retriever in {id(cell.retriever): cell.retriever for cell in cells}.values():
+        for retriever in distinct(cell.retriever for cell in cells):
             yield f"cost cap on {retriever.name}", partial(retriever.require_price, "max_cost_usd")
 
 

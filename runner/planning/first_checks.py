@@ -11,14 +11,14 @@ from pathlib import Path
 from evaluators.analysis.cells import read_cells
 from evaluators.benchmarks.benchmark import Benchmark
 from evaluators.benchmarks.custom.benchmark import Custom
-from evaluators.store import FORMAT_FILE, Store
+from evaluators.store import Store
 from harness_core.backbones.backbone import Backbone
 from harness_core.errors import BadInput, nearest
 from harness_core.harnesses.agent_clis.command import Command
 from harness_core.harnesses.harness import Harness
 from runner.config.mistakes import Mistakes
-from runner.planning.cell import Cell
-from runner.planning.checks import backbone_checks, check_writable, distinct, machine_checks, model_checks
+from runner.planning.cell import Cell, distinct
+from runner.planning.checks import backbone_checks, check_writable, machine_checks, model_checks
 from runner.planning.grid import Draft, Grid
 from runner.planning.plan import gather
 
@@ -80,7 +80,7 @@ def _never_run(cells: Sequence[Cell], folder: Path | None) -> list[Cell]:
     Any other cell may be finished already, and then needs no key and no sandbox. That shows only once its
     tasks are loaded, so `run_plan` checks it.
     """
-    stored = read_cells(Store(folder)) if folder and (folder / FORMAT_FILE).exists() else []
+    stored = read_cells(store) if folder and (store := Store.if_present(folder)) else []
     seen = {(cell.value("backbone.model"), cell.harness, cell.benchmark) for cell in stored}
     return [
         cell for cell in cells if (cell.backbone.model, cell.harness.name, cell.benchmark.name) not in seen

@@ -16,7 +16,7 @@ from harness_core.errors import BadInput
 from harness_core.file_watch import Reader
 from runner.config.mistakes import Mistakes
 from runner.config.settings import RunSettings
-from runner.planning.cell import Cell
+from runner.planning.cell import Cell, distinct
 from runner.planning.grid import Grid
 from runner.planning.selection import check_task_names, sandbox_departures, select
 
@@ -99,7 +99,7 @@ class Plan:
 
 
 def load_benchmarks(grid: Grid) -> list[LoadedBenchmark]:
-    benchmarks = list({id(cell.benchmark): cell.benchmark for cell in grid.cells}.values())
+    benchmarks = distinct(cell.benchmark for cell in grid.cells)
     try:
         datasets = gather(benchmark.checked_dataset for benchmark in benchmarks)
     except BadInput as error:

@@ -6,6 +6,7 @@ from typing import Any
 import yaml
 
 from evaluators.reports.figures import counted
+from evaluators.reports.tables import Table, as_text
 from harness_core.dotted import flatten
 from harness_core.secrets import redact
 from runner.bundling.manifest import check_against_bundle
@@ -16,6 +17,7 @@ from runner.planning.plan import Plan, PlannedCell
 
 # The forecast of time assumes this concurrency, since an endpoint's real capacity is found only by running.
 _ASSUMED_CALLS_IN_FLIGHT = 16
+_FIGURES = ("reused", "new", "cost of new episodes")
 
 
 def resolved_config(grid: Grid) -> str:
@@ -29,7 +31,7 @@ def resolved_config(grid: Grid) -> str:
 
 def cell_table(outlooks: Sequence[Outlook]) -> str:
     varying = _varying_settings(outlooks)
-    header = ["benchmark", "backbone", "harness", *varying, "reused", "new", "cost of new episodes"]
+    header = ["benchmark", "backbone", "harness", *varying, *_FIGURES]
     rows = [
         [
             *outlook.planned.cell.labels.values(),
@@ -40,8 +42,7 @@ def cell_table(outlooks: Sequence[Outlook]) -> str:
         ]
         for outlook in outlooks
     ]
-    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in [header, *rows])
+    return as_text([Table("Planned cells", header, rows, names=len(header) - len(_FIGURES))])
 
 
 def summary(plan: Plan, outlooks: Sequence[Outlook]) -> list[str]:
@@ -54,7 +55,8 @@ def summary(plan: Plan, outlooks: Sequence[Outlook]) -> list[str]:
         if each.changes
     ]
     lines += [
-        f"{each.planned.cell.title}: {len(each.outgrown)} that overflowed a smaller context_window run again."
+        f"{each.planned.cell.title}: the context_window is larger now, so "
+        f"{counted(len(each.outgrown), 'episode')} that overflowed the old one will run again."
         for each in outlooks
         if each.outgrown
     ]

@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from evaluators.store import FORMAT_FILE, Store
+    from evaluators.store import Store
     from runner.planning import plan_text
     from runner.planning.detection import detection
     from runner.planning.first_checks import for_plan
@@ -41,8 +41,7 @@ def main(arguments: argparse.Namespace) -> int:
         print(f"\n{len(grid.cells)} cells, repeats={grid.settings.repeats}.")
         print(f"Their episodes cannot be counted without the data:\n{lack}")
         return 0
-    folder = grid.settings.output_dir
-    store = Store(folder) if (folder / FORMAT_FILE).exists() else None
+    store = Store.if_present(grid.settings.output_dir)
     ahead = without_eliminated(plan, store, outlooks(plan, store))
     needs = [] if arguments.detect is None else ["", *detection(plan, store, ahead, arguments.detect)]
     print(plan_text.cell_table(ahead), end="\n\n")

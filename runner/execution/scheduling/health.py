@@ -81,7 +81,7 @@ class Health:
     def _stop_group(self, job: Job, finished: Finished, count: int) -> None:
         group = _group(job)
         subject = job.cell.title if isinstance(job, EpisodeJob) else f"Judge {job.backbones[0].name}"
-        reason = self._stopped[group] = f"stopped after {count} faults of the set-up in a row"
+        reason = self._stopped[group] = f"stopped after its server's settings caused {count} errors in a row"
         say(f"{subject} is {reason}: {finished.reason} Then run the same command again.")
         self._stop(lambda other: _group(other) == group, reason)
 

@@ -23,7 +23,7 @@ def test_it_plays_three_turns_of_each_harness_and_stores_nothing(sweep, endpoint
     assert [len(tool_results(body)) for body in endpoint.requests] == [0, 0, 1, 2, 0, 1, 2]
     assert "add_evidence" in tool_names(endpoint.requests[-1])
     line = next(line for line in out.splitlines() if "harness longharness on" in line)
-    assert line.startswith("ok") and "3 turns; a tool call went there and back" in line
+    assert line.startswith("ok") and "3 turns; tool calling works" in line
     assert "reasoning came back in 3 of 3; the cache was hit for 65%" in line and "model m-0301" in line
     assert not store.exists()
 
@@ -75,7 +75,7 @@ def test_a_judge_makes_one_round_trip(sweep, endpoint):
     endpoint.script = model
     judge = ["judge=openai_compatible", "judge.model=judging", f"judge.base_url={endpoint.url}"]
     out = sweep("benchmark.grader=judge", *judge, command="doctor").out
-    assert "judging: a tool call went there and back" in out
+    assert "judging: tool calling works" in out
 
 
 def test_a_limit_that_must_be_lowered_twice_to_fit_the_window_is_no_failure(sweep, endpoint):

@@ -91,7 +91,7 @@ def test_a_fault_is_missing_data_stops_its_cell_and_is_redone_after_the_repair(
     endpoint.script = fault
     done = sweep(*both, status=1)
     assert board(store) == {"direct": (0.75, 12, 0), "react": (None, 0, 4)}
-    assert "x react x custom is stopped after 4 faults" in done.err
+    assert "x react x custom is stopped after its server's settings caused 4 errors" in done.err
     assert remedy in done.err
     assert remedy in cli("leaderboard", store, "--format", "md").out
 
@@ -162,7 +162,7 @@ def test_an_overflow_is_wrong_until_the_declared_window_grows(cli, sweep, store,
     assert len(endpoint.requests) == before
 
     endpoint.script = solver
-    assert "3 that overflowed" in sweep(*benchmark, command="plan").out
+    assert "3 episodes that overflowed" in sweep(*benchmark, command="plan").out
     sweep(*benchmark)
     assert board(store) == {"react": (0.5, 4, 0)}
     assert {question_number(body) for body in endpoint.requests[before:]} == {0, 1, 3}

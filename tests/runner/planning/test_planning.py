@@ -18,7 +18,7 @@ def test_a_price_set_after_the_pilot_is_forecast(sweep, store):
 
 def test_a_swept_setting_shows_its_default_and_a_dash_where_it_is_ignored(sweep):
     out = sweep("harness=direct,react", "budget.announce_last_turn=true,false", command="plan").out
-    assert [line.split()[3] for line in out.splitlines()[1:4]] == ["-", "true", "false"]
+    assert [line.split()[3] for line in out.splitlines()[3:6]] == ["-", "true", "false"]
 
 
 def test_a_store_inside_the_corpus_is_no_document(sweep, tmp_path, endpoint):
