@@ -74,8 +74,9 @@ def round_limits(results: Sequence[Results], measure: str) -> list[float]:
 class EqualCost:
     """How the more expensive of two cells is limited to the cheaper one's spend.
 
-    Either its episodes are cut off at a limit, or it attempts only a share of the tasks, whichever loses less
-    score. A cut-off alone would fail every episode of a cell that always costs slightly more.
+    Either its episodes are cut off at a limit, or it attempts only a share of the tasks, whichever loses
+    fewer episodes. A cut-off alone would fail every episode of a cell that always costs slightly more. Scores
+    play no part in the choice, since picking the higher of two would overstate the cell.
     """
 
     measure: str
@@ -107,14 +108,13 @@ def equal_cost(a: Results, b: Results) -> EqualCost | None:
     ]
     a_mean, b_mean = (float(amounts @ weights) for amounts, weights, _ in sides)
     least, most = sorted((a_mean, b_mean))
-    dearer, (amounts, weights, rows) = (a, sides[0]) if a_mean > b_mean else (b, sides[1])
-    if math.isclose(least, most) or not dearer.metrics:
+    amounts, weights, _ = sides[0] if a_mean > b_mean else sides[1]
+    if math.isclose(least, most):
         return EqualCost(measure, a_mean, b_mean)
     # The mean spend if the limit were each episode's own spend. It is linear between those points.
     means = np.cumsum(amounts * weights) + amounts * (1 - np.cumsum(weights))
     limit = float(np.interp(least, [0, *means], [0, *amounts]))
-    scores = np.nan_to_num(dearer.scores(dearer.metrics[0])[rows]) * weights
-    if scores[amounts <= limit].sum() >= scores.sum() * least / most:
+    if weights[amounts <= limit].sum() >= least / most:
         return EqualCost(measure, a_mean, b_mean, limit=limit)
     return EqualCost(measure, a_mean, b_mean, share=least / most)
 

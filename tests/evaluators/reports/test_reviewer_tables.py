@@ -93,6 +93,16 @@ def test_at_equal_cost_both_sides_spend_the_same(command, spenders):
     assert mirrored["difference"] == pytest.approx(0.3) == -record["difference"]
 
 
+def test_scores_do_not_choose_how_a_cell_is_held_to_the_equal_cost(command, quiz):
+    quiz.cell("early", [1] * 5 + [0] * 5).cell("late", [0] * 5 + [1] * 5)
+    for number, episode in enumerate(quiz.rows["episodes"]):
+        episode["cost_usd"] = 0.01 if number % 10 < 5 else 1.0
+    store = quiz.cell("steady", [1] * 10, episode={"cost_usd": 0.05}).write().folder
+    for name, score in (("early", 0.5), ("late", 0)):
+        (record,) = command.records("compare", store, f"harness={name}", "harness=steady", "--equal-cost")
+        assert (record["equal_cost_limit"], record["a_score"]) == pytest.approx((0.09, score))
+
+
 def test_a_cell_that_is_always_a_little_dearer_loses_only_a_little(command, spenders):
     store = spenders.cell("dearer", [1] * 10, episode={"cost_usd": 0.025}).write().folder
     (record,) = command.records("compare", store, "harness=dearer", "harness=quick", "--equal-cost")
