@@ -215,7 +215,8 @@ class _Bundle:
                 f"{pins['harnessgrid']}. Ids may differ."
             )
         pins |= {name: each for origin in self._origins for name, each in origin["packages"].items()}
-        lines = (f"{name}=={pins[name]}\n" for name in sorted(pins.keys() - {"python"}))
+        # harnessgrid is not on PyPI, where a pin of its name could fetch someone else's package.
+        lines = (f"{name}=={pins[name]}\n" for name in sorted(pins.keys() - {"python", "harnessgrid"}))
         self.files["requirements.txt"] = "".join(lines).encode()
         return pins
 

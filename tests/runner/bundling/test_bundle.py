@@ -88,6 +88,7 @@ def test_a_bundle_plans_the_same_episodes_from_the_store_alone(sweep, mine, bund
     printed, ids = bundled()
     assert ids == {"bundle": planned(store)} and "may differ" not in printed
     assert not Path("private.py").exists() and "PyYAML==" in Path("requirements.txt").read_text()
+    assert "harnessgrid" not in Path("requirements.txt").read_text()
     assert len(json.loads(Path("bundle.json").read_text())["data"][0]["checksums"]["questions.csv"]) == 64
 
     again = ["--config-dir", ".", "+experiment=bundle", "executor=local", "output_dir=again"]
