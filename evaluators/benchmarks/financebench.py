@@ -82,10 +82,10 @@ class FinanceBench(Benchmark):
             items.append(item)
         checksum = file_checksum(questions)
         is_published = checksum == _PUBLISHED_CHECKSUM and len(files) == len(names)
-        notes = (
-            () if is_published else ("This is not all of FinanceBench's open sample as it was published.",)
-        )
-        return Dataset(items, {_QUESTIONS: checksum}, notes)
+        notes = ["FinanceBench's published scores were graded by people, so they compare only roughly."]
+        if not is_published:
+            notes.append("This is not all of FinanceBench's open sample as it was published.")
+        return Dataset(items, {_QUESTIONS: checksum}, tuple(notes))
 
     def _file(self, name: str) -> Path:
         return self.data_dir / name if self.data_dir else _downloaded(f"{_FILES}/{name}")
