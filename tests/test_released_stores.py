@@ -11,6 +11,7 @@ graded, and `react` and `oracle` on two terminal tasks.
 - `harbor:example`: `react` on one terminal task. It was run into two stores, which were then merged.
 - `judged`: `react` on four questions, with a judge and paid embeddings. One episode met a provider error, a
   script withdrew another with `drop`, and it gave a third a grade with `grade`.
+- `reading`: a user's harness that reads a file as it runs, in an experiment with a made-up published figure.
 """
 
 import json
@@ -142,6 +143,7 @@ FORMAT_2_TABLE = [
     ("raced", "painter", "eliminated", 8, 4, 0, 0, [0, None, None], 0.000476),
     ("harbor:example", "react", "complete", 1, 1, 0, 0, [None, 1, None], 0.001101),
     ("judged", "react", "incomplete", 4, 2, 1, 1, [None, None, 0.5], 0.009799),
+    ("reading", "reader", "complete", 2, 2, 0, 0, [0.5, None, None], 0.00011),
 ]
 
 
@@ -153,7 +155,7 @@ def test_format_2_gives_the_same_table_and_every_trace(cli, format_2, tmp_path):
     assert format_2_table(format_2) == FORMAT_2_TABLE
     results = harnessgrid.load(format_2)
     episodes = {row["episode_id"] for row in rows(format_2)}
-    assert len(episodes) == 17
+    assert len(episodes) == 19
     assert set(results.events()["episode_id"].to_pylist()) == episodes
     assert "Figure 1 is 101" in cli("show", format_2, "q1", "benchmark=judged").out
 
@@ -163,11 +165,14 @@ def test_format_2_gives_the_same_table_and_every_trace(cli, format_2, tmp_path):
     assert len(list((tmp_path / "atif").rglob("*.json"))) >= 15
     results.bundle(tmp_path / "bundle", "benchmark=raced")
     assert "class Painter" in (tmp_path / "bundle" / "painter.py").read_text()
+    reading = ("--where", "benchmark=reading")
+    assert "not bundled: terse.txt" in cli("bundle", format_2, tmp_path / "reading", *reading).out
+    assert "61.1" in cli("leaderboard", format_2, *reading).out
 
 
 def test_writing_to_format_2_keeps_its_table_its_files_and_all_its_spend(format_2):
     def kept_files():
-        folders = ("artifacts", "images", "journals", "sources")
+        folders = ("artifacts", "files_read", "images", "journals", "published", "sources")
         return {path: path.read_bytes() for name in folders for path in files_in(format_2 / name)}
 
     before = kept_files()
