@@ -37,7 +37,9 @@ from harness_core.source_code import (
 )
 
 _WORKING_FOLDER = "."
-_EVENTS = frozenset({"open", "os.listdir", "os.scandir", "os.rename", "os.remove"})
+_EVENTS = frozenset(
+    {"open", "os.listdir", "os.scandir", "os.rename", "os.remove", "os.mkdir", "os.rmdir", "os.symlink"}
+)
 # These modules import code, look for plugins and print tracebacks. What they open is no input.
 _MACHINERY = ("_frozen_importlib", "importlib._", "importlib.metadata", "importlib_metadata", "tokenize")
 
@@ -193,13 +195,18 @@ def _is_machinery(innermost: FrameType) -> bool:
 
 
 def _note(watch: _Watch, event: str, arguments: tuple[Any, ...]) -> None:
-    # The last argument of `os.rename` and `os.remove` is -1 unless the path is relative to an open folder.
+    # The last argument of the events that change a folder is -1 unless the path is relative to an open one.
     match event, arguments:
         case "open", (path, _, flags) if flags & (os.O_WRONLY | os.O_RDWR):
             watch.note_written(_absolute(path))
         case "open", (path, *_) if _absolute(path).is_file():
             watch.note_read(_absolute(path))
-        case ("os.rename", (_, path, _, -1)) | ("os.remove", (path, -1)):
+        case "os.rename", (source, target, _, -1):
+            watch.note_written(_absolute(source))
+            watch.note_written(_absolute(target))
+        case ("os.remove" | "os.rmdir", (path, -1)) | ("os.symlink", (_, path, -1)):
+            watch.note_written(_absolute(path))
+        case "os.mkdir", (path, _, -1) if not _absolute(path).exists():
             watch.note_written(_absolute(path))
         # Libraries list the folders of `sys.path` to find their plugins.
         case "os.listdir" | "os.scandir", (path,) if _absolute(path) not in map(_absolute, sys.path):

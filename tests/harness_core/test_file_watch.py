@@ -119,10 +119,23 @@ def test_both_ways_on_that_the_message_offers_work(project):
 
 
 def test_a_new_file_in_a_folder_that_the_code_lists_is_a_change(project):
-    run = project(harness="list(Path('styles').glob('*'))")
+    run = project(harness="Path('styles').mkdir(exist_ok=True); list(Path('styles').glob('*'))")
     run()
     Path("styles/long.txt").touch()
     assert "styles has changed" in run(status=2).err
+
+
+@pytest.mark.parametrize(
+    "change",
+    ["os.mkdir(new)", "os.symlink('elsewhere', new)", "os.rmdir(old)", "os.rename(old, Path(old).name)"],
+)
+def test_a_folder_that_the_code_itself_changes_is_no_input(project, change):
+    names = "name = min(os.listdir('work')); old, new = f'work/{name}', f'work/{os.urandom(4).hex()}'"
+    run = project(harness=f"{names}; {change}")
+    for name in "abc":
+        Path("work", name).mkdir(parents=True)
+    run()
+    assert " 0 new" in run().err
 
 
 def test_a_project_can_move_and_is_checked_in_its_new_place(project, tmp_path, monkeypatch):
