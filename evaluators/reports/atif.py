@@ -17,7 +17,9 @@ from evaluators.store import Store
 from evaluators.traces import Conversation, Step, StoredEvent, Trace, read_traces
 from harness_core.messages import ToolCall
 from harness_core.outcomes import FINAL_OUTCOMES
+from harness_core.secrets import REDACTED
 from harness_core.trace.events import Kind
+from harness_core.urls import without_own_servers
 
 SCHEMA_VERSION = "ATIF-v1.7"
 # The columns of `episodes/` that the export needs beyond those that `Results` always has.
@@ -47,7 +49,8 @@ def export(stores: Sequence[Store], results: Sequence[Results], folder: Path) ->
             place.mkdir(parents=True, exist_ok=True)
             for name in {name for event in trace.events for name in _images(event)}:
                 shutil.copyfile(stores[index].images / name, place / name)
-            (place / _FILE).write_bytes(orjson.dumps(document, option=orjson.OPT_INDENT_2))
+            text = orjson.dumps(document, option=orjson.OPT_INDENT_2).decode()
+            (place / _FILE).write_bytes(without_own_servers(text, each.cell.config, REDACTED).encode())
             yield place / _FILE
 
 

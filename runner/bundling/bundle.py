@@ -5,11 +5,12 @@ import textwrap
 from collections.abc import Sequence
 from dataclasses import asdict
 from importlib.metadata import version
+from itertools import chain
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 import orjson
-from omegaconf import OmegaConf
+from omegaconf import MISSING, OmegaConf
 
 from evaluators.analysis.cells import LABELS, StoredCell, select
 from evaluators.reports.published import read_published
@@ -20,6 +21,7 @@ from harness_core.files_read import files_read
 from harness_core.prompts import Prompt
 from harness_core.secrets import REDACTED
 from harness_core.source_code import OUR_PACKAGES, package_of
+from harness_core.urls import without_own_servers
 from runner.bundling.manifest import MANIFEST
 from runner.bundling.origin import ABSOLUTE_PATH, is_our_path, module_for, without_keys
 from runner.bundling.recording import SOURCES, versions
@@ -74,6 +76,7 @@ class _Bundle:
         # Oldest first, so that the latest version of a file or a package wins.
         self._runs = dict(sorted(runs, key=lambda pair: pair[1]["name"]))
         self._option_names: dict[tuple[str, bytes], str] = {}
+        self._configs = [orjson.loads(text) for each in sweeps for text in chain(*each.options.values())]
         gradings = last_gradings(store)
         origins = [run.get("origins", {}).get(cell.cell_id) for cell, run in self._runs.items()]
         origins += [gradings[cell.dataset_id].get("origin") for cell in self._runs]
@@ -173,7 +176,14 @@ class _Bundle:
             self.caveats.append(f"{file} named a path of your machine, which was replaced. Ids may differ.")
         if REDACTED in text:
             self.caveats.append(f"{file} held a key, which was taken out. Ids may differ.")
-        return scrubbed
+        if (shareable := self._without_servers(scrubbed)) != scrubbed:
+            self.caveats.append(
+                f"{file} named a server that may be private. Put a URL in place of {MISSING} there to run it."
+            )
+        return shareable
+
+    def _without_servers(self, text: str) -> str:
+        return without_own_servers(text, self._configs, MISSING)
 
     def _without_paths(self, text: str) -> str:
         return ABSOLUTE_PATH.sub(lambda at: self._place_of(at[0]) if at[0] in self._paths else at[0], text)
@@ -237,7 +247,8 @@ class _Bundle:
             for name, sweep in experiments.items()
         }
         text = orjson.dumps({"data": list(data.values()), "experiments": cells}, option=orjson.OPT_INDENT_2)
-        self.files[MANIFEST] = self._without_paths(without_keys(text.decode())).encode()
+        scrubbed = self._without_paths(without_keys(text.decode()))
+        self.files[MANIFEST] = self._without_servers(scrubbed).encode()
 
 
 def _refuse_gated_text(store: Store, files: dict[str, bytes]) -> None:

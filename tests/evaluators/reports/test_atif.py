@@ -73,3 +73,12 @@ def test_an_export_removes_the_gated_trajectories_of_an_earlier_one(quiz, comman
     [shareable] = command("export", store).splitlines()
     assert [str(path) for path in store.glob("atif/*/*")] == [shareable]
     assert json.loads(Path(shareable).read_text())["extra"]["benchmark"] == "open"
+
+
+def test_an_export_hides_the_users_own_server(quiz, command):
+    url = "https://gpu.lab.example/v1"
+    quiz.cell("react", [1], settings={"backbone.base_url": url}, config={"backbone": {"base_url": url}})
+    events = [Event(Kind.ATTEMPT), Event(Kind.END, name="answered")]
+    quiz.rows["events"] += event_rows(quiz.rows["episodes"][0]["episode_id"], events)
+    document = json.loads(Path(command("export", quiz.write().folder).strip()).read_text())
+    assert document["extra"]["settings"] == {"backbone.base_url": "[redacted]"}

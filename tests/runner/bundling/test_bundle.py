@@ -126,6 +126,21 @@ def test_a_key_or_a_path_in_the_users_code_is_taken_out(sweep, mine, bundled, st
     assert not any(b"sk-a1" in file.read_bytes() for file in (store / "sources").iterdir())
 
 
+def test_a_server_of_the_users_own_is_left_for_the_reader_to_fill_in(overrides, mine, bundled, store, cli):
+    url = "https://gpu.lab.example/v1"
+    (mine[1] / "terse_parts/unused.py").write_text(f"SERVER = {url!r}")
+    grid = (*overrides, "harness=terse", f"backbone.base_url={url}")
+    plan = make_plan(compose_grid(ConfigSource(grid, mine[1])))
+    with writing(store) as writer:
+        writer.record_plan(plan)
+    with pytest.raises(harnessgrid.BadInput, match=r"backbone\.base_url"):
+        bundled()
+    assert not any(b"lab.example" in file.read_bytes() for file in filter(Path.is_file, Path().rglob("*")))
+    assert "unused.py named a server" in Path("README.md").read_text()
+    again = ["--config-dir", ".", "+experiment=bundle"]
+    assert "Each cell is as in the bundle" in cli("plan", *again, f"backbone.base_url={url}").out
+
+
 def test_a_prompt_that_quotes_a_gated_question_is_refused(sweep, mine, cli, store, tmp_path):
     question = "What is figure 1? Give it in millions of dollars."
     (tmp_path / "questions.csv").write_text(f"id,question,answer\nq1,{question},101\n")
