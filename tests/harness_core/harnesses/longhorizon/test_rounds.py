@@ -6,7 +6,7 @@ import json
 import pytest
 
 from harness_core.budget import Budget
-from harness_core.harnesses import react
+from harness_core.harnesses import corpus_tools, react
 from harness_core.harnesses.direct import Direct
 from harness_core.harnesses.longharness.harness import LongHarness
 from harness_core.harnesses.longhorizon.harness import LongHorizon
@@ -211,10 +211,11 @@ async def test_a_resumed_episode_pays_for_no_call_twice(tmp_path, stopped_at):
     assert len(notes(tmp_path, "audit")) == 2
 
 
-async def test_a_replay_times_out_where_the_first_run_did(tmp_path, monkeypatch):
-    async def slow_tool(_):
-        await asyncio.sleep(60)
+async def slow_tool(*_):
+    await asyncio.sleep(60)
 
+
+async def test_a_replay_times_out_where_the_first_run_did(tmp_path, monkeypatch):
     harness, corpus = longhorizon(executor={"budget": {"seconds": 3}}), corpus_of(tmp_path)
     with monkeypatch.context() as patch:
         patch.setattr(react, "submit", slow_tool)
@@ -224,10 +225,12 @@ async def test_a_replay_times_out_where_the_first_run_did(tmp_path, monkeypatch)
     assert len(played.requests) == 1
 
 
-async def test_a_replay_times_out_in_an_effect_that_was_never_recorded(tmp_path):
-    endless = call("calculate", code="while True: pass")
+async def test_a_replay_times_out_in_an_effect_that_was_never_recorded(tmp_path, monkeypatch):
     harness, corpus = longhorizon(executor={"budget": {"seconds": 3}}), corpus_of(tmp_path)
-    await play(harness, tmp_path, [START, endless, failed()], corpus=corpus)
+    with monkeypatch.context() as patch:
+        # The real calculator would stop slow code by itself, before the executor's time is up.
+        patch.setattr(corpus_tools, "run_python", slow_tool)
+        await play(harness, tmp_path, [START, call("calculate", code="1"), failed()], corpus=corpus)
     played = await play(harness, tmp_path, [BLOCKED], corpus=corpus, resume=True)
     assert "The executor stopped early" in played.state
     assert len(played.requests) == 1
