@@ -9,7 +9,6 @@ import sys
 import tempfile
 import time
 import traceback
-import uuid
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -22,13 +21,14 @@ from typing import Any, Self
 
 import orjson
 
+from harness_core.atomic import write_once
 from harness_core.cache import cache_folder
 from harness_core.digests import digest
 from harness_core.errors import BadInput
 from harness_core.files_read import FILES_READ, WRITTEN, FileRead, checksum_of, files_read
 from harness_core.settings import Pluggable, Settings
 from harness_core.source_code import (
-    OUR_PACKAGES,
+    OUR_FOLDERS,
     SYSTEM_FOLDERS,
     import_folder,
     is_installed,
@@ -129,14 +129,10 @@ class _Watch:
             self.save(FileRead(*place, WRITTEN))
 
     def save(self, record: FileRead) -> None:
-        if not (path := self._record_path(record)).exists():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            draft = path.with_name(f".{uuid.uuid4().hex}")
-            draft.write_bytes(orjson.dumps(record))
-            draft.replace(path)
+        write_once(self._record_path(record), orjson.dumps(record))
 
     def _record_path(self, record: FileRead) -> Path:
-        return self.store / FILES_READ / self.reader.id / f"{record.key}-{record.checksum[:20]}.json"
+        return self.store / FILES_READ / self.reader.id / record.file_name
 
     def _place_of(self, path: Path) -> tuple[str, str, str] | None:
         """The first three fields of its `FileRead`, or `None` if it is not one of the user's own files."""
@@ -215,10 +211,11 @@ def _note(watch: _Watch, event: str, arguments: tuple[Any, ...]) -> None:
 
 def _other_places() -> list[str]:
     """The beginnings of the paths that belong to the system, to Python and to us."""
-    temporary, ours = tempfile.gettempdir(), (Path(__file__).parents[1] / each for each in OUR_PACKAGES)
-    folders = [temporary, "/run", sys.prefix, sys.base_prefix, cache_folder(), *ours]
+    temporary = tempfile.gettempdir()
+    folders = [temporary, "/run", sys.prefix, sys.base_prefix, cache_folder()]
     return [
         *SYSTEM_FOLDERS,
+        *OUR_FOLDERS,
         *(f"{each}/" for each in folders),
         f"{temporary}/tmp",
         f"{temporary}/harnessgrid-",

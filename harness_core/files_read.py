@@ -33,6 +33,11 @@ class FileRead:
         return digest([self.folder, self.name])
 
     @property
+    def file_name(self) -> str:
+        """The name of its record, which tells the file and its version without being opened."""
+        return f"{self.key}-{self.checksum[:20]}.json"
+
+    @property
     def is_outside(self) -> bool:
         """Whether it lies outside the project's folders."""
         return self.name.startswith("..")
@@ -40,10 +45,7 @@ class FileRead:
 
 def files_read(store: Path, reader_id: str) -> list[FileRead]:
     """The files that this reader has read and has never written."""
-    paths = sorted((store / FILES_READ / reader_id).glob("[!.]*.json"))
-    records = [FileRead(**orjson.loads(path.read_bytes())) for path in paths]
-    written = {each.key for each in records if each.checksum == WRITTEN}
-    return [each for each in records if each.key not in written]
+    return [_load(path) for _, _, path in _input_records(store / FILES_READ / reader_id)]
 
 
 def edited_files(stores: Sequence[Path]) -> dict[str, set[str]]:
@@ -51,10 +53,21 @@ def edited_files(stores: Sequence[Path]) -> dict[str, set[str]]:
     checksums: dict[tuple[str, str], str] = {}
     edited = defaultdict(set)
     for reader in (folder for store in stores for folder in (store / FILES_READ).glob("[!.]*")):
-        for each in files_read(reader.parents[1], reader.name):
-            if checksums.setdefault((reader.name, each.key), each.checksum) != each.checksum:
-                edited[reader.name].add(each.name)
+        for key, checksum, path in _input_records(reader):
+            if checksums.setdefault((reader.name, key), checksum) != checksum:
+                edited[reader.name].add(_load(path).name)
     return edited
+
+
+def _input_records(folder: Path) -> list[tuple[str, str, Path]]:
+    """The key, the short checksum and the path of each record, except for files that the code writes."""
+    parts = [(path.stem.partition("-"), path) for path in sorted(folder.glob("[!.]*.json"), key=str)]
+    written = {key for (key, _, checksum), _ in parts if checksum == WRITTEN}
+    return [(key, checksum, path) for (key, _, checksum), path in parts if key not in written]
+
+
+def _load(record: Path) -> FileRead:
+    return FileRead(**orjson.loads(record.read_bytes()))
 
 
 def checksum_of(path: Path) -> str | None:

@@ -18,6 +18,7 @@ from typing import Any
 from harness_core.errors import BadInput
 
 OUR_PACKAGES = ("evaluators", "harness_core", "harnessgrid", "runner")
+OUR_FOLDERS = tuple(f"{Path(__file__).parents[1] / package}/" for package in OUR_PACKAGES)
 # These are the same on any machine, or are meant inside a sandbox.
 SYSTEM_FOLDERS = ("/bin/", "/dev/", "/etc/", "/lib/", "/proc/", "/sbin/", "/sys/", "/usr/", "/var/log/")
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
@@ -48,7 +49,7 @@ def is_local(package: str) -> bool:
 
 
 def is_installed(path: str) -> bool:
-    return not {"site-packages", "dist-packages"}.isdisjoint(Path(path).parts)
+    return not {"site-packages", "dist-packages"}.isdisjoint(path.split("/"))
 
 
 def import_folder(module: str) -> Path:
@@ -61,8 +62,7 @@ def import_folder(module: str) -> Path:
 
 def describe_crash(error: BaseException) -> str:
     """One line on an exception, naming the last line of the user's code in it, or else where it arose."""
-    ours = (f"{Path(__file__).parents[1] / package}/" for package in OUR_PACKAGES)
-    not_the_users = (f"{sys.prefix}/lib", f"{sys.base_prefix}/lib", *ours)
+    not_the_users = (f"{sys.prefix}/lib", f"{sys.base_prefix}/lib", *OUR_FOLDERS)
     frames = traceback.extract_tb(error.__traceback__)
     place = ([frame for frame in frames if not frame.filename.startswith(not_the_users)] or frames)[-1]
     return f"{type(error).__name__} at {Path(place.filename).name}, line {place.lineno}: {error}"
@@ -148,7 +148,7 @@ def remember_imports() -> None:
         # Any other kind of module may run code when it is asked for its variables.
         if type(module) is ModuleType and package_of(vars(module).get("__name__")) not in _NOT_THE_USERS:
             file = vars(module).get("__file__")
-            if isinstance(file, str) and file.endswith(".py") and "-packages/" not in file:
+            if isinstance(file, str) and file.endswith(".py") and not is_installed(file):
                 _first_seen(vars(module))
 
 

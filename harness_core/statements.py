@@ -89,7 +89,7 @@ def _built_by(node: ast.AST, name: str, functions: Set[str]) -> list[ast.stmt]:
 def functions_that_build(body: Iterable[ast.stmt], name: str) -> list[str]:
     """The module's functions that set or add to this variable of the module."""
 
-    def builds(function: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
+    def builds(function: _Function) -> bool:
         nodes = list(ast.walk(function))
         is_global = any(isinstance(node, ast.Global) and name in node.names for node in nodes)
         local = {node.arg for node in nodes if isinstance(node, ast.arg)}

@@ -1,6 +1,5 @@
 """Writes conversations to a journal, each message once."""
 
-import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,6 +9,7 @@ from typing import Any
 
 import orjson
 
+from harness_core.atomic import write_once
 from harness_core.digests import digest
 from harness_core.messages import Message, Reply, ToolCall, ToolSchema, Usage
 from harness_core.trace.events import Event, Kind
@@ -41,11 +41,7 @@ class Recorder:
 
     def _store(self, role: str, message: Message) -> None:
         for image in message.images:
-            if not (path := self._images / image.file_name).exists():
-                self._images.mkdir(exist_ok=True)
-                draft = path.with_name(f".{os.getpid()}-{path.name}")
-                draft.write_bytes(image.content)
-                draft.replace(path)
+            write_once(self._images / image.file_name, image.content)
         self.journal.replay.record(
             Event(Kind.MESSAGE, role, message.speaker, message.id, message.text, message.details)
         )
