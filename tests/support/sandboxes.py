@@ -1,4 +1,8 @@
-"""Time limits for commands, on a machine that may be busy."""
+"""Commands that behave the same on a machine that is busy."""
+
+# No program can start after this command. It first prints more than a pipe holds, so that the `cat` which
+# passes on its own output has surely started by then.
+WRECK = "seq 20000; rm -f /lib /lib64"
 
 
 async def run_until_stopped(sandbox, command):

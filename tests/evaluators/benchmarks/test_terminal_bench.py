@@ -14,6 +14,7 @@ from harness_core.sandboxes.bubblewrap.backend import Bubblewrap
 from tests.support.containers import BASE_IMAGE
 from tests.support.harbor import OFFLINE, REWARD, make_task
 from tests.support.machine import shared_data
+from tests.support.sandboxes import WRECK
 
 
 @pytest.mark.parametrize("backend", ["bubblewrap", "docker"])
@@ -133,7 +134,7 @@ async def test_a_verifier_that_could_not_run_is_missing_data(tmp_path, bubblewra
         "echo 'python3 -S -m pytest' >program",
         "touch /tests",
         "cat /dev/zero >fill",
-        "rm -f /lib /lib64",
+        WRECK,
     ],
 )
 async def test_an_agent_that_breaks_its_verifier_scores_0(tmp_path, bubblewrap, trial, agent):

@@ -13,6 +13,7 @@ from tests.support import cli
 from tests.support.endpoint import call, tool_names, tool_results
 from tests.support.longhorizon import execute
 from tests.support.machine import require_program
+from tests.support.sandboxes import WRECK
 
 TASKS = TerminalMini(name="mini").data_dir
 run = partial(cli.run, here=True)
@@ -51,7 +52,7 @@ def test_a_model_that_wrecks_its_sandbox_gets_0_and_no_second_try(tmp_path, endp
     def model(body):
         if "decide" in tool_names(body):
             return execute(requirements=["Restore the site."])
-        return call("shell", command="rm -f /lib /lib64")
+        return call("shell", command=WRECK)
 
     endpoint.script = model
     run(tmp_path, endpoint, "benchmark=terminal_mini", "harness=react,longhorizon", "tasks=[restore-backup]")

@@ -17,7 +17,7 @@ from harness_core.sandboxes.bubblewrap.backend import Bubblewrap
 from harness_core.sandboxes.folders import download, upload
 from harness_core.sandboxes.sandbox import Completed, Environment, Mount, TooLarge
 from tests.support.machine import require_program
-from tests.support.sandboxes import run_until_stopped
+from tests.support.sandboxes import WRECK, run_until_stopped
 
 HOLDER = """
 import asyncio, json, sys
@@ -118,7 +118,7 @@ async def test_the_sandbox_outlasts_a_careless_command_and_knows_a_fatal_one(bac
         assert (await sandbox.run("rm -rf /app; kill -9 -1; kill -9 1 $$")).exit_code == 137
         assert (await sandbox.run("echo alive")).output.endswith("alive\n")
         assert not await sandbox.is_wrecked()
-        await sandbox.run("rm -f /lib /lib64")
+        await sandbox.run(WRECK)
         assert await sandbox.is_wrecked()
     assert not await sandbox.is_running()
 

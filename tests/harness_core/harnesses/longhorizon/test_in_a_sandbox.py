@@ -16,6 +16,7 @@ from tests.support.endpoint import call, tool_results
 from tests.support.episodes import backbone_at, open_episode
 from tests.support.longhorizon import done, execute, failed, notes, passed
 from tests.support.machine import require_program
+from tests.support.sandboxes import WRECK
 
 TASK = Task("sum", "Write the sum of 2 and 3 to /app/sum.txt.")
 START = execute(requirements=["/app/sum.txt holds 5."])
@@ -174,7 +175,7 @@ async def test_each_role_is_told_the_time_that_is_really_left(run, endpoint):
 
 
 async def test_an_auditor_that_wrecks_its_copy_loses_its_turn(run, tmp_path):
-    wreck = call("shell", command="rm -f /lib /lib64")
+    wreck = call("shell", command=WRECK)
     with pytest.raises(Ended, match="budget_exhausted"):
         await run(LongHorizon(name="longhorizon", rounds=1), [START, *FALSE_SUCCESS, wreck, LOOK])
     assert "wrecked the sandbox" in notes(tmp_path, "audit")[0]["void"]
